@@ -1,6 +1,6 @@
 """Host functions that would take long to follow and tell nothing of the GPU.
 
-Much of a CUDA program parses arguments, finds files, fills inputs and checks results on the CPU.
+Much of a CUDA program parses arguments, finds files, fills inputs, keeps time and checks results on the CPU.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from warplens_rules.evaluate._machine import is_constant
 from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._overloads import decayed
 from warplens_rules.evaluate._values import Ref, Value
+from warplens_rules.evaluate._world import World
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._chunk import SourceChunk
 from warplens_rules.model._program import Program
@@ -28,23 +29,33 @@ _GPU_OR_EXIT = re.compile(
     r"|(?:thrust|exit|abort|ABORT|fatal|FATAL|panic|throw|terminate)\b"
 )
 _TEXT = re.compile(r"(?:const\s+)?(?:char\s*\*|(?:std::)?string\s*&?)")
+_TIMER = re.compile(r"(?i)\w*(timer|stopwatch)\w*[\s*&]+")
+_SUCCESS = r"(?:0|cudaSuccess|CUDA_SUCCESS|CUBLAS_STATUS_SUCCESS)"
 _NO_SIZE = ("void", "bool", "float", "double")
 _HOST_ONLY = ("host", "literal", "unknown")
 
 
 class Aside(Enum):
-    # It makes a value of the command line, which is unknown.
-    COMMAND_LINE = auto()
+    # It makes a value of the command line or works a timer, and either is unknown.
+    OUTSIDE_INPUT = auto()
     # It works on numbers or text, and can give back no size.
     COMPUTATION = auto()
 
 
-def as_aside(function: ir.Function, program: Program) -> Aside | None:
+def as_aside(function: ir.Function, world: World) -> Aside | None:
+    key = ("aside", function)
+    if key not in world.resolved:
+        world.resolved[key] = _kind_of(function, world.program)
+    kind: Aside | None = world.resolved[key]
+    return kind
+
+
+def _kind_of(function: ir.Function, program: Program) -> Aside | None:
     (kind,) = kept_on(function, "_aside", lambda: (_kind_by_head(function),))
     if kind is None:
         return None
     chunks = program.dependencies(function, device=False)
-    if kind is Aside.COMMAND_LINE:
+    if kind is Aside.OUTSIDE_INPUT:
         return None if any(_USES_GPU_MEMORY.search(chunk.text) for chunk in chunks) else kind
     return kind if all(_keeps_to_itself(chunk, program) for chunk in chunks) else None
 
@@ -54,7 +65,9 @@ def _kind_by_head(function: ir.Function) -> Aside | None:
     if result not in ("", "void") and any(_ARGV.search(p.text) for p in parameters):
         written = [p.type for p in parameters if not _ARGV.search(p.text) and not points_to_const(p.type)]
         if all(isinstance(type_, ir.NamedType) for type_ in written):
-            return Aside.COMMAND_LINE
+            return Aside.OUTSIDE_INPUT
+    if result in _NO_SIZE and len(parameters) == 1 and _TIMER.fullmatch(parameters[0].type.text):
+        return Aside.OUTSIDE_INPUT
     chunk = function.at.chunk
     is_free = isinstance(chunk, SourceChunk) and function.scope == chunk.scope
     if not is_free or chunk.identifiers.isdisjoint(("for", "while")):
@@ -79,6 +92,21 @@ def _keeps_to_itself(chunk: ir.Chunk, program: Program) -> bool:
 @lru_cache(maxsize=256)
 def _reaches_out(code: str) -> bool:
     return _GPU_OR_EXIT.search(code) is not None
+
+
+def ignores_success(function: ir.Function) -> bool:
+    """Whether it is a check that does nothing when its first argument is a status of zero."""
+    return kept_on(function, "_ignores_success", lambda: _only_tests_status(function))
+
+
+def _only_tests_status(function: ir.Function) -> bool:
+    body = function.body if function.parameters and getattr(function.result, "text", "") == "void" else None
+    match body.block.statements if body and not body.damaged else ():
+        case (ir.If(setup=None, otherwise=None) as test,):
+            status = re.escape(function.parameters[0].name)
+            failed = rf"{status}(!={_SUCCESS})?|{_SUCCESS}!={status}"
+            return re.fullmatch(failed, "".join(test.condition.text.split())) is not None
+    return False
 
 
 def is_plain_data(argument: Value, copied_in_part: Container[Memory]) -> bool:

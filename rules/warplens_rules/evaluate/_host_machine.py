@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.evaluate import _host_names as names
-from warplens_rules.evaluate._entities import CALLABLE, Closure, Foreign, Frame, Instance
+from warplens_rules.evaluate._entities import CALLABLE, Closure, Foreign, Frame, Instance, Overloads
 from warplens_rules.evaluate._events import DEFAULTED, Allocation, LostAllocation, Refused, Trace
 from warplens_rules.evaluate._flow import OutOfBudget
 from warplens_rules.evaluate._host_api import ApiCall
-from warplens_rules.evaluate._host_asides import Aside, as_aside, is_plain_data
+from warplens_rules.evaluate._host_asides import Aside, as_aside, ignores_success, is_plain_data
 from warplens_rules.evaluate._host_containers import (
     SMART_POINTERS,
     VECTORS,
@@ -131,10 +131,20 @@ class HostMachine(HostTemporaries):
                 return self.linker.definition(prototype)
         return None
 
+    def _call_named(
+        self, overloads: Overloads, given: list[Value], node: ir.Node, f: Frame, this: Ref | None
+    ) -> Value:
+        """A third of a program's calls only check the status of a call that has succeeded."""
+        if given and given[0] is ZERO and all(map(ignores_success, overloads.functions)):
+            self.trace.executed.update(overloads.functions)
+            self.ops += 4
+            return NOTHING
+        return super()._call_named(overloads, given, node, f, this)
+
     def stand_in_for(self, instance: Instance, given: list[Value], node: ir.Node) -> Value | None:
         function = instance.function
-        aside = as_aside(function, instance.scope.world.program) if self.calls else None
-        if aside is Aside.COMMAND_LINE or self._recurses_at_length(function):
+        aside = as_aside(function, instance.scope.world) if self.calls else None
+        if aside is Aside.OUTSIDE_INPUT or self._recurses_at_length(function):
             return self.opaque_call(f"`{function.name}`", given, node, instance)
         if (
             not aside

@@ -222,9 +222,11 @@ class HostPaths(HostValues):
                 return Pace.GIVE_UP
             is_long = spent > _QUIET_LOOP or (progress.code.node, self.calls) in self.cut_short
             return Pace.SKIP if is_long else Pace.GO_ON
+        # A benchmark's nested loops would otherwise use up the budget before the rest of the program runs.
+        hurried = self.ops > self.budget // 4 and (progress.code.node, self.calls) in self.cut_short
+        many = hurried or (progress.rounds >= 2 and spent > _BUSY_LOOP)
         if progress.code.test is None or not progress.code.limits:
-            return Pace.GIVE_UP if progress.rounds >= _MOST_BUSY_ROUNDS else Pace.GO_ON
-        many = progress.rounds >= 2 and spent > _BUSY_LOOP
+            return Pace.GIVE_UP if many or progress.rounds >= _MOST_BUSY_ROUNDS else Pace.GO_ON
         if progress.rounds == 2 and not many:
             return Pace.SKIP_IF_MANY
         return Pace.SKIP if many or progress.rounds >= _MOST_BUSY_ROUNDS else Pace.GO_ON

@@ -93,7 +93,9 @@ class LaneMachine(Machine):
             self.facts.faults += self.barriers.faults(self.exit.mask)
         except (OutOfBudget, RecursionError):
             self.unmodelled(kernel, "it takes more operations than the analysis allows")
-        self.watcher.find_races()
+        # Very large sizes are there to show overflows.
+        if self.given.sample != "huge":
+            self.watcher.find_races()
         self.facts.ops = self.ops
         # The machine is part of cycles, so its arrays would otherwise wait for the collector.
         self.watcher.touches.clear()

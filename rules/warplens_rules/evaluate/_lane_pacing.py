@@ -111,6 +111,8 @@ class PacedMachine(LaneMachine):
 
     def skipped(self, mark: Any) -> None:
         epochs, filled = mark.epochs, mark.filled
+        if mark.shared_stores == self.watcher.shared_stores:
+            self.watcher.skipped_reads(mark.touches)
         if mark.async_steps != self.watcher.async_steps:
             self.watcher.in_flight.clear()
         for level, before, now in zip(("warp", "block", "grid"), epochs, self.watcher.epochs, strict=True):

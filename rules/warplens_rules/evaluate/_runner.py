@@ -48,11 +48,13 @@ class Runner:
         assert grid is not None and block is not None
         names = tuple(buffer.name for buffer in launch.buffers)
         root = launch.instance.scope.world.program.root
-        key = (launch.key, _code_behind(launch), root, names, sweep, blocks and tuple(blocks))
+        # Other sizes move the ends of loops, and what happens between two rounds shows with round ones.
+        patience = _PATIENCE[sweep and launch.sample == "round"]
+        key = (launch.key, _code_behind(launch), root, names, sweep, launch.sample, blocks and tuple(blocks))
         run = self.used.get(key) or self._kept.get(key)
         if run is None:
             threads = Threads(grid, block, blocks or _blocks_of(launch, grid, block))
-            machine = DeviceMachine(launch, threads, _RUN_BUDGET[sweep], _PATIENCE[sweep])
+            machine = DeviceMachine(launch, threads, _RUN_BUDGET[sweep], patience)
             machine.cancelled = self.cancelled
             run = machine.execute()
         self.used[key] = run

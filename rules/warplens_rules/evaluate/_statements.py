@@ -222,10 +222,27 @@ def _if(node: ir.If, names: Locals) -> Effect:
 
 
 def _loop(node: ir.Loop, names: Locals) -> Effect:
+    if not node.tests_first and isinstance(node.condition, ir.Number) and not node.condition.value:
+        return _once(statement(node.body, dict(names)))
     names = dict(names)
     setup = statement(node.setup, names) if node.setup else None
     code = compile_loop(node, names, setup, _deferred(node.body, names))
     return lambda m, f: run_loop(m, f, code)
+
+
+def _once(body: Effect) -> Effect:
+    """`do { ... } while (0)`, which macros are full of."""
+
+    def run(m: Machine, f: Frame) -> None:
+        m.ops += 2
+        m.check_budget()
+        outer = f.breaks, f.continues
+        end = f.breaks = f.continues = Target(m)
+        body(m, f)
+        f.breaks, f.continues = outer
+        m.resume(end)
+
+    return run
 
 
 def _range_loop(node: ir.RangeLoop, names: Locals) -> Effect:

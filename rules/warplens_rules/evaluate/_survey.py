@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from warplens_rules.evaluate._events import Trace
+from warplens_rules.evaluate._events import Allocated, Trace
 from warplens_rules.evaluate._host_machine import HostMachine
 from warplens_rules.evaluate._launch import Launch
 from warplens_rules.evaluate._options import Options
@@ -125,7 +125,7 @@ class Survey:
         chosen: dict[str, int] = {}
         trace = self._run(program, root, size, chosen, "round")
         cheap = trace.ops < _RERUN_LIMIT
-        if cheap and sum(item.is_size for item in trace.inputs) > MANY_INPUTS:
+        if cheap and _needs_smaller_sizes(trace):
             size = SMALL_ROUND_SIZE
             trace = self._run(program, root, size, chosen, "round")
         tried: set[tuple[str, int]] = set()
@@ -151,7 +151,7 @@ class Survey:
         sampled = {item.name: item.value for item in trace.inputs}
         hints = [(name, value) for name, value in trace.hints if value > 0 and sampled.get(name) != value]
         for name, value in hints[: 8 if self.sweep else 3]:
-            missing = any((wanted - self._reached) & f.at.chunk.identifiers for f in trace.executed)
+            missing = any(_names(f, kernel) for kernel in wanted - self._reached for f in trace.executed)
             if not missing and not (
                 self.sweep and reached and self._affordable() and trace.ops < _HINT_LIMIT
             ):
@@ -178,6 +178,15 @@ class Survey:
             self._keep(self._run(program, trace.root, _HUGE_SIZE, pinned, "huge"))
 
 
+def _needs_smaller_sizes(trace: Trace) -> bool:
+    """Whether there are many sizes, and they reach a launch, end the program or overflow."""
+    return sum(item.is_size for item in trace.inputs) > MANY_INPUTS and (
+        bool(trace.rejections)
+        or any(launch.is_sampled or not launch.is_known for launch in trace.launches)
+        or any(event.size.wrap for event in trace.of(Allocated))
+    )
+
+
 def _site_of(launch: Launch) -> tuple[object, object]:
     return launch.site and launch.site.node, launch.instance.scope
 
@@ -198,11 +207,12 @@ def _remedy(trace: Trace, tried: set[tuple[str, int]]) -> tuple[str, int] | None
 
 def _naming(program: Program, name: str) -> list[ir.Function]:
     found = program.functions(False, None, name)
-    return [
-        f
-        for f in found
-        if f.name != name and name in f.at.chunk.identifiers and name in f.text and not f.runs_on_device
-    ]
+    return [f for f in found if f.name != name and _names(f, name) and not f.runs_on_device]
+
+
+def _names(function: ir.Function, name: str) -> bool:
+    """A method's chunk is its whole class."""
+    return name in function.at.chunk.identifiers and name in function.text
 
 
 def _callers_first(program: Program, seeds: list[ir.Function]) -> list[ir.Function]:

@@ -55,6 +55,8 @@ class Watcher:
         # Stores that other blocks were told of too early, each with the atomic that told them.
         self._unpublished: dict[Memory, list[tuple[Touch, ir.Node]]] = defaultdict(list)
         self._reported: set[Any] = set()
+        # Memory of which rounds that were left out may have read any part.
+        self._read_unseen: set[Memory] = set()
 
     def cut(self, level: Literal["warp", "block", "grid"]) -> None:
         """Orders everything so far before everything to come, among the threads of that level."""
@@ -250,6 +252,10 @@ class Watcher:
             self._under_guards(ref, node, kind, first and isinstance(memory, Buffer))
         return touch
 
+    def skipped_reads(self, since: int) -> None:
+        """Rounds were left out of a loop that has made the accesses after the first `since`."""
+        self._read_unseen.update(x for x, made in self.touches.items() if made and made[-1].order > since)
+
     def hand_off(self, atomic: ir.Node) -> None:
         """The running lanes tell other blocks that theirs is done. Only their own stores are sure to be."""
         others = both(True, ~self.threads.whole_warps(self.flow.mask))
@@ -344,7 +350,7 @@ class Watcher:
                 self.run.faults += finder.find(touches)
                 for store, atomic in self._unpublished.get(memory, ()):
                     self.run.faults += finder.after_hand_off(store, atomic, touches)
-                if memory.space == "shared":
+                if memory.space == "shared" and memory not in self._read_unseen:
                     self.run.faults += left_out(self.threads, memory, touches)
 
 

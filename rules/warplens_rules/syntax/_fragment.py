@@ -46,6 +46,7 @@ _SPACED_LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;{}]*?)(>
 _NEW_POINTER = re.compile(r"\bnew\s+[\w:<>, ]*[\w>]([\s*]*\*)")
 _EMPTY_FUNCTION = re.compile(r"\)\s*(?:const\s*)?\{\s*\}\s*;")
 _FORMAT_MACRO = re.compile(r'"\.*"(?:(?<!extern "\.")\s*(PRI\w+|[A-Z_][A-Z0-9_]+\b))?')
+_LONG_BLANK = re.compile(b" " * 48 + rb"\s*")
 _START = attrgetter("start")
 _FIRST_TOKEN = re.compile(rb"\s*")
 
@@ -65,7 +66,18 @@ def _language() -> tree_sitter.Language:
 
 
 def parse(source: bytes) -> tree_sitter.Node:
-    return tree_sitter.Parser(_language()).parse(source).root_node
+    """Half of the text is blanked comments and bodies, over which the lexer would go byte by byte."""
+    ranges, start = [], 0
+    for blank in _LONG_BLANK.finditer(source):
+        ranges.append(_range(start, blank.start() + 1))
+        start = blank.end() - 1
+    ranges.append(_range(start, len(source)))
+    return tree_sitter.Parser(_language(), included_ranges=ranges).parse(source).root_node
+
+
+def _range(start: int, end: int) -> tree_sitter.Range:
+    """Only offsets are read from a tree, so its rows and columns need not be true."""
+    return tree_sitter.Range((0, start), (0, end), start, end)
 
 
 class Fragment:
