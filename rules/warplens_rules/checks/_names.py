@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks._tree import Tree
 from warplens_rules.model import _ir as ir
+from warplens_rules.syntax._cached import cached_property
 
 if TYPE_CHECKING:
     from warplens_rules.model._program import Program
@@ -45,7 +45,7 @@ class Names:
 
     def lookup(self, name: ir.Name | ir.NamedType) -> Sequence[ir.Declaration]:
         """All that the name may mean. Empty for a template parameter or a name from an unread header."""
-        *qualifiers, identifier = (part.identifier for part in name.parts)
+        *qualifiers, identifier = [part[0] for part in name.parts]
         if not qualifiers and self.tree and (local := self.tree.local(identifier, name)):
             return [local]
         if name.parts[0].identifier in self.template_parameters:
@@ -57,9 +57,9 @@ class Names:
                 return members
             if struct.bases and not all(self._bases(struct)):
                 return []
-        found = [
-            each for each in self.program.declarations(identifier, self.device) if not self._is_member(each)
-        ]
+        if not (declared := self.program.declarations(identifier, self.device)):
+            return []
+        found = [each for each in declared if not self._is_member(each)]
         if any(isinstance(each, ir.Function) for each in found):
             # Arguments and using-directives may bring in overloads from any namespace.
             return found

@@ -41,12 +41,15 @@ class Tree:
         self.parent: dict[ir.Node, ir.Node] = {}
         self._by_kind: dict[type, list[Any]] = defaultdict(list)
         pending: list[ir.Node] = [function]
+        parent, by_kind = self.parent, self._by_kind
         while pending:
             node = pending.pop()
-            self._by_kind[type(node)].append(node)
-            for child in node.children()[::-1]:
-                self.parent[child] = node
-                pending.append(child)
+            by_kind[node.__class__].append(node)
+            if children := node.children():
+                children.reverse()
+                pending += children
+                for child in children:
+                    parent[child] = node
         self._locals: dict[str, list[tuple[ir.Declaration, ir.Place]]] = defaultdict(list)
         for kind in (ir.Variable, ir.Alias, ir.Struct, ir.Enumerator):
             for declaration in self._by_kind[kind]:

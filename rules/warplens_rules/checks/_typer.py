@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks import _math
@@ -58,6 +57,8 @@ class Typer:
 
     def declared(self, declaration: ir.Declaration) -> Type:
         """The type of a variable, the result of a function, or the type that a declaration names."""
+        if isinstance(declaration, ir.Struct):
+            return _struct_type(declaration)
         inside = self._inside(declaration)
         match declaration:
             case ir.Variable(
@@ -68,8 +69,6 @@ class Typer:
                 return inside.resolve(declaration.type)
             case ir.Function():
                 return inside.resolve(declaration.result)
-            case ir.Struct():
-                return _struct_type(declaration)
         return types.INT if isinstance(declaration, ir.Enumerator) else UNKNOWN
 
     def parameter_type(self, function: ir.Function, position: int) -> Type:
@@ -105,7 +104,8 @@ class Typer:
         if declaration is self.names.context or self.names.is_local(declaration):
             return self
         # It shares what is known. Only the declaration's head is read, so its body stays unlowered.
-        inside = copy(self)
+        inside = Typer.__new__(Typer)
+        inside._known, inside._active = self._known, self._active
         inside.names = Names(self.names.program, declaration, self.names.device, None)
         return inside
 
@@ -125,6 +125,8 @@ class Typer:
 
     def _named(self, written: ir.NamedType) -> Type:
         identifier, arguments = written.parts[-1]
+        if identifier in types.KEYWORD_TYPES:
+            return BUILT_IN_TYPES[identifier]
         if (
             identifier in ("auto", "decltype")
             or written.parts[0].identifier in self.names.template_parameters

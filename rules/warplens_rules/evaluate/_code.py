@@ -94,4 +94,8 @@ def points_to_const(node: ir.TypeExpr) -> bool:
 
 def cost(node: ir.Node) -> int:
     """Roughly the operations that evaluating a node takes."""
-    return len([inner for inner in node.walk() if isinstance(inner, ir.Expr)]) // 2 + 1
+    nodes, count = [node], 0
+    for inner in nodes:
+        count += isinstance(inner, ir.Expr)
+        nodes += inner.children()
+    return count // 2 + 1

@@ -87,7 +87,10 @@ def rounded(data: Any, type_: Type) -> Any:
 def truth(value: Value) -> Any:
     """True, False, a boolean array, or None when unknown."""
     data = value.data
-    if value.memory is not None and value.type.__class__ is PointerType:
+    if value.memory is None:
+        if data.__class__ is int:
+            return data != 0
+    elif value.type.__class__ is PointerType:
         if value.memory.may_be_null:
             return None
         return data > NULL_OFFSET // 2 if data.__class__ is Array and value.low < NULL_OFFSET // 2 else True

@@ -101,7 +101,7 @@ class Flow:
         self._oldest_left = _NEVER
 
     def site(self, node: Node) -> Site:
-        return Site(node, self.calls)
+        return tuple.__new__(Site, (node, self.calls))
 
     def check_budget(self) -> None:
         if self.ops > self.budget:
@@ -174,8 +174,9 @@ class Flow:
         taint = start = 0
         for doubt in doubts:
             taint |= doubt.condition.taint
-            start = max(start, doubt.start)
-        self.unsure, self._weak_before = bool(taint & _NO_WITNESS), start
+            if doubt.start > start:
+                start = doubt.start
+        self.unsure, self._weak_before = taint & _NO_WITNESS != 0, start
 
     def leave(self, target: Target, value: Value | None = None) -> None:
         if self._weak_before >= target.born:

@@ -9,6 +9,7 @@ from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._host_api import ApiCall
 from warplens_rules.evaluate._host_containers import Owner, bare
 from warplens_rules.evaluate._host_copies import copy_contents
+from warplens_rules.evaluate._host_names import name_test
 from warplens_rules.evaluate._host_runtime import allocate_into
 from warplens_rules.evaluate._runtime_structs import EXTENT, PITCHED, POSITION
 from warplens_rules.evaluate._sampler import Symbol
@@ -25,7 +26,7 @@ _WRITING = re.compile(r"fill(_n)?|iota|generate(_n)?|(stable_)?sort|shuffle|reve
 _COPYING = re.compile(r"copy(_n)?|(in|ex)clusive_scan|partial_sum")
 # Those that read their first range, and whose other effects are not followed.
 _VISITING = re.compile(r"transform(_reduce)?|for_each|copy_if|mismatch|(lower|upper)_bound|binary_search")
-_ALGORITHM = re.compile("|".join(kind.pattern for kind in (_READING, _WRITING, _COPYING, _VISITING)))
+_is_algorithm = name_test("|".join(kind.pattern for kind in (_READING, _WRITING, _COPYING, _VISITING)))
 # Where the second range starts.
 _COMPARING = {"equal": 2, "mismatch": 2, "inner_product": 2, "memcmp": 1}
 _ON_DEVICE = re.compile(r"thrust::(device$|cuda::par)")
@@ -99,7 +100,7 @@ def check_device_algorithm(call: ApiCall) -> None:
 
 def run_algorithm(call: ApiCall) -> Value | None:
     """Given bare pointers and no execution policy, Thrust's algorithms run on the host too."""
-    if not _ALGORITHM.fullmatch(call.name):
+    if not _is_algorithm(call.name):
         return None
     writes, copies = (bool(kind.fullmatch(call.name)) for kind in (_WRITING, _COPYING))
     known = not _VISITING.fullmatch(call.name)

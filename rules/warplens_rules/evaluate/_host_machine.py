@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.evaluate import _host_names as names
+from warplens_rules.evaluate._code import kept_on
 from warplens_rules.evaluate._entities import CALLABLE, Closure, Foreign, Frame, Instance, Overloads
 from warplens_rules.evaluate._events import DEFAULTED, Allocation, LostAllocation, Refused, Trace
 from warplens_rules.evaluate._flow import OutOfBudget
@@ -199,6 +200,8 @@ class HostMachine(HostTemporaries):
         identifier = name.identifier
         if not self.mask:
             return Value(UNKNOWN, None)
+        if name.owner is None and names.prints(identifier):
+            return self.opaque_call(identifier, given, node)
         call = ApiCall(self, identifier, given, node, f)
         if identifier in RUNTIME:
             RUNTIME[identifier](call)
@@ -245,8 +248,7 @@ class HostMachine(HostTemporaries):
             return ZERO
         if not name.owner and not names.is_harmless(identifier):
             self.forget_globals()
-        all_sizes = all(is_size_type(item.type) for item in given)
-        numbers = [self.read(item, node) for item in given] if all_sizes else []
+        numbers = [self.read(item, node) for item in given] if _are_sizes(given) else []
         if len(numbers) == 2 and names.rounds_up(identifier):
             total = self.arithmetic(
                 "-", self.arithmetic("+", numbers[0], numbers[1], node), Value(INT, 1), node
@@ -271,11 +273,11 @@ class HostMachine(HostTemporaries):
             return Value(INT, 32, CHOSEN)
         if name == "operator>>":
             return self._extract(given[0], node)
-        lends = any(isinstance(item.type, PointerType) and item.memory for item in given)
-        if names.is_harmless(name) and not lends and callee is None:
+        if callee is None and names.is_harmless(name) and not _lends(given):
             written = node.arguments if isinstance(node, ir.Call) else ()
             for index, item in enumerate(given):
-                self.read(item, written[index] if index < len(written) else node)
+                if item.__class__ is Ref:
+                    self.read(item, written[index] if index < len(written) else node)
             result = Value(UNKNOWN, None)
         else:
             self._unseen_code(given, node, callee)
@@ -284,9 +286,9 @@ class HostMachine(HostTemporaries):
             return self.free_value(f"{name}(...)", result.type)
         if not isinstance(result.type, StructType):
             # What is computed from sizes is no input of its own.
-            derived = bool(given) and all(is_size_type(item.type) for item in given)
+            derived = _are_sizes(given)
             usual = 0 if names.gives_rank(name) else None
-            result.origin = Symbol(" ".join(node.text.split())[:40], not derived, False, usual)
+            result.origin = Symbol(_short_text(node), not derived, False, usual)
         return result
 
     def _extract(self, target: Value, node: ir.Node) -> Value:
@@ -326,15 +328,15 @@ class HostMachine(HostTemporaries):
 
     def writable(self, given: list[Value], callee: Instance | None) -> list[Memory]:
         found = super().writable(given, callee)
-        for value in [item for memory in found for item in memory.slots.values()] + given:
-            inner = _pointed_to(value)
+        for value in [item for memory in found for item in memory.slots.values()] + given if found else given:
+            inner = value.memory if value.data is None or value.data.__class__ is int else _pointed_to(value)
             if isinstance(inner, Allocation) and not isinstance(value, Ref):
                 inner.filled, inner.shared = None, True
                 self.short_copies.pop(inner, None)
                 if inner.space == "host" and inner.fill in (None, DEFAULTED):
                     inner.fill = Value(inner.type, None)
         # A tensor's shape outlasts a call.
-        return [m for m in found if not any(isinstance(item.data, Tensor) for item in m.slots.values())]
+        return found and [m for m in found if Tensor not in [x.data.__class__ for x in m.slots.values()]]
 
     def foreign_method(
         self, base: Value, name: str, explicit: tuple[Any, ...], given: list[Value], node: ir.Node, f: Frame
@@ -382,6 +384,18 @@ class HostMachine(HostTemporaries):
         if isinstance(self.held(base, node).data, DeviceProperties):
             return device_property(self, name)
         return Value(UNKNOWN, None, UNMODELLED)
+
+
+def _are_sizes(given: list[Value]) -> bool:
+    return bool(given) and is_size_type(given[-1].type) and all(is_size_type(item.type) for item in given)
+
+
+def _lends(given: list[Value]) -> bool:
+    return any(item.memory for item in given if item.type.__class__ is PointerType)
+
+
+def _short_text(node: ir.Node) -> str:
+    return kept_on(node, "_short_text", lambda: " ".join(node.text.split())[:40])
 
 
 def _pointed_to(value: Value) -> Memory | None:

@@ -115,6 +115,12 @@ class HostObjects(HostGrowth):
         return self.load(base, node) if isinstance(base, Ref) and base.type.size is None else base
 
     def load(self, ref: Ref, node: ir.Node) -> Value:
+        memory = ref.memory
+        if memory.__class__ is Memory and ref.data.__class__ is int and not (ref.taint or self.short_copies):
+            # Most loads are of a scalar in a variable that nothing watches.
+            found: Value | None = memory.slots.get(ref.data)
+            if found is not None and found.type is ref.type and found.data.__class__ is not dict:
+                return found
         value = super().load(ref, node)
         if value.data.__class__ is dict and ref.type.size is None:
             for item in value.data.values():

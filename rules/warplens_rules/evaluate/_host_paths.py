@@ -6,7 +6,7 @@ runs both sides, keeps what the two did to the GPU, and goes on with the variabl
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from warplens_rules.evaluate._conversions import same, truth
@@ -29,14 +29,13 @@ _QUIET_LOOP, _COSTLY_ROUND, _BUSY_LOOP = 40, 60, 1500
 _MOST_BUSY_ROUNDS = 8
 
 
-@dataclass
+@dataclass(slots=True)
 class _Side:
     exit: tuple[Target | None, Value | None] | None
     activity: int
     assumed: dict[Any, Any]
-    states: dict[Memory, _State] = field(default_factory=dict)
+    states: dict[Memory, _State]
 
-    @property
     def rank(self) -> tuple[int, int]:
         """The side that gets furthest is followed, and of two such the one that does more with the GPU."""
         if self.exit is None:
@@ -85,11 +84,10 @@ class HostPaths(HostValues):
         self, condition: Value, node: ir.Node, then: Action | None, otherwise: Action | None, f: Frame
     ) -> None:
         before: dict[Memory, _State] = {}
-        sides = [
-            self._excursion(condition, outcome, action, before, f)
-            for outcome, action in ((True, then), (False, otherwise))
-        ]
-        kept, other = sorted(sides, key=lambda side: (side.rank, side is sides[1]), reverse=True)
+        other = self._excursion(condition, True, then, before, f)
+        kept = self._excursion(condition, False, otherwise, before, f)
+        if other.rank() > kept.rank():
+            kept, other = other, kept
         rejoins = other.exit is None
         if not rejoins:
             self._assumed = kept.assumed
@@ -114,14 +112,14 @@ class HostPaths(HostValues):
         saved: dict[Memory, _State] = {}
         self._journal, self._assumed, self.context = (
             (self.clock, saved),
-            dict(self._assumed),
+            self._assumed.copy(),
             (*self.context, object()),
         )
         self._assume(condition.origin, outcome)
         try:
             if action is not None:
                 action(self, f)
-            side = _Side(self._exit, self.activity - outer[3], self._assumed)
+            side = _Side(self._exit, self.activity - outer[3], self._assumed, {})
         finally:
             self._journal, self._assumed, self.context, _ = outer
         for memory, state in saved.items():

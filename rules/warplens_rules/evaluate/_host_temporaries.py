@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from warplens_rules.evaluate._conversions import convert
 from warplens_rules.evaluate._entities import Frame, Instance
 from warplens_rules.evaluate._expressions import BRACES
 from warplens_rules.evaluate._host_objects import HostObjects
 from warplens_rules.evaluate._objects import constructors, methods, needs_destruction
 from warplens_rules.evaluate._values import Ref, Value
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._types import DIM3, UNKNOWN, StructType, Type
+from warplens_rules.model._types import DIM3, NO_RANK, UNKNOWN, StructType, Type
 
 _STATEMENT_STARTS = re.compile(r"(?:[;{})]|\belse)\s*\Z")
 _STATEMENT_ENDS = re.compile(r"\s*;")
@@ -57,6 +58,8 @@ class HostTemporaries(HostObjects):
         return result
 
     def coerce(self, given: Value, type_: Type, node: ir.Node, f: Frame) -> Value:
+        if type_.rank != NO_RANK and given.type.rank != NO_RANK:
+            return convert(self.read(given, node), type_, node)
         if type_.__class__ is not StructType or type_ is DIM3:
             return super().coerce(given, type_, node, f)
         if given.type is UNKNOWN and needs_destruction(type_) and constructors(type_):

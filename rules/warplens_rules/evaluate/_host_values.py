@@ -53,7 +53,14 @@ class Default:
 
 
 def _adds(node: ir.Expr) -> bool:
-    return any(isinstance(inner, ir.Binary) and inner.operator == "+" for inner in node.walk())
+    return "+" in node.text and any(
+        isinstance(inner, ir.Binary) and inner.operator == "+" for inner in node.walk()
+    )
+
+
+def _is_object(value: Value) -> bool:
+    """A value of a type that is not read may be a number only if it was handed in."""
+    return value.type.__class__ is OpaqueType and value.origin.__class__ is not Symbol
 
 
 class HostValues(Machine):
@@ -100,9 +107,7 @@ class HostValues(Machine):
 
     def arithmetic(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
         if left.data is None or right.data is None:
-            if any(
-                isinstance(v.type, OpaqueType) and not isinstance(v.origin, Symbol) for v in (left, right)
-            ):
+            if _is_object(left) or _is_object(right):
                 return unknown_from(
                     left.type if isinstance(left.type, OpaqueType) else right.type, left, right
                 )

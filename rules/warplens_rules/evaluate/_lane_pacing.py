@@ -28,6 +28,8 @@ from warplens_rules.model._types import BOOL, IntType
 _LOCKING = re.compile(r"atomic(CAS|Exch)")
 # The operations that a loop may take before its remaining rounds are skipped, by what it does.
 _REGISTER_LOOP, _MEMORY_LOOP, _BARRIER_LOOP = 12, 90, 260
+# By then each loop of a deep nest has had its rounds, and a sweep goes on at the pace of a keystroke.
+_LONG_RUN = 2_500
 
 
 class LoopMark(NamedTuple):
@@ -60,6 +62,8 @@ class PacedMachine(LaneMachine):
         spent = self.ops - progress.ops
         if progress.rounds == 1 and self.facts.path & SAMPLED:
             self._note_step(progress)
+        if self.ops > _LONG_RUN:
+            self._patience = 1
         if epochs[1] != self.watcher.epochs[1]:
             allowed, least = _BARRIER_LOOP * self._patience, 1 + self._patience
         elif reads != self.watcher.shared_reads and stores != self.watcher.shared_stores:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from warplens_rules.evaluate._entities import Closure, Frame, Instance, Pack, identity, spelling
@@ -15,6 +14,7 @@ from warplens_rules.evaluate._values import Ref, Value, number, ref_at
 from warplens_rules.model._ir import Function
 from warplens_rules.model._run_request import Shape
 from warplens_rules.model._types import PointerType, is_size_type
+from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._span import Span
 
 

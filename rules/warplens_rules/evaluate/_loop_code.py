@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from warplens_rules.evaluate._code import Code, Effect, Locals, cost
 from warplens_rules.evaluate._expressions import condition, operand, value
 from warplens_rules.model import _ir as ir
+from warplens_rules.syntax._cached import cached_property
+
+_WRITERS = (ir.Assign, ir.Step, ir.Unary)
 
 
 @dataclass
@@ -118,7 +120,7 @@ def _increment(node: ir.Expr, name: str) -> tuple[ir.Expr, ...] | None:
 def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     """The locals that every round moves by the same amount."""
     inside = [n for part in (loop.condition, loop.step, loop.body) if part for n in part.walk()]
-    writes = [(name, n) for n in inside if (name := _assigned_name(n))]
+    writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
     always = [*_split(loop.step, ",")] if loop.step else []
     if not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):

@@ -105,8 +105,12 @@ def _hopeless(m: Machine, progress: Progress) -> bool:
 
 
 def _counter_values(f: Frame, code: LoopCode) -> dict[Memory, Value | None]:
-    refs = [f.locals.get(counter) for counter in code.counters]
-    return {ref.memory: ref.slots.get(0) for ref in refs if isinstance(ref, Ref) and ref.memory and ref.slots}
+    values = {}
+    for counter in code.counters:
+        ref = f.locals.get(counter)
+        if isinstance(ref, Ref) and ref.memory and ref.slots:
+            values[ref.memory] = ref.slots.get(0)
+    return values
 
 
 def _round(m: Machine, f: Frame, code: LoopCode) -> None:

@@ -395,6 +395,8 @@ class Machine(Calls):
         """What a call that can't be followed may write to: all that its arguments name or point to."""
         found: list[Memory] = []
         for index, item in enumerate(given):
+            if item.memory is None and item.data.__class__ is not dict:
+                continue
             declared = (
                 callee.function.parameters[index].type
                 if callee and index < len(callee.function.parameters)

@@ -160,10 +160,12 @@ def bound_on_threads(instance: Instance) -> int | None:
     return found if isinstance(found, int) else None
 
 
-def _rank(text: str, index: str, group: str) -> int:
-    axes = re.findall(rf"\b{index}\s*\.\s*([xyz])", text)
-    whole = re.search(rf"\b({group}|{index}\b(?!\s*\.))", text) is not None
-    return max(("xyz".index(axis) + 1 for axis in axes), default=int(whole))
+def _rank(text: str, index: str, *groups: str) -> int:
+    # A pattern that starts with `\b` is tried at every character.
+    word = rf"{index}(?<!\w{index})"
+    axes = re.findall(rf"{word}\s*\.\s*([xyz])", text)
+    whole = re.search(rf"{word}\b(?!\s*\.)", text) or any(name in text for name in groups)
+    return max(("xyz".index(axis) + 1 for axis in axes), default=int(bool(whole)))
 
 
 def _blocks_like_arrays(launch: Launch, rank: int) -> Iterator[Shape]:
@@ -190,7 +192,7 @@ def shapes_for(launch: Launch, block: Shape | None = None, grid: Shape | None = 
     bit = 1 << FIRST_INPUT + len(launch.inputs) + 64
     size = max((item.value for item in launch.inputs if item.is_size), default=SMALL_ROUND_SIZE)
     rank, limit = (
-        _rank(text, "threadIdx", "this_thread_block|this_grid|laneid"),
+        _rank(text, "threadIdx", "this_thread_block", "this_grid", "laneid"),
         bound_on_threads(launch.instance),
     )
     known = launch.block_shape or block
@@ -201,7 +203,7 @@ def shapes_for(launch: Launch, block: Shape | None = None, grid: Shape | None = 
     if limit and not known:
         fitting = [shape for shape in candidates if shape[0] * shape[1] * shape[2] <= limit]
         candidates = [(limit, 1, 1) if rank < 2 else (32, max(limit // 32, 1), 1), *fitting]
-    axes = _rank(text, "blockIdx", "this_grid|group_index")
+    axes = _rank(text, "blockIdx", "this_grid", "group_index")
     for shape in dict.fromkeys(candidates):
         # One block more than the sizes need, so that the guards have threads to turn away.
         x, y, z = (

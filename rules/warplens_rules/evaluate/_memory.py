@@ -23,7 +23,6 @@ class Memory:
     `fill` is None while the rest is uninitialised.
     """
 
-    fill: Value | None = None
     # Supplied by a caller out of sight, so it may be the same as another such.
     foreign = False
     may_be_null = False
@@ -31,11 +30,6 @@ class Memory:
     moved = False
     # What the size depends on.
     size_taint = 0
-    # The lanes, and the time, at which a variable was declared.
-    mask: Any = True
-    born = 0
-    # The size of every slot while they are all alike; then -1.
-    grain = 0
 
     def __init__(self, name: str, space: Space, size: int | None, type_: Type, node: Node | None) -> None:
         self.name = name
@@ -44,6 +38,12 @@ class Memory:
         self.type = type_
         self.node = node
         self.slots: dict[int, Value] = {}
+        self.fill: Value | None = None
+        # The lanes, and the time, at which a variable was declared.
+        self.mask: Any = True
+        self.born = 0
+        # The size of every slot while they are all alike; then -1.
+        self.grain = 0
 
     def __repr__(self) -> str:
         return f"<{self.space} {self.name}>"

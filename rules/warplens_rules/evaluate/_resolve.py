@@ -27,6 +27,7 @@ from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     BUILT_IN_TYPES,
     INT,
+    KEYWORD_TYPES,
     UNKNOWN,
     ArrayType,
     IntType,
@@ -37,9 +38,6 @@ from warplens_rules.model._types import (
     array_of,
     pointer_to,
 )
-
-# The commonest of the names that no declaration can hide.
-_KEYWORD_TYPES = frozenset({"void", "bool", "char", "int", "unsigned int", "float", "double"})
 
 
 def resolve_type(node: ir.TypeExpr, scope: Scope) -> Type:
@@ -52,7 +50,7 @@ def resolve_type(node: ir.TypeExpr, scope: Scope) -> Type:
 
 def _type_of(node: ir.TypeExpr, scope: Scope) -> Type:
     match node:
-        case ir.NamedType(parts=[(name, None)]) if name in _KEYWORD_TYPES:
+        case ir.NamedType(parts=[(name, None)]) if name in KEYWORD_TYPES:
             return BUILT_IN_TYPES[name]
         case ir.NamedType():
             return as_type(resolve_name(node.parts, scope), scope)

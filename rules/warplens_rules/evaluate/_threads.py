@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 from warplens_rules.evaluate._taint import BLOCK_AXES, THREAD_AXES, VARYING
 from warplens_rules.evaluate._values import Mask
 from warplens_rules.model._run_request import Shape
+from warplens_rules.syntax._cached import cached_property
 
 WARP = 32
 # A grid with no more threads than this is run whole.

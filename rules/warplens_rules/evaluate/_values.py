@@ -19,6 +19,7 @@ Mask: TypeAlias = Any
 # The offset that stands for null in the lanes of a pointer whose other lanes point somewhere.
 NULL_OFFSET = -(1 << 61)
 _MOST_SOURCES = 6
+_new = object.__new__
 
 
 class Wrap(NamedTuple):
@@ -78,7 +79,7 @@ class Value:
 
     def retyped(self, type_: Type, taint: int = 0) -> Value:
         """A copy of the value, or the address that a `Ref` stands for, under another type."""
-        copy = Value.__new__(Value)
+        copy = _new(Value)
         copy.type, copy.data, copy.taint = type_, self.data, self.taint | taint
         copy.memory, copy.low, copy.high = self.memory, self.low, self.high
         copy.wrap, copy.garbage, copy.sources = self.wrap, self.garbage, self.sources
@@ -89,11 +90,19 @@ class Value:
 class Ref(Value):
     """An lvalue: the object of `type` at offset `data` in `memory`."""
 
-    # The memory's slots, when this names a whole private variable: the short cut for reading it.
-    slots: dict[int, Value] | None = None
-    # For an element of an array inside a struct: the index, the array's type, and where it is named.
-    subscript: tuple[Value, Type, Node] | None = None
-    const = False
+    __slots__ = ("const", "slots", "subscript")
+
+    def __init__(self, type_: Type, data: Any, taint: int = 0) -> None:
+        # CPython specialises code for one class at a time, so sharing `Value`'s would slow both.
+        self.type, self.data, self.taint = type_, data, taint
+        self.memory = self.wrap = self.garbage = self.fill = self.origin = None
+        self.low = self.high = 0
+        self.sources = ()
+        # The memory's slots, when this names a whole private variable: the short cut for reading it.
+        self.slots: dict[int, Value] | None = None
+        # For an element of an array inside a struct: the index, the array's type, and where it is named.
+        self.subscript: tuple[Value, Type, Node] | None = None
+        self.const = False
 
     def address(self) -> Value:
         return self.retyped(pointer_to(self.type))

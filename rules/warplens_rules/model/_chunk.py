@@ -6,7 +6,6 @@ import re
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 
 from tree_sitter import Node
 
@@ -15,6 +14,7 @@ from warplens_rules.model._declared_names import declared_names
 from warplens_rules.model._lower_declarations import Context
 from warplens_rules.model._lower_definitions import DefinitionLowering
 from warplens_rules.model._lowering import Kind, Malformed, TooDeep
+from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._extents import LINKAGE, Scopes, is_function_head, members
 from warplens_rules.syntax._fragment import Fragment
 from warplens_rules.syntax._text import IDENTIFIER, closing, without_literals, words
@@ -22,6 +22,7 @@ from warplens_rules.syntax._text import IDENTIFIER, closing, without_literals, w
 _BODY = re.compile(
     r"[)}\]]\s*(?:(?:const|noexcept|override|final|volatile|mutable|try)\b\s*|&+\s*)*(?:(?:->|requires\b)[^{};]*)?\{"
 )
+_ALIGNED_TYPE = re.compile(r"\b(?:struct|union|class)\s+\w+\s*\([^()]*\)\s*$")
 _KERNEL_NAME = re.compile(r"\bvoid\s+(?:__\w+__\s*(?:\([^()]*\))?\s*)*(\w+)")
 
 
@@ -96,7 +97,7 @@ class SourceChunk(ir.Chunk):
         """The text in which the declared names stand: no bodies, but an enum's."""
         if self._body == len(self.sketch) or not self.sketch.endswith(";"):
             return self.head
-        if re.search(r"\benum\b", self.head):
+        if "enum" in self.head and re.search(r"\benum\b", self.head):
             return self.sketch
         outline, position = self.head, self._body
         while position >= 0 and (end := closing(self.sketch, position)) > 0:
@@ -171,9 +172,7 @@ class SourceChunk(ir.Chunk):
             if (
                 end > 0
                 and (end == len(code) or ";" in code[start:end])
-                and not re.search(
-                    r"\b(?:struct|union|class)\s+\w+\s*\([^()]*\)\s*$", code[max(start - 80, 0) : start]
-                )
+                and not _ALIGNED_TYPE.search(code, max(start - 80, 0), start)
             ):
                 bodies[start] = position = end
         return bodies

@@ -34,7 +34,7 @@ def declared_names(outline: str) -> dict[str, Kind | None]:
     template = "template" in outline
     alias = _ALIAS.search(outline) is not None
     text = _flattened(_SUBSCRIPT.sub("", without_templates(outline)), _GROUP, "$")
-    if re.search(r"\boperator\b", text):
+    if "operator" in text and re.search(r"\boperator\b", text):
         return {"operator": None}
     text = _BASES.sub("", _flattened(_INITIALISER.sub("=", text), _ANGLES, ""))
     enumerators = range(text.find("{"), text.rfind("}")) if "enum" in text else ()

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, TypeAlias, dataclass_transform
+
+from warplens_rules.syntax._cached import cached_property
 
 
 @dataclass(eq=False, slots=True)
@@ -43,7 +44,8 @@ class Node:
     @property
     def text(self) -> str:
         """The node's text after macro expansion."""
-        return self.at.chunk.text[self.at.start : self.at.end]
+        chunk, start, end = self.at
+        return chunk.text[start:end]
 
     def children(self) -> list[Node]:
         """The commonest classes spell theirs out, which is several times as fast."""
@@ -61,7 +63,9 @@ class Node:
         found, pending = [], [self]
         while pending:
             found.append(node := pending.pop())
-            pending += node.children()[::-1]
+            if children := node.children():
+                children.reverse()
+                pending += children
         return found
 
 
@@ -122,6 +126,9 @@ class NamedType(TypeExpr):
 class PointerTo(TypeExpr):
     target: TypeExpr
     const: bool = False
+
+    def children(self) -> list[Node]:
+        return [self.target]
 
 
 class ReferenceTo(TypeExpr):
@@ -186,7 +193,8 @@ class Name(Expr):
         return self.at.chunk.text.startswith("::", self.at.start)
 
     def children(self) -> list[Node]:
-        return _template_arguments(self.parts)
+        parts = self.parts
+        return [] if len(parts) == 1 and parts[0][1] is None else _template_arguments(parts)
 
 
 class Member(Expr):
@@ -241,6 +249,9 @@ class Step(Expr):
     by: int
     prefix: bool
 
+    def children(self) -> list[Node]:
+        return [self.target]
+
 
 class Binary(Expr):
     """Also `&&`, `||` and the comma. `and`, `or` and their kin come in their symbol spelling."""
@@ -275,6 +286,9 @@ class Cast(Expr):
 
     type: TypeExpr
     operand: Expr
+
+    def children(self) -> list[Node]:
+        return [self.type, self.operand]
 
 
 class Braces(Expr):
@@ -357,6 +371,9 @@ class Declare(Statement):
     """Local variables, aliases, structs and enums, in order."""
 
     declarations: tuple[Declaration, ...]
+
+    def children(self) -> list[Node]:
+        return [*self.declarations]
 
 
 class If(Statement):

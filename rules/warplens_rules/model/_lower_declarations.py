@@ -173,11 +173,11 @@ class DeclarationLowering(StatementLowering):
     def _specifiers(self, node: Node, annotations: list[Annotation]) -> frozenset[str]:
         found = set(self.context.specifiers)
         for part in node.children:
-            if part.type.endswith(("_specifier", "_qualifier")) or part.type in _KEYWORDS:
+            if (kind := part.type) in _KEYWORDS or kind.endswith(("_specifier", "_qualifier")):
                 found |= _KEYWORDS & {self.code[self.start(part) : self.end(part)][:20].partition("(")[0]}
         for annotation in annotations:
             found |= {annotation.word} if annotation.word in SPACES else _macro_specifiers(annotation.word)
-        return frozenset(found)
+        return frozenset(found) if found else self.context.specifiers
 
     def _alignment(self, annotations: list[Annotation]) -> ir.Expr | None:
         for word, _, opening, end in annotations:
@@ -205,13 +205,14 @@ class DeclarationLowering(StatementLowering):
             ]
         declared: list[ir.Declaration] = []
         for number, part in enumerate(listed):
-            declarator = self.declarator(part, base)
+            declarator = self.declarator(part, base, declares=True)
             if not written and not declarator.function:
                 declarator = self._conversion(part)
             if declarator.name is None or declarator.name.is_missing:
                 continue
-            name_start = self.start(declarator.name)
-            own = annotations + self.fragment.annotations(self.start(part), name_start)
+            own = annotations[:]
+            if self.fragment.is_annotated:
+                own += self.fragment.annotations(self.start(part), self.start(declarator.name))
             *outer, last = self.name_parts(declarator.name)
             instantiated = node.type == "template_instantiation"
             common: dict[str, Any] = {
@@ -224,7 +225,10 @@ class DeclarationLowering(StatementLowering):
                 declared.append(self._function(node, declarator, last.identifier, own, common))
                 continue
             following = self.start(listed[number + 1]) if number + 1 < len(listed) else self.end(node)
-            own += self.fragment.annotations(self.end(declarator.name), self._value_start(part, following))
+            if self.fragment.is_annotated:
+                own += self.fragment.annotations(
+                    self.end(declarator.name), self._value_start(part, following)
+                )
             alignment = self._alignment(own) if own else None
             declared.append(self._variable(node, part, declarator, following, alignment=alignment, **common))
         return declared

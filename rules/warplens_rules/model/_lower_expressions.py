@@ -28,7 +28,7 @@ _SYMBOLS = {
     "xor_eq": "^=",
 }
 _NAMED_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
-_FUNCTION_NAMES = frozenset({"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"})
+_STRING_NAMES = frozenset({"__FILE__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"})
 _BUILT_IN_WORDS = frozenset({"bool", "char", "short", "int", "long", "float", "double", "unsigned", "void"})
 _DESCRIPTIONS = {
     "compound_statement": "a statement expression",
@@ -42,7 +42,10 @@ _MAX_CHAIN = 400
 
 class ExpressionLowering(TypeLowering):
     def expression(self, node: Node) -> ir.Expr:
-        lower = _LOWERINGS.get(node.type)
+        kind = node.type
+        if kind == "identifier":
+            return self._identifier(node)
+        lower = _LOWERINGS.get(kind)
         if lower is None:
             return self._unsupported(node)
         if self.depth > MAX_DEPTH:
@@ -61,11 +64,13 @@ class ExpressionLowering(TypeLowering):
         return self.expression(child(node, field))
 
     def arguments(self, node: Node) -> tuple[ir.Expr, ...]:
-        return tuple(map(self._argument, node.named_children))
+        return tuple([self._argument(part) for part in node.named_children])
 
     def _argument(self, node: Node) -> ir.Expr:
-        is_block = node.type == "compound_statement"
-        return self._statements_as_argument(self.block(node)) if is_block else self.expression(node)
+        kind = node.type
+        if kind == "compound_statement":
+            return self._statements_as_argument(self.block(node))
+        return self._identifier(node) if kind == "identifier" else self.expression(node)
 
     def _statements_as_argument(self, block: ir.Block) -> ir.Expr:
         """Statements that are handed to an unknown macro read like the lambda that such macros also take."""
@@ -95,11 +100,9 @@ class ExpressionLowering(TypeLowering):
 
     def _identifier(self, node: Node) -> ir.Expr:
         at = self.at(node)
-        name = self.chunk.text[at.start : at.end]
-        if name == "__FILE__":
-            return ir.String(at, self.chunk.path)
-        if name in _FUNCTION_NAMES:
-            return ir.String(at, name)
+        name = self._text[at[1] : at[2]]
+        if name in _STRING_NAMES:
+            return ir.String(at, self.chunk.path if name == "__FILE__" else name)
         return ir.Name(at, plain_name(name))
 
     def _name(self, node: Node) -> ir.Expr:
@@ -258,11 +261,8 @@ class ExpressionLowering(TypeLowering):
 
     def _call(self, node: Node) -> ir.Expr:
         at, function = self.at(node), child(node, "function")
-        if (
-            function.type in ("primitive_type", "sized_type_specifier")
-            or self.spelling(function) in _BUILT_IN_WORDS
-        ):
-            name = self.spelling(function)
+        name = self.spelling(function)
+        if name in _BUILT_IN_WORDS or function.type in ("primitive_type", "sized_type_specifier"):
             type_ = self.named(self.at(function), "unsigned int" if name == "unsigned" else name)
             arguments = self.arguments(child(node, "arguments"))
             return (
@@ -273,13 +273,13 @@ class ExpressionLowering(TypeLowering):
         if node.named_child_count > 2:
             configuration = first(node, "kernel_call_syntax", "ERROR")
             return ir.KernelCall(at, callee, self.arguments(configuration), arguments)
-        if isinstance(callee, ir.Name) and callee.identifier in _NAMED_CASTS:
+        if isinstance(callee, ir.Name) and "_cast" in name and callee.identifier in _NAMED_CASTS:
             match callee.parts[-1].arguments, arguments:
                 case (ir.TypeExpr() as target,), (operand,):
                     return ir.Cast(at, target, operand)
                 case (ir.Expr() as misread,), (operand,):
                     return ir.Cast(at, self.type_in(misread.at.start, misread.at.end), operand)
-        if isinstance(callee, ir.Name) and callee.identifier == "decltype" and len(arguments) == 1:
+        if name == "decltype" and len(arguments) == 1:
             return ir.Name(at, (ir.NamePart("decltype", (ir.TypeOf(at, arguments[0]),)),))
         return ir.Call(at, callee, arguments)
 
@@ -385,7 +385,6 @@ def _format_macro(name: str) -> str:
 
 
 _LOWERINGS: dict[str, Callable[[ExpressionLowering, Node], ir.Expr]] = {
-    "identifier": ExpressionLowering._identifier,
     "this": ExpressionLowering._identifier,
     "qualified_identifier": ExpressionLowering._name,
     "template_function": ExpressionLowering._name,

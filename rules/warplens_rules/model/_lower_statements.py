@@ -16,9 +16,9 @@ from warplens_rules.syntax._extents import angle_end
 from warplens_rules.syntax._text import IDENTIFIER
 
 _POINTER_DECLARATOR = re.compile(
-    r"(?:\w+::)*(\w+)(?:<[^;()]*>)?\s*\(\s*[*&]\s*(?:(?:const|__restrict__)\s+)*(\w+)\s*\)\s*[\[(]"
+    r"(?:\w++::)*(\w++)(?:<[^;()]*>)?\s*\(\s*[*&]\s*(?:(?:const|__restrict__)\s+)*(\w+)\s*\)\s*[\[(]"
 )
-_TEMPLATE_NAME = re.compile(r"(?:\w*::)*(\w+)\s*<(?![<=])")
+_TEMPLATE_NAME = re.compile(r"(?:\w*+::)*(\w++)\s*<(?![<=])")
 _DECLARATOR = re.compile(r"[\s*&]*[^\W\d]\w*\s*[=;,(\[{]")
 _MAX_BRANCHES = 400
 
@@ -92,17 +92,18 @@ class StatementLowering(ExpressionLowering):
         inner = first(node)
         if inner.type == "gnu_asm_expression":
             return self._asm(node, inner)
-        if self._declares_pointer(node) or self._declares_instance(node):
+        at = self.at(node)
+        if self._declares_pointer(at) or self._declares_instance(at):
             return self.declaration_in(self.whole(node))
         expression = self.expression(inner)
         if isinstance(expression, ir.Name) and not self.spelling(node).endswith(";"):
             # An unknown macro that brings its own semicolon may do anything, as an unknown call may.
             expression = ir.Call(expression.at, expression, ())
-        return ir.Evaluate(self.at(node), expression)
+        return ir.Evaluate(at, expression)
 
-    def _declares_pointer(self, node: Node) -> bool:
+    def _declares_pointer(self, at: ir.Place) -> bool:
         """tree-sitter reads `float (*rows)[4] = p;` as an assignment to an element of a call's result."""
-        match = _POINTER_DECLARATOR.match(self.code, self.start(node), self.end(node))
+        match = _POINTER_DECLARATOR.match(self.code, at.start, at.end)
         if not match:
             return False
         kind = self.kind(match[1])
@@ -110,13 +111,13 @@ class StatementLowering(ExpressionLowering):
             match[1] in BUILT_IN_TYPES or kind == "type" or (kind != "function" and not self.kind(match[2]))
         )
 
-    def _declares_instance(self, node: Node) -> bool:
+    def _declares_instance(self, at: ir.Place) -> bool:
         """tree-sitter reads `cg::thread_block_tile<32> tile = f();` as two comparisons."""
-        match = _TEMPLATE_NAME.match(self.code, self.start(node), self.end(node))
+        match = _TEMPLATE_NAME.match(self.code, at.start, at.end)
         if not match or self.kind(match[1]) == "value":
             return False
-        end = angle_end(self.code[: self.end(node)], match.end())
-        declarator = _DECLARATOR.match(self.code, end, self.end(node))
+        end = angle_end(self.code[: at.end], match.end())
+        declarator = _DECLARATOR.match(self.code, end, at.end)
         return bool(declarator) and not re.search(r"&&|\|\||->|\?", self.code[match.end() : end])
 
     @abstractmethod

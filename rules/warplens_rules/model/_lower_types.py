@@ -21,6 +21,7 @@ from warplens_rules.model._lowering import (
 
 TAGGED_TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 _TEMPLATES = ("template_type", "template_function", "template_method")
+_COMPOUND_NAMES = ("qualified_identifier", *_TEMPLATES)
 _WORDS = frozenset({"identifier", "type_identifier", "field_identifier", "primitive_type"})
 _WRAPPERS = ("parenthesized_declarator", "attributed_declarator", "variadic_declarator")
 _INTEGER_WORDS = frozenset({"int", "char", "double", "__int128"})
@@ -165,13 +166,19 @@ class TypeLowering(Lowering):
 
     def base_type(self, owner: Node) -> ir.TypeExpr:
         """The type that the specifiers of a declaration spell."""
-        qualifiers = {self.spelling(part) for part in owner.named_children if part.type == "type_qualifier"}
-        return self.specifier(child(owner, "type"), qualifiers, owner.child_by_field_name("declarator"))
+        written, qualifiers = child(owner, "type"), set()
+        for part in owner.named_children:
+            if part.type == "type_qualifier":
+                qualifiers.add(self.spelling(part))
+        declarator = owner.child_by_field_name("declarator") if written.type in TAGGED_TYPES else None
+        return self.specifier(written, qualifiers, declarator)
 
     def specifier(self, node: Node, qualifiers: set[str], declarator: Node | None = None) -> ir.TypeExpr:
         kind, at = node.type, self.at(node)
         parts: tuple[ir.NamePart, ...]
-        if kind == "sized_type_specifier":
+        if kind in _WORDS:
+            parts = plain_name(self._text[at.start : at.end])
+        elif kind == "sized_type_specifier":
             words = self.spelling(node).split()
             qualifiers = qualifiers.union(words)
             parts = (ir.NamePart(_canonical(words)),)
@@ -187,7 +194,8 @@ class TypeLowering(Lowering):
             parts = self.name_parts(child(node, "name"))
         return ir.NamedType(at, parts, "const" in qualifiers, "volatile" in qualifiers)
 
-    def declarator(self, node: Node | None, type_: ir.TypeExpr) -> Declarator:
+    def declarator(self, node: Node | None, type_: ir.TypeExpr, *, declares: bool = False) -> Declarator:
+        """With `declares`, a function's type lacks the parameters, which its declaration lowers."""
         function, pack, start = None, False, type_.at.start
         for _ in range(MAX_DEPTH):
             if node is None or node.type == "identifier":
@@ -206,7 +214,8 @@ class TypeLowering(Lowering):
                 length = self.expression(size) if size else None
                 type_, function = ir.ArrayOf(self.between(start, self.end(node)), type_, length), None
             elif kind == "function_declarator":
-                type_, function = self._function_type(node, type_), node
+                is_own = declares and inner is not None and inner.type != "parenthesized_declarator"
+                type_, function = self._function_type(node, type_, is_own), node
             elif kind in _WRAPPERS:
                 pack |= kind == "variadic_declarator"
                 inner = node.named_children[0] if node.named_child_count else None
@@ -215,10 +224,10 @@ class TypeLowering(Lowering):
             node = inner
         raise TooDeep
 
-    def _function_type(self, node: Node, result: ir.TypeExpr) -> ir.FunctionOf:
+    def _function_type(self, node: Node, result: ir.TypeExpr, is_declared: bool) -> ir.FunctionOf:
         at = self.between(result.at.start, self.end(node))
         with self.nested():
-            parameters = tuple(self.type_descriptor(parameter) for parameter in self.parameter_nodes(node))
+            parameters = () if is_declared else tuple(map(self.type_descriptor, self.parameter_nodes(node)))
             return ir.FunctionOf(at, self.trailing_result(node) or result, parameters)
 
     def trailing_result(self, declarator: Node) -> ir.TypeExpr | None:
@@ -237,7 +246,10 @@ class TypeLowering(Lowering):
         node = declarator.name
         bindings: tuple[str, ...] = ()
         name = ""
-        if node and node.type == "structured_binding_declarator":
+        name_at = self.name_place(node) if node else self.between(at.end, at.end)
+        if node and node.type in _WORDS:
+            name = self._text[name_at.start : name_at.end]
+        elif node and node.type == "structured_binding_declarator":
             bindings = tuple(map(self.spelling, node.named_children))
         elif node:
             name = self.name_parts(node)[-1].identifier
@@ -245,13 +257,12 @@ class TypeLowering(Lowering):
             self.names[declared] = "value" if details.get("template") is None else "template"
         if declarator.pack:
             self.names[f"{name}..."] = "value"
-        name_at = self.name_place(node) if node else self.between(at.end, at.end)
         return ir.Variable(
             at, name, name_at, declarator.type, pack=declarator.pack, bindings=bindings, **details
         )
 
     def name_place(self, node: Node) -> ir.Place:
         """The place of the last identifier in a name."""
-        while node.type in ("qualified_identifier", *_TEMPLATES):
+        while node.type in _COMPOUND_NAMES:
             node = child(node, "name")
         return self.at(node)

@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias, TypeVar
 from tree_sitter import Node
 
 from warplens_rules.model import _ir as ir
-from warplens_rules.syntax._fragment import Fragment
+from warplens_rules.syntax._fragment import Fragment, field_id
 from warplens_rules.syntax._repair import parse_repaired
 
 Result = TypeVar("Result")
@@ -22,6 +22,8 @@ Kind: TypeAlias = Literal["type", "value", "function", "template"]
 MAX_DEPTH = 120
 _MAX_REPAIR_ROUNDS = 12
 _TYPE = attrgetter("type")
+# A named tuple's own constructor takes twice as long.
+_new_tuple = tuple.__new__
 
 
 class Malformed(Exception):
@@ -33,7 +35,7 @@ class TooDeep(Exception):
 
 
 def child(node: Node, field: str) -> Node:
-    found = node.child_by_field_name(field)
+    found = node.child_by_field_id(field_id(field))
     if found is None:
         raise Malformed
     return found
@@ -142,23 +144,25 @@ class Lowering(ABC):
         return end if 0 <= end <= self.fragment.end else self.at(node).end
 
     def at(self, node: Node) -> ir.Place:
-        start, end = node.start_byte + self.shift, node.end_byte + self.shift
+        shift = self.shift
+        start, end = node.start_byte + shift, node.end_byte + shift
         if start < 0 or end > self.fragment.end:
             # It reaches into the frame around the fragment.
             end = min(max(end, 0), self.fragment.end)
             start = min(max(start, 0), end)
-        return tuple.__new__(ir.Place, (self.chunk, start, end))
+        return _new_tuple(ir.Place, (self.chunk, start, end))
 
     def whole(self, node: Node) -> ir.Place:
         """The place of a declaration or statement, with the blanked specifiers before it."""
-        _, start, end = self.at(node)
-        return ir.Place(self.chunk, self.fragment.leads.get(start, start), end)
+        at = self.at(node)
+        lead = self.fragment.leads.get(at.start)
+        return at if lead is None else at._replace(start=lead)
 
     def between(self, start: int, end: int) -> ir.Place:
         if not start <= end <= len(self.code):
             end = min(end, len(self.code))
             start = min(start, end)
-        return tuple.__new__(ir.Place, (self.chunk, start, end))
+        return _new_tuple(ir.Place, (self.chunk, start, end))
 
     def spelling(self, node: Node) -> str:
         start, end = node.start_byte + self.shift, node.end_byte + self.shift

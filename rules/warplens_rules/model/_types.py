@@ -220,6 +220,8 @@ _SPELLINGS: dict[Type, str] = {
     VECTORS["float2"]: "cuFloatComplex cuComplex cufftComplex",
     VECTORS["double2"]: "cuDoubleComplex cufftDoubleComplex",
 }
+# The commonest of the names that no declaration can hide.
+KEYWORD_TYPES = frozenset({"void", "bool", "char", "int", "unsigned int", "float", "double"})
 _FP8 = {name: FloatType(name, 1) for name in ("__nv_fp8_e4m3", "__nv_fp8_e5m2")}
 BUILT_IN_TYPES: dict[str, Type] = {
     **VECTORS,

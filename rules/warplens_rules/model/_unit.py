@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from weakref import WeakValueDictionary
 
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._chunk import SourceChunk
 from warplens_rules.model._lower_declarations import UNNAMED
 from warplens_rules.model._lowering import Kind
+from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._extents import Scopes, find_extents
 from warplens_rules.syntax._limits import MAX_NESTING, Refusal, nests_too_deeply
 from warplens_rules.syntax._passage import Excerpt, Passage
@@ -149,22 +150,32 @@ class Unit:
         return self._with_code[path]
 
     def candidates(self, name: str) -> list[SourceChunk]:
-        if name not in self._candidates:
-            key = name.removeprefix(UNNAMED).lstrip("~")
+        found = self._candidates.get(name)
+        if found is None:
+            key = name if name in self._words else name.removeprefix(UNNAMED).lstrip("~")
             if key.startswith("operator") and not key.isidentifier():
                 key = "operator"
-            sections = [section for _, section in self._sections if key in section.words]
-            found = [chunk for section in sections for chunk in section.candidates(key)]
-            self._candidates[name] = list(dict.fromkeys(found)) if found else found
-        return self._candidates[name]
+            found = self._candidates[name] = self._declaring(key) if key in self._words else []
+        return found
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset().union(*(section.words for _, section in self._sections))
+
+    def _declaring(self, word: str) -> list[SourceChunk]:
+        sections = [section for _, section in self._sections if word in section.words]
+        return list(dict.fromkeys([chunk for section in sections for chunk in section.candidates(word)]))
 
     def declarations(self, name: str) -> tuple[ir.Declaration, ...]:
-        if name not in self._declarations:
+        found = self._declarations.get(name)
+        if found is None:
             chunks = self.candidates(name)
-            self._declarations[name] = tuple(
-                [found for chunk in chunks for found in with_enumerators(chunk) if found.name == name]
+            found = self._declarations[name] = (
+                tuple([x for chunk in chunks for x in with_enumerators(chunk) if x.name == name])
+                if chunks
+                else ()
             )
-        return self._declarations[name]
+        return found
 
     def closure(self, start: ir.Chunk) -> set[ir.Chunk]:
         """The chunk and all that it names, directly or not."""
@@ -174,7 +185,7 @@ class Unit:
         while pending:
             fresh = pending.pop().identifiers - names
             names |= fresh
-            found = {chunk for name in fresh for chunk in self.candidates(name)}
+            found = {chunk for name in fresh & self._words for chunk in self.candidates(name)}
             # No identifier names an operator where it is used: it comes along with its operands' types.
             found.update(*[self._operators[name] for name in fresh & self._operators.keys()])
             pending += found - needed

@@ -33,13 +33,16 @@ _PLAIN = (
     "|__cdecl|__stdcall|__thread|register|CUDART_CB|CUDA_CB|CUDARTAPI|CUDAAPI"
 )
 _ANNOTATION = re.compile(
-    rf"(?=[_ar#\[A-Z])(?:\b({_WITH_ARGUMENTS})\s*(?=\()|\b({_PLAIN})\b|(\[\[[^\[\]]*\]\])|(\#\s*pragma[^\n]*)"
+    # A first character lets the regex engine skip ahead. It then steps back, and group 1 is the annotation.
+    r"[_ar#\[A-Z](?<!\w\w)(?<=(?=("
+    rf"\b({_WITH_ARGUMENTS})\s*(?=\()|\b({_PLAIN})\b|(\[\[[^\[\]]*\]\])|(\#\s*pragma[^\n]*)"
     # A macro from a header that was not read, where only a specifier can stand.
     rf"|\b({_CAPS})(?=\s+(?:{_BUILT_IN}|{_NOT_A_TYPE}|__global__|__device__|__host__)"
     r"|\s+(?!const\b|volatile\b|and\b|or\b|operator\b|__)\w+(?:\s+(?!__|asm\b)\w|\s*[*&]+\s*\w+\s*\()"
     r"|\s+const\s+\w+[\s*&]+\w"
     r"|(?:(?<=API)|(?<=CALL)|(?<=CALLBACK)|(?<=ENTRY))\s*\*\s*\w+\s*\)\s*\("
-    r"|(?:(?<=DEVICE)|(?<=_HOST)|(?<=INLINE)|(?<=_API)|(?<=EXPORT))\s+(?:~|\w+\s*[(<:{]|const\b)))"
+    r"|(?:(?<=DEVICE)|(?<=_HOST)|(?<=INLINE)|(?<=_API)|(?<=EXPORT))\s+(?:~|\w+\s*[(<:{]|const\b))"
+    r")).)"
 )
 _RAW_PREFIX = re.compile(r'\b(?:u8|[LuU])?R"')
 _SPACED_LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
@@ -65,6 +68,12 @@ def _language() -> tree_sitter.Language:
     return tree_sitter.Language(tree_sitter_cuda.language())
 
 
+@cache
+def field_id(name: str) -> int:
+    """tree-sitter looks a field's name up by comparing it with each."""
+    return _language().field_id_for_name(name) or 0
+
+
 def parse(source: bytes) -> tree_sitter.Node:
     """Half of the text is blanked comments and bodies, over which the lexer would go byte by byte."""
     ranges, start = [], 0
@@ -87,7 +96,7 @@ class Fragment:
         self.start = start
         self.end = end
         self.shift = start - len(prefix)
-        self.changed = False
+        self.changed = self.is_annotated = False
         self._annotations: list[Annotation] = []
         # For a token that follows annotations, where the first of them starts.
         self.leads: dict[int, int] = {}
@@ -151,6 +160,7 @@ class Fragment:
 
     def annotate(self, word: str, start: int, opening: int, end: int) -> None:
         self.patch(start, " " * (end - start))
+        self.is_annotated = True
         insort(self._annotations, Annotation(word, start, opening, end), key=_START)
         following = _FIRST_TOKEN.match(self._buffer, end - self.shift)
         assert following
@@ -160,15 +170,16 @@ class Fragment:
     def _blank_annotations(self, text: str, in_body: bool) -> None:
         position, shift = 0, self.shift
         while match := _ANNOTATION.search(text, position):
-            start, opening = match.span()
-            position = closing(text, opening) if match[1] else opening
-            if position < 0 or (in_body and match[5] and _stands_alone(match[5], text, opening)):
+            start, opening = match.span(1)
+            _, called, plain, _, pragma, macro = match.groups()
+            position = closing(text, opening) if called else opening
+            if position < 0 or (in_body and macro and _stands_alone(macro, text, opening)):
                 position = opening
-            elif match[4] or match[1] in ("_Pragma", "__pragma"):
+            elif pragma or called in ("_Pragma", "__pragma"):
                 self.patch(start + shift, " " * (position - start))
             else:
                 self.annotate(
-                    match[1] or match[2] or match[5] or "[[", start + shift, opening + shift, position + shift
+                    called or plain or macro or "[[", start + shift, opening + shift, position + shift
                 )
 
 

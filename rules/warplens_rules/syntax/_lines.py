@@ -23,7 +23,7 @@ class LineIndex:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
+        self._starts = [0, *map(re.Match.end, _LINE_END.finditer(text))]
         first = _LINE_END.search(text)
         self.newline = first.group() if first else "\n"
         self.line_count = len(self._starts)

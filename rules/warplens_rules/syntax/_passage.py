@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._expansion import Expanded, ExpansionLimit, Token, Use, expand
 from warplens_rules.syntax._span import Span
 

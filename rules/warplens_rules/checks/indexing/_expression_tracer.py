@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
 from warplens_rules.checks._changes import Changes, Lookups, built_in_read, changes_of, takes_values
@@ -42,7 +43,7 @@ class Frame:
     template: dict[str, Polynomial] = field(default_factory=dict)
     results: list[Value] = field(default_factory=list)
 
-    @property
+    @cached_property
     def changes(self) -> Changes:
         return changes_of(self.tree)
 
@@ -109,12 +110,14 @@ class ExpressionTracer(ABC):
 
     def _expanded(self, node: ir.Expr) -> Value:
         match node:
+            case ir.Name():
+                return self._name(node)
+            case ir.Binary() if node.operator not in (",", "&&", "||"):
+                return _combined(node.operator, self.value(node.left), self.value(node.right))
             case ir.Number(value=int(value)) if abs(value) < 1 << 40:
                 return Value(number(value))
             case ir.Number() | ir.SizeOf() | ir.Null():
                 return Value(single(Atom("parameter", node.text)))
-            case ir.Name():
-                return self._name(node)
             case ir.Member():
                 return self._member(node)
             case ir.Index() | ir.Unary(operator="*"):
@@ -133,8 +136,6 @@ class ExpressionTracer(ABC):
                 first = self.value(left).polynomial
                 second = self._value_if(first if symbol == "&&" else negated(first), right)
                 return Value(applied(symbol, first, second.polynomial))
-            case ir.Binary(operator=symbol, left=left, right=right):
-                return _combined(symbol, self.value(left), self.value(right))
             case ir.Conditional(condition=condition, then=then, otherwise=otherwise):
                 test = self.value(condition).polynomial
                 return self.chosen(test, self._value_if(test, then), self._value_if(negated(test), otherwise))

@@ -5,8 +5,12 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+from warplens_rules.syntax._cached import cached_property
+
+_COORDINATES = ("thread", "block", "counter")
 
 
 class Atom(NamedTuple):
@@ -23,7 +27,7 @@ class Atom(NamedTuple):
 
     @property
     def is_coordinate(self) -> bool:
-        return self.kind in ("thread", "block", "counter")
+        return self.kind in _COORDINATES
 
     @property
     def axis(self) -> str:
@@ -41,7 +45,9 @@ class Polynomial:
     """`terms` maps each product of atoms to its coefficient."""
 
     def __init__(self, terms: Mapping[Term, int]) -> None:
-        self.terms = {term: coefficient for term, coefficient in terms.items() if coefficient}
+        self.terms = (
+            {term: each for term, each in terms.items() if each} if 0 in terms.values() else dict(terms)
+        )
         self._hash = hash(frozenset(self.terms.items()))
 
     def __hash__(self) -> int:
@@ -71,12 +77,12 @@ class Polynomial:
 
     @cached_property
     def factors(self) -> frozenset[Atom]:
-        return frozenset(atom for term in self.terms for atom in term)
+        return frozenset().union(*self.terms)
 
     @cached_property
     def atoms(self) -> frozenset[Atom]:
         """The factors and all that their operands hold."""
-        return self.factors.union(*(operand.atoms for atom in self.factors for operand in atom.operands))
+        return self.factors.union(*[operand.atoms for atom in self.factors for operand in atom.operands])
 
     @cached_property
     def degree(self) -> int:
@@ -84,11 +90,11 @@ class Polynomial:
 
     @cached_property
     def coordinates(self) -> frozenset[Atom]:
-        return frozenset(atom for atom in self.atoms if atom.is_coordinate)
+        return frozenset([atom for atom in self.atoms if atom.kind in _COORDINATES])
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        return frozenset(atom.kind for atom in self.atoms)
+        return frozenset([atom.kind for atom in self.atoms])
 
     @property
     def is_uniform(self) -> bool:
@@ -172,6 +178,7 @@ def _can_expand(left: Polynomial, right: Polynomial) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
 def combined(symbol: str, left: Polynomial, right: Polynomial) -> Polynomial:
     """The result of a binary operator. Shifts and masks become the arithmetic that they stand for."""
     first, second = left.number, right.number
