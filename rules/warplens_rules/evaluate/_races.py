@@ -22,6 +22,7 @@ from warplens_rules.model._types import Type
 Level = Literal["warp", "block", "grid"]
 _MOST_CELLS_PER_ACCESS = 16
 _MOST_PAIRS = 24
+_LARGEST_TABLE = 1 << 18
 # Keeps the cells of different blocks or warps apart in one key.
 _GROUP_STRIDE = 1 << 44
 
@@ -86,10 +87,7 @@ class RaceFinder:
         threads = self.threads
         for outer in _by_epoch(known, 1 if self._shared else 2):
             # Most intervals have no two threads at one address at all.
-            if (
-                next(self._conflicts(outer, threads.block_of if self._shared else 0, threads.lanes), None)
-                is None
-            ):
+            if not self._may_meet(outer):
                 continue
             if not self._shared and len(threads.blocks) > 1:
                 across = [t for t in outer if self._certain(t, threads.in_grid) or _data_leads_to_a_scalar(t)]
@@ -141,6 +139,23 @@ class RaceFinder:
             found = self._cells[touch] = (lanes, cells)
         return found
 
+    def _may_meet(self, touches: Sequence[Touch]) -> bool:
+        threads = self.threads
+        if not self._shared or not 0 < (self.memory.size or 0) <= _LARGEST_TABLE:
+            group = threads.block_of if self._shared else 0
+            return next(self._conflicts(touches, group, threads.lanes), None) is not None
+        # Shared memory is small enough for a table of each cell's writer, which needs no sorting.
+        per_block = (self.memory.size or 0) // self._grain + 1
+        writes = [self._cells_of(t) for t in touches if t.stores or t.accumulates]
+        reads = [self._cells_of(t) for t in touches if not (t.stores or t.accumulates)]
+        lanes, cells = map(np.concatenate, zip(*writes, *reads, strict=True))
+        keys = cells.clip(0, per_block - 1) + threads.block_of[lanes] * per_block
+        written = sum(len(piece) for piece, _ in writes)
+        writers = np.full(per_block * len(threads.blocks), -1, np.int32)
+        writers[keys[:written]] = lanes[:written]
+        found = writers[keys]
+        return bool(((found != lanes) & (found >= 0)).any())
+
     def _keys(self, touch: Touch, group: Any) -> tuple[Any, Any]:
         lanes, cells = self._cells_of(touch)
         return lanes, cells + group[lanes] * _GROUP_STRIDE if isinstance(group, Array) else cells
@@ -168,7 +183,7 @@ class RaceFinder:
         pieces = [self._keys(t, group) for t in writers]
         lanes, keys = (np.concatenate(column) for column in zip(*pieces, strict=True))
         which = np.repeat(np.arange(len(writers)), [len(piece[0]) for piece in pieces])
-        order = np.argsort(keys, kind="stable")
+        order = keys.argsort(kind="stable")
         repeated = keys[order[1:]] == keys[order[:-1]]
         if repeated.any():
             order = np.lexsort((owner[lanes], keys))
@@ -185,12 +200,12 @@ class RaceFinder:
             if len(writers) == 1 and alike and reader.size == writers[0].size and not repeated.any():
                 continue
             reading, wanted = self._keys(reader, group)
-            start = np.minimum(np.searchsorted(keys, wanted), keys.size - 1)
-            found = np.flatnonzero(keys[start] == wanted)
+            start = np.minimum(keys.searchsorted(wanted), keys.size - 1)
+            found = (keys[start] == wanted).nonzero()[0]
             if not found.size:
                 continue
             reading, start = reading[found], start[found]
-            end = np.searchsorted(keys, wanted[found], "right") - 1
+            end = keys.searchsorted(wanted[found], "right") - 1
             at = np.where(owners[start] != owner[reading], start, end)
             clash = owners[at] != owner[reading]
             at, reading = at[clash], reading[clash]

@@ -65,9 +65,13 @@ class Survey:
         ordered = _callers_first(
             program, [f for f in dict.fromkeys(seeds) if f.runs_on_host and not f.is_kernel]
         )
+        needless: set[ir.Function] = set()
         for function in ordered:
-            if function not in self._executed and self._spent < _FILE_BUDGET[self.sweep] * 2:
+            is_new = function not in self._executed and function not in needless
+            if is_new and self._spent < _FILE_BUDGET[self.sweep] * 2:
                 self._explore(program, function, names)
+                if function.name == "main":
+                    needless = self._callbacks(ordered, set(seeds))
         for function in reversed(ordered):
             # Its callers told too little, so its own inputs are sampled.
             launches = names.intersection(function.at.chunk.identifiers)
@@ -76,6 +80,16 @@ class Survey:
             # Nothing admitted leads to these launches, but their shapes and template arguments still tell.
             if launches - self._reached:
                 self._keep(self._run(program, function, ROUND_SIZE, {}, "round", forced=True))
+
+    def _callbacks(self, callers_first: list[ir.Function], seeds: set[ir.Function]) -> set[ir.Function]:
+        """What `main` never calls, and reaches the GPU only through code that it has been through."""
+        found: set[ir.Function] = set()
+        unseen = [function for function in callers_first if function not in self._executed]
+        for function in reversed(unseen):
+            callees = (x for x in unseen if x is not function and x not in found)
+            if function not in seeds and not any(_names(function, x.name.lstrip("~")) for x in callees):
+                found.add(function)
+        return found
 
     def _run(
         self,
@@ -137,7 +151,7 @@ class Survey:
         self._keep(trace)
         if cheap and self._affordable():
             self._follow_hints(program, trace, size, chosen, wanted)
-            if self.sweep and any(launch.is_sampled for launch in trace.launches):
+            if self.sweep and any(launch.sampled_sizes for launch in trace.launches):
                 self._vary(program, trace, size, chosen)
 
     def _affordable(self) -> bool:
@@ -182,7 +196,7 @@ def _needs_smaller_sizes(trace: Trace) -> bool:
     """Whether there are many sizes, and they reach a launch, end the program or overflow."""
     return sum(item.is_size for item in trace.inputs) > MANY_INPUTS and (
         bool(trace.rejections)
-        or any(launch.is_sampled or not launch.is_known for launch in trace.launches)
+        or any(launch.sampled_sizes or not launch.is_known for launch in trace.launches)
         or any(event.size.wrap for event in trace.of(Allocated))
     )
 

@@ -37,7 +37,7 @@ from warplens_rules.checks._finding import Severity
 from warplens_rules.syntax._limits import Refusal
 
 _SEVERITIES: tuple[str, ...] = get_args(Severity)
-_CUDA_CODE = re.compile(r"__global__|__device__|<<<|cuda(Launch|Malloc|Memcpy)")
+_CUDA_CODE = ("__global__", "__device__", "<<<", "cudaLaunch", "cudaMalloc", "cudaMemcpy")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         unsafe=arguments.unsafe_fixes,
         report_fixed=writes,
     )
-    projects = Projects(plan.overrides, plan.folders)
+    projects = Projects(plan.overrides, plan.folders, notices_changes=False)
     paths = _files_to_check(named, plan.folders, projects)
     baseline = None
     if arguments.baseline:
@@ -107,7 +107,7 @@ def _files_to_check(named: Sequence[str], folders: Sequence[str], projects: Proj
 
 def _holds_cuda(path: str) -> bool:
     try:
-        return path.endswith(CUDA_SUFFIXES) or bool(_CUDA_CODE.search(read_text(path) or ""))
+        return path.endswith(CUDA_SUFFIXES) or any(map((read_text(path) or "").__contains__, _CUDA_CODE))
     except Refusal:
         return False
 

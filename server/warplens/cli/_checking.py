@@ -40,7 +40,7 @@ class Plan:
 class _Session:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._projects = Projects(plan.overrides, plan.folders)
+        self._projects = Projects(plan.overrides, plan.folders, notices_changes=False)
         self._checker: Checker | None = None
 
     def check(self, path: str) -> FileResult:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from warplens.settings._files import DiskReader, Stamp, absolute, patterns, read_text, stamp
@@ -119,14 +120,18 @@ def _layer(file: str, *, is_user: bool) -> Layer:
 class Projects:
     """Finds and keeps each file's project. `folders` serve as roots for files that have none."""
 
-    def __init__(self, overrides: Sequence[Layer] = (), folders: Iterable[str] = ()) -> None:
+    def __init__(
+        self, overrides: Sequence[Layer] = (), folders: Iterable[str] = (), *, notices_changes: bool = True
+    ) -> None:
         self.overrides = overrides
         self.folders = list(folders)
         self._known: dict[tuple[str, bool], Project] = {}
+        self._find_root = find_root if notices_changes else cache(find_root)
 
     def of(self, path: str) -> Project:
-        enclosing = (folder for folder in self.folders if Path(path).is_relative_to(folder))
-        root = find_root(path) or min(enclosing, key=len, default=None)
+        folder = os.path.split(path)[0] if stamp(path) else path
+        enclosing = (top for top in self.folders if Path(path).is_relative_to(top))
+        root = self._find_root(folder) or min(enclosing, key=len, default=None)
         key = (root or str(Path(path).parent), root is not None)
         if key not in self._known:
             self._known[key] = Project(key[0], self.overrides, recursive=key[1])
