@@ -95,6 +95,7 @@ class Analysis:
         self.failures: list[tuple[ir.Function, Exception]] = []
         self._units = Units(workspace, program)
         self._outcomes: dict[ir.Function, list[Outcome]] = {}
+        self._views: dict[ir.Function | None, list[LaunchView]] = {}
 
     @cached_property
     def kernels(self) -> list[ir.Function]:
@@ -167,6 +168,11 @@ class Analysis:
 
     def launches(self, kernel: ir.Function | None = None) -> list[LaunchView]:
         """Run comments, then the launches in the source, with round sizes for what is sampled."""
+        if kernel not in self._views:
+            self._views[kernel] = self._distinct_views(kernel)
+        return self._views[kernel][:]
+
+    def _distinct_views(self, kernel: ir.Function | None) -> list[LaunchView]:
         chosen = self.all_launches if kernel is None else self.launches_of(kernel)
         distinct = {
             (x.site and x.site.node, x.comment, x.key): x for x in reversed(chosen) if x.sample == "round"

@@ -20,3 +20,5 @@ class Options:
     sweep: bool = True
     # The API of the user's own toolkit, in place of the table that comes with Warplens.
     api: Api | None = None
+    # Whether to look for the edits that mend no finding, which only an editor shows.
+    offers: bool = True

@@ -84,9 +84,13 @@ class Project:
         # The file that a user is waiting for. Searches then keep to what is at hand.
         self.hurried_for: str | None = None
         self.was_cut_short = False
+        # Whether no file will change any more, so that all that was read stands.
+        self.is_frozen = False
 
     def refresh(self, path: str | None = None) -> None:
         """While `path` is being typed in, the index is trusted for the files that are not read anyway."""
+        if self.is_frozen:
+            return
         self._texts, self._resolved, self._listed, self._typing = {}, {}, None, False
         self._current = None
         if path is not None:

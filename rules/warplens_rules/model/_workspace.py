@@ -42,6 +42,12 @@ class Workspace:
         self._project.refresh(path)
         return self._unit_of(path, build)
 
+    def freeze(self, *, index: bool) -> None:
+        """No file will change from now on. An `index` pays when many files are to be analysed."""
+        self._project.is_frozen = True
+        for _ in self._project.index() if index else ():
+            pass
+
     @contextmanager
     def hurried_for(self, path: str) -> Iterator[None]:
         """Meanwhile no search waits for a large project to be read. `finish_index` makes up for it."""

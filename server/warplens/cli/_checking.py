@@ -25,6 +25,7 @@ from warplens_rules.syntax._span import Span
 _SMALLEST_BATCH, _LARGEST_BATCH = 2, 16
 _BATCHES_PER_JOB = 6
 _FEWEST_FILES_PER_JOB = 4
+_MANY_FILES = 32
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Plan:
 
 
 class _Session:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, file_count: int) -> None:
         self._plan = plan
+        self._has_many_files = file_count >= _MANY_FILES
         self._projects = Projects(plan.overrides, plan.folders, notices_changes=False)
         self._checker: Checker | None = None
 
@@ -57,8 +59,10 @@ class _Session:
     def _checker_of(self, project: Project) -> Checker:
         """Files come in order, so only the last project is worth keeping."""
         if self._checker is None or self._checker.project is not project:
-            self._checker = Checker(project)
+            self._checker = Checker(project, offers=False)
             project.reader.notices_changes = False
+            if not self._plan.fix:
+                self._checker.workspace.freeze(index=self._has_many_files)
             self._projects.keep_only([project])
         return self._checker
 
@@ -130,11 +134,11 @@ def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileRes
     _tune_collector()
     jobs = min(jobs, len(paths) // _FEWEST_FILES_PER_JOB, 61)  # Windows takes no more.
     if jobs < 2:
-        return map(_Session(plan).check, paths)
+        return map(_Session(plan, len(paths)).check, paths)
     from concurrent.futures import ProcessPoolExecutor
 
     # The processes start here, before the caller's progress bar starts a thread that a fork could break.
-    pool = ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(plan,))
+    pool = ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(plan, len(paths) // jobs))
     results = pool.map(_check_in_process, _batches(paths, len(paths) // (jobs * _BATCHES_PER_JOB)))
 
     def drain() -> Iterator[FileResult]:
@@ -165,10 +169,10 @@ def _tune_collector() -> None:
 _sessions: list[_Session] = []
 
 
-def _start_process(plan: Plan) -> None:
+def _start_process(plan: Plan, file_count: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _tune_collector()
-    _sessions.append(_Session(plan))
+    _sessions.append(_Session(plan, file_count))
 
 
 def _check_in_process(paths: Sequence[str]) -> list[FileResult]:

@@ -36,8 +36,9 @@ def first_fixes(findings: Iterable[Finding], *, unsafe: bool = False) -> list[Fi
 class Checker:
     """Keeps results between edits. For one thread at a time."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, offers: bool = True) -> None:
         self.project = project
+        self._offers = offers
         self.workspace = Workspace(project.reader)
         self._analyser = Analyser(self.workspace)
         self._toolkit_versions: dict[str | None, tuple[int, int]] = {}
@@ -61,6 +62,7 @@ class Checker:
             # The shipped table is that of the default toolkit, and needs no parse.
             api=None if version == Options.toolkit else toolkit_api(settings.toolkit),
             sweep=sweep,
+            offers=self._offers,
         )
         return self._analyser.analyse(path, build.options, options, cancelled)
 

@@ -30,6 +30,7 @@ from warplens_rules.model._types import BUILT_IN_TYPES
 
 _MOST_TERMS = 24
 _MOST_ATOMS = 96
+_LARGEST = 2000
 _ARITHMETIC = ("+", "-", "*", "<<")
 _WARP_FUNCTION = re.compile(r"__(shfl|ballot|any|all|match|reduce|activemask|syncwarp)(_\w+)?")
 
@@ -86,7 +87,7 @@ class ExpressionTracer(ABC):
     def value(self, node: ir.Expr) -> Value:
         value = self._expanded(node)
         polynomial = value.polynomial
-        if len(polynomial.terms) > _MOST_TERMS or len(polynomial.atoms) > _MOST_ATOMS:
+        if _is_too_large(polynomial):
             return value._replace(polynomial=self.unknown().polynomial)
         self.trace.values[node] = polynomial
         if self._is_formula(node, value):
@@ -169,6 +170,8 @@ class ExpressionTracer(ABC):
             self.lose(then)
             self.lose(otherwise)
             return self.unknown()
+        if then.polynomial.size + otherwise.polynomial.size > _LARGEST:
+            return self.unknown()._replace(buffer=then.buffer)
         return Value(applied("?", condition, then.polynomial, otherwise.polynomial), buffer=then.buffer)
 
     def _value_if(self, condition: Polynomial, node: ir.Expr) -> Value:
@@ -305,6 +308,14 @@ class ExpressionTracer(ABC):
         if takes_values(name) and arguments and all(each.polynomial.is_uniform for each in arguments):
             return self.unknown() if name.startswith(("__", "atomic")) else Value(applied(name, *polynomials))
         return self.unknown()
+
+
+def _is_too_large(polynomial: Polynomial) -> bool:
+    if len(polynomial.terms) > _MOST_TERMS:
+        return True
+    return polynomial.size > _MOST_ATOMS and (
+        polynomial.size > _LARGEST or len(polynomial.atoms) > _MOST_ATOMS
+    )
 
 
 def _is_sum(node: ir.Node | None) -> bool:

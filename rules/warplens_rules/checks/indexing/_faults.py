@@ -54,6 +54,8 @@ def candidates(trace: Trace) -> list[Candidate]:
 
 
 def _candidate(trace: Trace, formula: Formula) -> Candidate | None:
+    if len(formula.value.coordinates) < 2:
+        return None
     counters = {each for each in formula.value.coordinates if each.kind == "counter"}
     index = formula.value.without(counters - {formula.counter})
     coordinates = tuple(sorted(index.coordinates, key=lambda each: (each.kind, each.name)))

@@ -66,10 +66,11 @@ _USUAL_GRID, _USUAL_BLOCK = 4, 32
 def _check(analysis: Analysis) -> Iterator[Problem]:
     for kernel in analysis.kernels:
         trace = trace_of(kernel, analysis.program)
+        # Round samples alone would often give one block, or as many blocks as threads.
+        distinct = {launch.key: launch for launch in reversed(analysis.launches_of(kernel))}
         shapes = [
             configuration_of(analysis, launch, launch.grid, launch.block)
-            # Round samples alone would often give one block, or as many blocks as threads.
-            for launch in map(launch_view, analysis.launches_of(kernel))
+            for launch in map(launch_view, reversed(distinct.values()))
             if launch.grid
             and launch.block
             and min(*launch.grid, *launch.block) > 0

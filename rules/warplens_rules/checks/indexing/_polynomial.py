@@ -85,6 +85,17 @@ class Polynomial:
         return self.factors.union(*[operand.atoms for atom in self.factors for operand in atom.operands])
 
     @cached_property
+    def size(self) -> int:
+        """How many atoms it has when written out. Operands are shared, so this can double at each step."""
+        size = 0
+        for term in self.terms:
+            for atom in term:
+                size += 1
+                for operand in atom.operands:
+                    size += operand.size
+        return size
+
+    @cached_property
     def degree(self) -> int:
         return max(map(len, self.terms), default=0)
 

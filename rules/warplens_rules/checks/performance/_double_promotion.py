@@ -33,6 +33,7 @@ the result change.
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -49,17 +50,26 @@ if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 _ARITHMETIC = ("+", "-", "*", "/")
+# Where a number has a point or an exponent, and no `f` at its end.
+_DOUBLE_LITERAL = re.compile(r"(?:\d\.|\.\d|[\d.][eEpP][-+]?\d)[\d']*+(?![fFeE])")
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
-    for tree in trees_in_file(analysis, has_device_code):
+    for tree in trees_in_file(analysis, _may_promote):
         typer = Typer(analysis.program, tree.function)
         literals = [each for each in (*tree.all(ir.Number), *tree.all(ir.Name)) if _is_double_literal(each)]
         roots = (_outermost(tree, each) for each in literals if tree.on_device(each))
         for root in dict.fromkeys(roots):
             if problem := _judge(analysis, tree, typer, root):
                 yield problem
+
+
+def _may_promote(function: ir.Function) -> bool:
+    return has_device_code(function) and (
+        _DOUBLE_LITERAL.search(function.text) is not None
+        or not function.at.chunk.identifiers.isdisjoint(_math.DOUBLE_CONSTANTS)
+    )
 
 
 def _is_double_literal(node: ir.Node) -> bool:

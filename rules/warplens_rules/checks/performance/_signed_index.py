@@ -39,6 +39,7 @@ type.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 _DEEPEST = 8
+_DIVIDES = re.compile("[/%]")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,10 @@ class _Index:
 
 
 def _check(analysis: Analysis) -> Iterator[Problem | Offer]:
-    for tree in trees_in_file(analysis, lambda function: function.runs_on_device):
+    def matters(function: ir.Function) -> bool:
+        return function.runs_on_device and (analysis.options.offers or bool(_DIVIDES.search(function.text)))
+
+    for tree in trees_in_file(analysis, matters):
         for index in _indices(tree.function, analysis.program):
             fix = _fix(analysis, index)
             span = analysis.span(index.division) if index.division else None
