@@ -209,7 +209,7 @@ def why_harmless(analysis, kind, target):
     except _Doubt:
         return None
     if not any(reached):
-        return None if any(x.sampled_sizes or x.forced or x.guessed_grid for x in launches) else UNREACHED
+        return None if any(x.is_sampled or x.forced or x.guessed_grid for x in launches) else UNREACHED
     if kind == "guard":
         return NEVER_EQUAL
     chunks = (chunk for kernel in target.kernels for chunk in analysis.program.dependencies(kernel))

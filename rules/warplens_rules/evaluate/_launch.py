@@ -104,13 +104,13 @@ class Launch:
         return any(getattr(argument, "taint", 0) & SAMPLED for argument in self.instance.arguments)
 
     @property
-    def sampled_sizes(self) -> list[Input]:
-        """Those among its values."""
+    def is_sampled(self) -> bool:
+        """Whether a sampled size is among its values."""
         taint = taint_of(self.grid) | taint_of(self.block) | self.shared.taint
         for value in self.arguments:
             for item in value.data.values() if value.data.__class__ is dict else (value,):
                 taint |= item.taint
-        return [item for item in self.inputs_of(taint) if item.is_size]
+        return any(item.is_size for item in self.inputs_of(taint))
 
     def inputs_of(self, taint: int) -> list[Input]:
         return [item for item in self.inputs if item.bit & taint]

@@ -71,7 +71,7 @@ class Runner:
             ]
             owed = owed or (sweep and narrow[0] and not any(narrow[1:]))
             if launch.sample == "huge" and (
-                len(launch.sampled_sizes) < 2 or any(o.sample == "huge" for o, _ in found)
+                len(launch.inputs) < 2 or any(o.sample == "huge" for o, _ in found)
             ):
                 continue
             if not owed and (

@@ -151,7 +151,7 @@ class Survey:
         self._keep(trace)
         if cheap and self._affordable():
             self._follow_hints(program, trace, size, chosen, wanted)
-            if self.sweep and any(launch.sampled_sizes for launch in trace.launches):
+            if self.sweep and any(launch.is_sampled for launch in trace.launches):
                 self._vary(program, trace, size, chosen)
 
     def _affordable(self) -> bool:
@@ -196,7 +196,7 @@ def _needs_smaller_sizes(trace: Trace) -> bool:
     """Whether there are many sizes, and they reach a launch, end the program or overflow."""
     return sum(item.is_size for item in trace.inputs) > MANY_INPUTS and (
         bool(trace.rejections)
-        or any(launch.sampled_sizes or not launch.is_known for launch in trace.launches)
+        or any(launch.is_sampled or not launch.is_known for launch in trace.launches)
         or any(event.size.wrap for event in trace.of(Allocated))
     )
 
