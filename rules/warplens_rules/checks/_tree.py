@@ -93,7 +93,8 @@ class Tree:
         """The parameter or local variable that the expression names, if it is such a name."""
         if not isinstance(expression, ir.Name) or len(expression.parts) > 1:
             return None
-        found = self.local(expression.identifier, expression)
+        name = expression.parts[0].identifier
+        found = self.local(name, expression) if name in self._locals else None
         return found if isinstance(found, ir.Variable) else None
 
     def uses(self, variable: ir.Variable) -> list[ir.Name]:

@@ -37,6 +37,8 @@ COMPARISONS: dict[str, Operator] = {
 }
 _RING: dict[str, Operator] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE: dict[str, Operator] = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+# Those that Python and C++ agree on for positive operands.
+_NATURAL: dict[str, Operator] = {**_RING, **_BITWISE, "/": operator.floordiv, "%": operator.mod}
 _INT64_LIMIT = 1 << 63
 _INT_MAX = INT.highest
 
@@ -49,7 +51,7 @@ def common_type(left: Type, right: Type) -> Type:
     """The usual arithmetic conversions; UNKNOWN unless both are numbers."""
     type_ = left if left.rank >= right.rank else right
     if type_.rank == INT.rank:
-        return promoted(type_)
+        return type_ if type_ is INT else promoted(type_)
     return UNKNOWN if type_.rank == NO_RANK else type_
 
 
@@ -65,7 +67,8 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
         # Most operations are on small numbers that all lanes share, which no conversion changes.
         if compare := COMPARISONS.get(symbol):
             return Value(BOOL, int(compare(one, two)), left.taint | right.taint)
-        if (apply := _RING.get(symbol)) and 0 <= (data := apply(one, two)) <= _INT_MAX:
+        apply = _NATURAL.get(symbol) if two else _RING.get(symbol)
+        if apply and 0 <= (data := apply(one, two)) <= _INT_MAX:
             type_ = INT if type_ is INT is right.type else common_type(type_, right.type)
             return Value(type_, data, left.taint | right.taint)
     if type_ is not INT or right.type is not INT:
@@ -73,7 +76,8 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
             return _pointer_operation(symbol, left, right)
         if symbol in ("<<", ">>"):
             return _shift(symbol, left, right, node)
-        type_ = common_type(type_, right.type)
+        if type_ is not right.type or type_.__class__ is not FloatType:
+            type_ = common_type(type_, right.type)
         if one is not None and two is not None:
             left = left if left.type is type_ else _operand(left, type_, node)
             right = right if right.type is type_ else _operand(right, type_, node)
@@ -257,9 +261,12 @@ def displace(base: Value, result: Value, index: Value, scale: int) -> None:
         offset = start + steps * scale
         result.data = offset if -_INT64_LIMIT <= offset < _INT64_LIMIT else wrapped(offset, LONG)
     else:
-        steps = as_int64(steps)
-        (a, b), (c, d) = bounds(base), (steps, steps) if steps.__class__ is int else bounds(index)
-        shift = steps * scale if steps.__class__ is not int else wrapped(steps * scale, LONG)
+        a, b = (start, start) if start.__class__ is int else (base.low, base.high)
+        if steps.__class__ is int:
+            c = d = as_int64(steps)
+            shift = wrapped(c * scale, LONG)
+        else:
+            c, d, shift = index.low, index.high, steps * scale
         data = result.data = shift if start.__class__ is int and not start else start + shift
         low, high = (a + c * scale, b + d * scale) if scale >= 0 else (a + d * scale, b + c * scale)
         fits = low > -_INT64_LIMIT and high < _INT64_LIMIT

@@ -119,13 +119,13 @@ class Calls(Objects):
     def chosen(
         self, overloads: Overloads, given: list[Value], node: ir.Node, f: Frame
     ) -> tuple[Instance, Instance, int] | None:
-        types = tuple(item.type for item in given)
+        types = tuple([item.type for item in given])
         key = (overloads.functions, id(overloads.arguments), types)
         cache = overloads.owner.cache
-        if key not in cache:
+        if (kept := cache.get(key)) is None:
             # The arguments are kept so that their id stays theirs.
-            cache[key] = (choose(overloads, types), overloads.arguments)
-        found: tuple[Instance, Instance, int] | None = cache[key][0]
+            kept = cache[key] = (choose(overloads, types), overloads.arguments)
+        found: tuple[Instance, Instance, int] | None = kept[0]
         return found
 
     def call_overloads(

@@ -81,7 +81,9 @@ def rounded(data: Any, type_: Type) -> Any:
         nearest = ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).astype(np.uint32).view(np.float32)
         result = np.where(np.isnan(single), single, nearest)
         return result if data.__class__ is Array else float(result)
-    return data.astype(storage, copy=False) if data.__class__ is Array else float(storage(data))
+    if data.__class__ is Array:
+        return data.astype(storage, copy=False)
+    return float(data) if type_ is DOUBLE else float(storage(data))
 
 
 def truth(value: Value) -> Any:

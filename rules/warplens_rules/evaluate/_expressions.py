@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 # Braces that wait for the type that they initialise. The data is the items and their designators.
 BRACES = OpaqueType("{...}", "{...}")
 Arguments = Callable[["Machine", Frame], list[Value]]
-_LVALUES = (
+_LVALUES = {
     ir.Name,
     ir.Member,
     ir.Index,
@@ -64,7 +64,7 @@ _LVALUES = (
     ir.Assign,
     ir.Step,
     ir.Binary,
-)
+}
 _VECTOR_BYTES = 24
 _OBJECTS = (StructType, OpaqueType)
 
@@ -93,9 +93,9 @@ def value(node: ir.Expr, names: Locals) -> Code:
         return read_local
     code = operand(node, names)
     if (
-        not isinstance(node, _LVALUES)
-        or built_in_index(node, names)
+        node.__class__ not in _LVALUES
         or (isinstance(node, ir.Binary) and node.operator not in (",", "<<", ">>"))
+        or (isinstance(node, ir.Member) and built_in_index(node, names))
     ):
         return code
 
@@ -107,12 +107,16 @@ def value(node: ir.Expr, names: Locals) -> Code:
 
 
 def arguments(nodes: Sequence[ir.Expr], names: Locals) -> Arguments:
-    if not any(isinstance(node, ir.Expansion) and node.operator is None for node in nodes):
+    if ir.Expansion not in map(type, nodes) or not any(map(_is_pack_expansion, nodes)):
         match [operand(node, names) for node in nodes]:
             case [only]:
                 return lambda m, f: [only(m, f)]
             case [first, second]:
                 return lambda m, f: [first(m, f), second(m, f)]
+            case [first, second, third]:
+                return lambda m, f: [first(m, f), second(m, f), third(m, f)]
+            case [first, second, third, fourth]:
+                return lambda m, f: [first(m, f), second(m, f), third(m, f), fourth(m, f)]
             case codes:
                 return lambda m, f: [code(m, f) for code in codes]
     groups = [
@@ -120,6 +124,10 @@ def arguments(nodes: Sequence[ir.Expr], names: Locals) -> Arguments:
         for node in nodes
     ]
     return lambda m, f: [item for group in groups for item in group(m, f)]
+
+
+def _is_pack_expansion(node: ir.Expr) -> bool:
+    return isinstance(node, ir.Expansion) and node.operator is None
 
 
 def _expanded(node: ir.Expansion, names: Locals) -> Arguments:
@@ -289,7 +297,7 @@ def _step(node: ir.Step, names: Locals) -> Code:
 
 def _assign(node: ir.Assign, names: Locals) -> Code:
     target, source, symbol = operand(node.target, names), value(node.value, names), node.operator
-    is_move = isinstance(node.value, ir.Call) and node.value.text.startswith("std::move")
+    is_move = isinstance(node.value, ir.Call) and node.value.callee.text.startswith("std::move")
     moved = operand(node.value, names) if is_move else None
 
     def run(m: Machine, f: Frame) -> Value:

@@ -18,7 +18,7 @@ from warplens_rules.evaluate._memory import Memory, Space
 from warplens_rules.evaluate._taint import EXCHANGED, LOADED, LOST, POSITION, UNMODELLED, VARYING
 from warplens_rules.evaluate._values import Array, Mask, Ref, Value, both, either, unknown_from, without
 from warplens_rules.model._ir import Node
-from warplens_rules.model._types import ArrayType, Type, extent, pointer_to
+from warplens_rules.model._types import NO_RANK, ArrayType, Type, extent, pointer_to
 
 Action = Callable[[Any, Frame], Any]
 _NEVER = 1 << 62
@@ -273,6 +273,17 @@ class Flow:
             self._put(memory, at, value, lanes)
         if not groups:
             self.forget(memory, ref.taint | value.taint)
+
+    def overwrites(self, ref: Ref, value: Value) -> bool:
+        """The short cut for most stores: all its lanes give a scalar variable another number."""
+        slots, memory = ref.slots, ref.memory
+        if not slots or memory is None or memory.born < self._weak_before or self.mask is not memory.mask:
+            return False
+        if value.type is not ref.type or value.type.rank == NO_RANK or memory.grain != memory.size:
+            return False
+        self.written.add(memory)
+        slots[0] = value
+        return True
 
     def _put(self, memory: Memory, offset: int, value: Value, lanes: Mask) -> None:
         if memory.born < self._weak_before:

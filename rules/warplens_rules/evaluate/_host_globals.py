@@ -80,7 +80,7 @@ class HostGlobals(HostMemory):
             self._within_reach.update(callee.scope.world.program.dependencies(callee.function, False))
         for other in self._of_other_units if callee else ():
             self.forget(other, 0)
-        for ref in self.statics.values():
+        for ref in self.statics.values() if self.from_start else ():
             memory = ref.memory
             if memory is None or memory.fill is not ZERO or not isinstance(memory.node, ir.Variable):
                 continue

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from warplens_rules.evaluate._arithmetic import binary
+from warplens_rules.evaluate._code import kept_on
 from warplens_rules.evaluate._entities import Frame
 from warplens_rules.evaluate._events import Allocation, Trace
 from warplens_rules.evaluate._host_containers import Vector
@@ -23,6 +24,10 @@ from warplens_rules.syntax._text import words
 _BRANCHES = re.compile(r"\b(if|while|switch|continue|break)\b|\?")
 _USES_GPU = re.compile(r"<<\s*<|cuda(Mem|Launch|\w*Synchronize)")
 _APPENDS = re.compile(r"\b(push_back|emplace_back|insert)\b")
+
+
+def _branches(function: ir.Function) -> bool:
+    return kept_on(function, "_branches", lambda: _BRANCHES.search(function.text) is not None)
 
 
 class HostGrowth(HostLaunches):
@@ -76,7 +81,7 @@ class HostGrowth(HostLaunches):
 
     def _branching_calls(self, since: int) -> list[tuple[ir.Function, Frame]]:
         recent = ((function, f) for function, (ops, f) in self._last_calls.items() if ops > since)
-        return [(function, f) for function, f in recent if _BRANCHES.search(function.text)]
+        return [(function, f) for function, f in recent if _branches(function)]
 
     def _reachable(self, function: ir.Function, f: Frame) -> list[Memory]:
         """The variables outside a function that it can set."""
@@ -118,7 +123,7 @@ class HostGrowth(HostLaunches):
 
     def forget(self, memory: Memory, taint: int = UNMODELLED) -> None:
         """A vector stays a vector, in the same kind of memory."""
-        vectors = {at: item for at, item in memory.slots.items() if isinstance(item.data, Vector)}
+        vectors = {at: item for at, item in memory.slots.items() if item.data.__class__ is Vector}
         super().forget(memory, taint)
         for at, item in () if memory.foreign else vectors.items():
             memory.slots[at] = Value(item.type, self._changed(item.data))

@@ -359,8 +359,9 @@ class HostObjects(HostGrowth):
         result = super().run_body(function, f, outer)
         for parameter in function.parameters:
             copy = f.locals.get(parameter)
-            owned = isinstance(copy, Ref) and copy.memory is not None and copy.memory.node is parameter
-            if owned and isinstance(copy, Ref) and self.mask and shares_when_copied(copy.type):
+            if not isinstance(copy, Ref) or copy.type.__class__ is not StructType:
+                continue
+            if copy.memory and copy.memory.node is parameter and self.mask and shares_when_copied(copy.type):
                 self.destroy(copy, parameter, f)
         return result
 

@@ -14,7 +14,7 @@ from warplens_rules.evaluate._entities import Frame
 from warplens_rules.evaluate._events import Trace
 from warplens_rules.evaluate._flow import Action, Target
 from warplens_rules.evaluate._host_streams import Context
-from warplens_rules.evaluate._host_values import Default, HostValues, Limit
+from warplens_rules.evaluate._host_values import AllOf, Default, HostValues, Limit, Test
 from warplens_rules.evaluate._loops import Pace, Progress
 from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._sampler import Sampler, Symbol
@@ -107,6 +107,8 @@ class HostPaths(HostValues):
     def _excursion(
         self, condition: Value, outcome: bool, action: Action | None, before: dict[Memory, _State], f: Frame
     ) -> _Side:
+        if action is None and not isinstance(condition.origin, (Test, AllOf)):
+            return _Side(self._exit, 0, self._assumed, {})
         outer = (self._journal, self._assumed, self.context, self.activity)
         self.clock += 1
         saved: dict[Memory, _State] = {}
@@ -221,7 +223,7 @@ class HostPaths(HostValues):
             is_long = spent > _QUIET_LOOP or (progress.code.node, self.calls) in self.cut_short
             return Pace.SKIP if is_long else Pace.GO_ON
         # A benchmark's nested loops would otherwise use up the budget before the rest of the program runs.
-        hurried = self.ops > self.budget // 4 and (progress.code.node, self.calls) in self.cut_short
+        hurried = self.ops > self.budget // 8 and (progress.code.node, self.calls) in self.cut_short
         many = hurried or (progress.rounds >= 2 and spent > _BUSY_LOOP)
         if progress.code.test is None or not progress.code.limits:
             return Pace.GIVE_UP if many or progress.rounds >= _MOST_BUSY_ROUNDS else Pace.GO_ON

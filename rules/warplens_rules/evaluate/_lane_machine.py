@@ -337,7 +337,7 @@ class LaneMachine(Machine):
                 if not self.quiet and not self.watcher.check(ref, node, True):
                     return
                 self._tables += value.data is not None and value.type.__class__ is not FloatType
-            if memory.space == "local":
+            if memory.space == "local" and not self.overwrites(ref, value):
                 super().store(ref, value, node)
         elif self.access(ref, node, "update" if self._updating else "write", value):
             self.keep(ref, value, node)

@@ -42,6 +42,7 @@ class LoopMark(NamedTuple):
     shared_reads: int
     shared_stores: int
     async_steps: int
+    stores: int
 
 
 class PacedMachine(LaneMachine):
@@ -55,10 +56,11 @@ class PacedMachine(LaneMachine):
             watcher.shared_reads,
             watcher.shared_stores,
             watcher.async_steps,
+            watcher.stores,
         )
 
     def pace(self, progress: Progress) -> Pace:
-        touches, epochs, tables, _, reads, stores, _ = progress.mark
+        touches, epochs, tables, _, reads, stores, _, _ = progress.mark
         spent = self.ops - progress.ops
         if progress.rounds == 1 and self.facts.path & SAMPLED:
             self._note_step(progress)
@@ -88,6 +90,10 @@ class PacedMachine(LaneMachine):
         if isinstance(node, ir.Loop) and node.condition and _LOCKING.search(node.condition.text):
             # Threads leave a spin lock one at a time.
             self.doubt_rest(Value(BOOL, None, VARYING), node, self.exit)
+
+    def rounds_may_meet(self, mark: LoopMark) -> bool:
+        watcher = self.watcher
+        return mark.epochs != watcher.epochs or mark.stores != watcher.stores
 
     def rounds_to_skip(self, rounds: Any, progress: Progress) -> Any:
         if rounds.__class__ is Array and rounds.ndim and progress.mark.epochs != self.watcher.epochs:

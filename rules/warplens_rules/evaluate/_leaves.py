@@ -38,7 +38,7 @@ def constant(result: Value) -> Code:
 def number(node: ir.Number, names: Locals) -> Code:
     type_ = BUILT_IN_TYPES.get(node.type, INT)
     literal = Value(type_, rounded(node.value, type_) if isinstance(type_, FloatType) else int(node.value))
-    if node.text.startswith(("0x", "0X", "0b")):
+    if node.value and node.text.startswith(("0x", "0X", "0b")):
         # It was written as a pattern of bits.
         literal.origin = node
     return constant(literal)
@@ -51,15 +51,20 @@ def string(node: ir.String, names: Locals) -> Code:
 
 
 def local_named(node: ir.Name | ir.NamedType, names: Locals) -> ir.Declaration | None:
-    found = names.get(node.parts[0].identifier) if len(node.parts) == 1 else None
+    parts = node.parts
+    found = names.get(parts[0][0]) if len(parts) == 1 else None
     return None if found and isinstance(node, ir.Name) and node.is_global else found
 
 
 def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
     """Code for what a name stands for: a local's `Ref`, a type, a function and so on."""
-    parts = node.parts
     if local := local_named(node, names):
         return lambda m, f: f.locals.get(local) or UNKNOWN
+    return _outer_entity(node, names)
+
+
+def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
+    parts = node.parts
     is_plain = len(parts) == 1 and parts[0].arguments is None
     if is_plain and isinstance(node, ir.Name) and node.is_global:
         return lambda m, f: resolve_name(parts, f.scope.world.scope())
@@ -77,7 +82,7 @@ def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Fr
 
 
 def named_value(node: ir.Name, names: Locals) -> Code:
-    if node.identifier == "this":
+    if node.parts[-1][0] == "this":
         return lambda m, f: f.this.address() if f.this else Value(UNKNOWN, None)
     if local := local_named(node, names):
 
@@ -86,7 +91,7 @@ def named_value(node: ir.Name, names: Locals) -> Code:
             return found if isinstance(found, Value) else m.named(found or UNKNOWN, node, f)
 
         return run_local
-    find = entity(node, names)
+    find = _outer_entity(node, names)
 
     def run(m: Machine, f: Frame) -> Value:
         found = find(m, f)

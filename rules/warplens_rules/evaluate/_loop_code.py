@@ -123,7 +123,7 @@ def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
     always = [*_split(loop.step, ",")] if loop.step else []
-    if not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
+    if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
         top = loop.body.statements if isinstance(loop.body, ir.Block) else (loop.body,)
         always += [e for s in top if isinstance(s, ir.Evaluate) for e in _split(s.expression, ",")]
     irregular = set()

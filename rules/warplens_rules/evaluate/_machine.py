@@ -41,6 +41,7 @@ from warplens_rules.model._types import (
     BFLOAT162,
     BOOL,
     HALF2,
+    NO_RANK,
     UNKNOWN,
     UNSIGNED,
     UNSIGNED_LONG,
@@ -253,7 +254,10 @@ class Machine(Calls):
     def update(self, ref: Value, symbol: str, given: Value, node: ir.Node, f: Frame) -> tuple[Value, Value]:
         """`ref += given` and its kin: the old value and the new."""
         old = self.read(ref, node)
-        new = self.operate(symbol, old, given, node, f)
+        if old.type.rank == NO_RANK or given.type.rank == NO_RANK:
+            new = self.operate(symbol, old, given, node, f)
+        else:
+            new = self.arithmetic(symbol, old, given, node)
         if new.type is not ref.type:
             new = self.coerce(new, ref.type, node, f)
         if isinstance(ref, Ref):
@@ -456,6 +460,10 @@ class Machine(Calls):
     def landed(self, loop: LoopCode, f: Frame) -> None:
         """The counters have been moved on to the last round."""
 
+    def rounds_may_meet(self, mark: Any) -> bool:
+        """Whether a round has done something since `mark` that the next one could get in the way of."""
+        return True
+
     def gave_up(self, loop: ir.Loop) -> None:
         """The rest of a loop was left out, its last round too."""
 
@@ -468,7 +476,7 @@ class Machine(Calls):
         def twice(m: Machine, f: Frame) -> None:
             start = m.ops
             round_(m, f)
-            if m.mask is not False and m.ops - start < m.budget // 64:
+            if m.mask is not False and m.ops - start < m.budget // 64 and m.rounds_may_meet(mark):
                 round_(m, f)
 
         mark = self.loop_mark()

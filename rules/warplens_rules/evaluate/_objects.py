@@ -142,8 +142,9 @@ class Objects(Flow, ABC):
             if found is not None and found.type is field.type:
                 return found
             base = self.temporary(base, node)
-        ref = self.part(base, field.offset, stored_type(field))
-        return ref_at(self.load(ref, node), field.type) if field.reference else ref
+        if not field.reference:
+            return self.part(base, field.offset, field.type)
+        return ref_at(self.load(self.part(base, field.offset, stored_type(field)), node), field.type)
 
     def coerce(self, given: Value, type_: Type, node: ir.Node, f: Frame) -> Value:
         """`given` as a value of `type_`, by whatever conversion applies."""

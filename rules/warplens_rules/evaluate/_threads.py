@@ -51,8 +51,8 @@ class Threads:
         self.count = self.per_block * len(blocks)
         self.lanes = np.arange(self.count)
         # Each lane's block, as an index into `blocks`, and its rank inside it.
-        self.block_of = np.repeat(np.arange(len(blocks)), self.per_block)
-        self.rank = np.tile(np.arange(self.per_block), len(blocks))
+        self.block_of = self.lanes // self.per_block
+        self.rank = self.lanes - self.block_of * self.per_block
         # The taint of what may differ inside a block, and inside the grid.
         self.in_block = VARYING | sum(bit for bit, size in zip(THREAD_AXES, block, strict=True) if size > 1)
         self.in_grid = self.in_block | sum(

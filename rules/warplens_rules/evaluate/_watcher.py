@@ -49,7 +49,8 @@ class Watcher:
         self.in_flight: list[list[Touch]] = []
         # How many of them were started, committed or waited for.
         self.async_steps = 0
-        self.count = 0
+        # The accesses so far, and how many of them were more than reads.
+        self.count = self.stores = 0
         # For each guard, the index that it last compared and the lanes that it admitted.
         self._admitted: dict[facts.Guard, tuple[Value, Mask]] = {}
         # Stores that other blocks were told of too early, each with the atomic that told them.
@@ -123,8 +124,10 @@ class Watcher:
             return True
         if ref.subscript is not None and not flow.doubts:
             self._check_field(ref, node, writes)
-        low, high = bounds(ref)
+        low, high = (offsets, offsets) if offsets.__class__ is int else (ref.low, ref.high)
         outside = memory.size is not None and (low < 0 or high + ref.type.size > memory.size)
+        if memory.space == "local" and not (outside or ref.wrap) and low >= 0:
+            return True
         if ref.taint & UNMODELLED and memory.space != "local":
             # It has stepped over elements of unknown size.
             return True
@@ -220,6 +223,7 @@ class Watcher:
         assert memory is not None
         valid = self.check(ref, node, kind != "read")
         self.count += 1
+        self.stores += kind != "read"
         site = flow.site(node)
         offsets = ref.data if ref.type.size is not None else None
         touch = Touch(

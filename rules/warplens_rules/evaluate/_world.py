@@ -47,14 +47,12 @@ class World:
 
 
 def _is_out_of_line_member(declaration: Declaration, world: World) -> bool:
-    return bool(declaration.scope) and any(
-        isinstance(other, Struct) for other in world.declarations(declaration.scope[-1])
-    )
+    return any(isinstance(other, Struct) for other in world.declarations(declaration.scope[-1]))
 
 
 def _entity(found: Sequence[Declaration], owner: Scope) -> Any:
     """Groups declarations of one name. Types and constants come back as `(declaration, scope)` to resolve."""
-    functions = tuple(d for d in found if isinstance(d, Function))
+    functions = tuple([d for d in found if isinstance(d, Function)])
     if functions:
         return Overloads(functions, owner)
     if any(d.template for d in found):
@@ -105,7 +103,7 @@ def lookup(scope: Scope, name: str, qualifier: bool = False) -> Any:
     world, namespace = scope.world, scope.namespace
     if not (declared := world.declarations(name)):
         return built_in or (Namespace((name,)) if qualifier else Foreign(name))
-    found = [d for d in declared if not _is_out_of_line_member(d, world)]
+    found = [d for d in declared if not (d.scope and _is_out_of_line_member(d, world))]
     if qualifier:
         found = [d for d in found if isinstance(d, (Struct, Alias, Enum))]
     if found and not all(isinstance(d, Function) for d in found):

@@ -78,7 +78,7 @@ class SourceChunk(ir.Chunk):
 
     @cached_property
     def identifiers(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset(word for word in words(self.code) if not word[0].isdigit())
+        return frozenset([word for word in words(self.code) if not word[0].isdigit()])
 
     @property
     def scope(self) -> tuple[str, ...]:

@@ -104,8 +104,6 @@ class NamePart(NamedTuple):
 
 
 def _template_arguments(parts: tuple[NamePart, ...]) -> list[Node]:
-    if len(parts) == 1 and not parts[0].arguments:
-        return []
     return [argument for part in parts for argument in part.arguments or ()]
 
 
@@ -120,7 +118,8 @@ class NamedType(TypeExpr):
     volatile: bool = False
 
     def children(self) -> list[Node]:
-        return _template_arguments(self.parts)
+        parts = self.parts
+        return [] if len(parts) == 1 and parts[0][1] is None else _template_arguments(parts)
 
 
 class PointerTo(TypeExpr):
@@ -185,12 +184,13 @@ class Name(Expr):
 
     @property
     def identifier(self) -> str:
-        return self.parts[-1].identifier
+        return self.parts[-1][0]
 
     @property
     def is_global(self) -> bool:
         """Whether it starts with `::`, and so passes over locals and members."""
-        return self.at.chunk.text.startswith("::", self.at.start)
+        chunk, start, _ = self.at
+        return chunk.text[start : start + 1] == ":"
 
     def children(self) -> list[Node]:
         parts = self.parts
@@ -385,6 +385,9 @@ class If(Statement):
     otherwise: Statement | None
     constexpr: bool = False
 
+    def children(self) -> list[Node]:
+        return [*filter(None, (self.setup, self.condition, self.then, self.otherwise))]
+
 
 class Loop(Statement):
     """`for`, `while`, and `do` (which has `tests_first` false)."""
@@ -394,6 +397,9 @@ class Loop(Statement):
     step: Expr | None
     body: Statement
     tests_first: bool = True
+
+    def children(self) -> list[Node]:
+        return [*filter(None, (self.setup, self.condition, self.step, self.body))]
 
 
 class RangeLoop(Statement):
@@ -535,7 +541,7 @@ class Function(Declaration):
 
     @property
     def runs_on_device(self) -> bool:
-        return self.is_kernel or "__device__" in self.specifiers
+        return "__global__" in self.specifiers or "__device__" in self.specifiers
 
     @property
     def runs_on_host(self) -> bool:

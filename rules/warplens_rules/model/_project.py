@@ -218,7 +218,7 @@ class Project:
         """The files that hold the word `name`; with `line`, only on a line that matches that pattern."""
         files, code = self._searched(), hash(name)
         if name.isidentifier():
-            files = [(path, x) for path, x in files if x.fingerprint[code % len(x.fingerprint)]]
+            files = [each for each in files if (slots := each[1].fingerprint)[code % len(slots)]]
         return [path for path, entry in files if entry.mentions(name, line)]
 
     def index(self) -> Iterator[None]:

@@ -41,10 +41,13 @@ class Checker:
         self._offers = offers
         self.workspace = Workspace(project.reader)
         self._analyser = Analyser(self.workspace)
+        self._builds: dict[str, Build] = {}
         self._toolkit_versions: dict[str | None, tuple[int, int]] = {}
 
     def build(self, path: str) -> Build:
-        return build_for(self.project, path, lambda: self.workspace.includers(path))
+        if self.project.reader.notices_changes or path not in self._builds:
+            self._builds[path] = build_for(self.project, path, lambda: self.workspace.includers(path))
+        return self._builds[path]
 
     def analyse(
         self, path: str, *, sweep: bool = True, cancelled: Callable[[], bool] | None = None

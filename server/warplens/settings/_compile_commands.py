@@ -36,12 +36,12 @@ def find_database(path: str, root: str, setting: str | None) -> str | None:
 
 
 def _usual_places(path: str, root: str) -> Iterator[str]:
-    depth = len(Path(root).parts)
-    for folder in Path(path).parents[: -depth + 1 or None] if Path(path).is_relative_to(root) else ():
+    top, file = Path(root), Path(path)
+    for folder in file.parents[: -len(top.parts) + 1 or None] if file.is_relative_to(top) else ():
         yield f"{folder}{os.sep}{_NAME}"
         yield f"{folder}{os.sep}build{os.sep}{_NAME}"
     for pattern in ("build*", "cmake-build-*", "build/*", "out/build/*"):
-        yield from map(str, sorted(Path(root).glob(f"{pattern}/{_NAME}")))
+        yield from map(str, sorted(top.glob(f"{pattern}/{_NAME}")))
 
 
 def command_for(database: str, path: str, includers: Callable[[], Iterable[str]]) -> Command | None:
