@@ -115,13 +115,7 @@ class Lookups:
     def functions(self, call: ir.Call) -> list[ir.Function]:
         """The functions that a call by name may mean."""
         named = self.declarations(call.callee.identifier) if isinstance(call.callee, ir.Name) else ()
-        return [
-            each
-            for each in named
-            if isinstance(each, ir.Function)
-            and sum(parameter.initial is None for parameter in each.parameters) <= len(call.arguments)
-            and (len(call.arguments) <= len(each.parameters) or any(one.pack for one in each.parameters))
-        ]
+        return [each for each in named if isinstance(each, ir.Function) and takes(each, len(call.arguments))]
 
     def helper(self, call: ir.Call) -> ir.Function | None:
         """The one undamaged function that a call means."""
@@ -133,9 +127,17 @@ class Lookups:
     def may_change(self, call: ir.Call, position: int) -> bool:
         """Whether the callee may take this argument by reference."""
         if functions := self.functions(call):
-            types = (each.parameters[min(position, len(each.parameters) - 1)].type for each in functions)
-            return any(map(is_mutable_reference, types))
+            taking = (each.parameters[: position + 1][-1:] for each in functions)
+            return any(is_mutable_reference(parameter.type) for last in taking for parameter in last)
         return not (isinstance(call.callee, ir.Name) and takes_values(call.callee.identifier))
+
+
+def takes(function: ir.Function, count: int) -> bool:
+    """Whether it can be called with that many arguments."""
+    parameters = function.parameters
+    return sum(each.initial is None and not each.pack for each in parameters) <= count and (
+        count <= len(parameters) or function.variadic or any(each.pack for each in parameters)
+    )
 
 
 def takes_values(function: str) -> bool:

@@ -69,6 +69,11 @@ _VECTOR_BYTES = 24
 _OBJECTS = (StructType, OpaqueType)
 
 
+def is_list(braces: Value) -> bool:
+    """Whether it is braces with their items, which a variable that held them may have forgotten."""
+    return braces.type is BRACES and isinstance(braces.data, tuple)
+
+
 def operand(node: ir.Expr, names: Locals) -> Code:
     """Code that gives a `Ref` when the expression is an lvalue."""
     return _COMPILERS[type(node)](node, names)

@@ -10,7 +10,7 @@ from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._conversions import convert
 from warplens_rules.evaluate._entities import Closure, Frame, Overloads
 from warplens_rules.evaluate._events import DEFAULTED, Allocation, Release
-from warplens_rules.evaluate._expressions import BRACES
+from warplens_rules.evaluate._expressions import BRACES, is_list
 from warplens_rules.evaluate._host_copies import copy_contents
 from warplens_rules.evaluate._host_streams import DEFAULT_STREAM, Range, Work
 from warplens_rules.evaluate._memory import Space
@@ -184,7 +184,7 @@ def _count(m: HostMachine, values: list[Value], node: ir.Node) -> Value:
     """How many elements a vector gets from these arguments."""
     first = values[0] if values else ZERO
     if first.type is BRACES:
-        return Value(UNSIGNED_LONG, len(first.data[0]))
+        return Value(UNSIGNED_LONG, len(first.data[0]) if is_list(first) else None)
     if isinstance(first.data, Vector):
         count = Value(UNSIGNED_LONG, None) if first.data.memory.grows_unseen else first.data.count
         return count.retyped(count.type, first.taint & NOT_FROM_SOURCE)
@@ -206,7 +206,7 @@ def _filled_vector(m: HostMachine, type_: Type, values: list[Value], node: ir.No
     if vector.memory.space != "host":
         return vector
     count = number(vector.count) or 0
-    if values and values[0].type is BRACES:
+    if values and is_list(values[0]):
         for index, item in enumerate(values[0].data[0][:_MOST_LISTED]):
             m.initialise(m.element(vector.first, Value(INT, index), node, f), item, node, f)
     elif values and isinstance(values[0].type, IntType):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._entities import Frame, Instance, Overloads
 from warplens_rules.evaluate._events import Allocation
-from warplens_rules.evaluate._expressions import BRACES
+from warplens_rules.evaluate._expressions import BRACES, is_list
 from warplens_rules.evaluate._host_containers import (
     VECTORS,
     Owner,
@@ -178,8 +178,8 @@ class HostObjects(HostGrowth):
     def initialise(self, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
         self._note_copy(given, node)
         other_kind = isinstance(given.data, Vector) and template_name(given.type) != template_name(ref.type)
-        is_list = given.type is BRACES and given.data[0] and _takes_list(ref.type)
-        if is_list or (template_name(ref.type) in VECTORS and (isinstance(given, Ref) or other_kind)):
+        from_list = is_list(given) and given.data[0] and _takes_list(ref.type)
+        if from_list or (template_name(ref.type) in VECTORS and (isinstance(given, Ref) or other_kind)):
             self.construct(ref, [given], node, f)
         else:
             super().initialise(ref, given, node, f)

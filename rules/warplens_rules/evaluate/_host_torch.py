@@ -11,7 +11,7 @@ from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._conversions import convert
 from warplens_rules.evaluate._entities import CALLABLE, Closure, Frame
 from warplens_rules.evaluate._events import Allocation
-from warplens_rules.evaluate._expressions import BRACES
+from warplens_rules.evaluate._expressions import is_list
 from warplens_rules.evaluate._host_memory import receiver_of
 from warplens_rules.evaluate._runtime_structs import accessor_of
 from warplens_rules.evaluate._sampler import Symbol
@@ -184,8 +184,8 @@ def torch_function(m: HostMachine, name: str, given: list[Value], node: ir.Node,
     source = shape.tensor if isinstance(shape, Sizes) else shape
     if isinstance(source, Tensor):
         tensor.sizes, tensor.rank, tensor.name = source.sizes, source.rank, f"{name}({source.name})"
-    elif values[0].type is BRACES or isinstance(values[0].type, IntType):
-        sizes = [m.read(item, node) for item in shape[0]] if values[0].type is BRACES else values[:1]
+    elif is_list(values[0]) or isinstance(values[0].type, IntType):
+        sizes = [m.read(item, node) for item in shape[0]] if is_list(values[0]) else values[:1]
         tensor.sizes, tensor.rank = dict(enumerate(sizes)), len(sizes)
     else:
         return None

@@ -13,9 +13,11 @@ from warplens_rules.evaluate._launch import Input
 from warplens_rules.evaluate._machine import Machine
 from warplens_rules.evaluate._sampler import Sampler, Symbol
 from warplens_rules.evaluate._taint import CHOSEN, NOT_FROM_SOURCE, SAMPLED
-from warplens_rules.evaluate._values import Value, unknown_from
+from warplens_rules.evaluate._values import Value, number, unknown_from
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import BOOL, FloatType, IntType, OpaqueType, PointerType, Type
+
+_USUAL_EXPONENT, _LARGEST_EXPONENT = 20, 31
 
 
 class Test(NamedTuple):
@@ -111,7 +113,12 @@ class HostValues(Machine):
                 return unknown_from(
                     left.type if isinstance(left.type, OpaqueType) else right.type, left, right
                 )
+            if symbol == "<<" and isinstance(right.origin, Symbol) and right.origin.usual is None:
+                right.origin.usual = _USUAL_EXPONENT
             left, right = self.known(left), self.known(right)
+        if symbol == "<<" and right.taint & SAMPLED and (number(right) or 0) >= _LARGEST_EXPONENT:
+            # A size was sampled for what turns out to be an exponent.
+            return unknown_from(left.type, left, right)
         if left.origin is not None or right.origin is not None:
             for operand in (left, right):
                 if isinstance(operand.origin, Default):

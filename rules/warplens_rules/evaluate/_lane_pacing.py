@@ -121,7 +121,7 @@ class PacedMachine(LaneMachine):
 
     def skipped(self, mark: Any) -> None:
         epochs, filled = mark.epochs, mark.filled
-        if mark.shared_stores == self.watcher.shared_stores:
+        if epochs == self.watcher.epochs:
             self.watcher.skipped_reads(mark.touches)
         if mark.async_steps != self.watcher.async_steps:
             self.watcher.in_flight.clear()

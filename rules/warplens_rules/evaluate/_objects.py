@@ -10,7 +10,7 @@ from typing import Any
 from warplens_rules.evaluate._code import Code, T
 from warplens_rules.evaluate._conversions import convert, from_bits
 from warplens_rules.evaluate._entities import CALLABLE, Frame, Overloads
-from warplens_rules.evaluate._expressions import BRACES, Arguments, standalone
+from warplens_rules.evaluate._expressions import BRACES, Arguments, is_list, standalone
 from warplens_rules.evaluate._flow import Flow
 from warplens_rules.evaluate._layout import parts, stored_type
 from warplens_rules.evaluate._resolve import resolve_type
@@ -189,12 +189,7 @@ class Objects(Flow, ABC):
         ref: Ref = self.allocate(node.name, type_, node)
         f.locals[node] = ref
         first = self.run(initial, f) if initial else None
-        if (
-            first is not None
-            and isinstance(type_, ArrayType)
-            and type_.length is None
-            and first.type is BRACES
-        ):
+        if first is not None and isinstance(type_, ArrayType) and type_.length is None and is_list(first):
             ref = f.locals[node] = self.allocate(node.name, array_of(type_.element, len(first.data[0])), node)
         if first is not None:
             self.initialise(ref, first, node, f)
@@ -215,8 +210,10 @@ class Objects(Flow, ABC):
     def initialise(self, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
         """`T x = given`."""
         type_ = ref.type
-        if given.type is BRACES:
+        if is_list(given):
             self._initialise_from_braces(ref, given.data[0], given.data[1], node, f)
+        elif given.type is BRACES:
+            self.store(ref, unknown_from(type_, given), node)
         elif given.type.name == type_.name and not (isinstance(given, Ref) and constructors(type_)):
             self.store(
                 ref, (self.load(given, node) if isinstance(given, Ref) else given).retyped(type_), node

@@ -142,6 +142,8 @@ class RaceFinder:
     def _may_meet(self, touches: Sequence[Touch]) -> bool:
         threads = self.threads
         if not self._shared or not 0 < (self.memory.size or 0) <= _LARGEST_TABLE:
+            if self._each_has_its_own(touches):
+                return False
             group = threads.block_of if self._shared else 0
             return next(self._conflicts(touches, group, threads.lanes), None) is not None
         # Shared memory is small enough for a table of each cell's writer, which needs no sorting.
@@ -155,6 +157,19 @@ class RaceFinder:
         writers[keys[:written]] = lanes[:written]
         found = writers[keys]
         return bool(((found != lanes) & (found >= 0)).any())
+
+    @staticmethod
+    def _each_has_its_own(touches: Sequence[Touch]) -> bool:
+        """Whether all are of one element for each lane, as in `y[i] += x[i]`."""
+        offsets, size = touches[0].offsets, touches[0].size
+        return (
+            offsets.__class__ is Array
+            and all(
+                t.size == size and (t.offsets is offsets or np.array_equal(t.offsets, offsets))
+                for t in touches
+            )
+            and bool((offsets[1:] - offsets[:-1] >= size).all())
+        )
 
     def _keys(self, touch: Touch, group: Any) -> tuple[Any, Any]:
         lanes, cells = self._cells_of(touch)

@@ -17,7 +17,8 @@ from warplens_rules.evaluate._threads import Threads
 _MOST_FOLDED_ARRAYS = 2
 
 
-def left_out(threads: Threads, memory: Memory, touches: Sequence[Touch]) -> Iterator[LeftOut]:
+def left_out(threads: Threads, memory: Memory, touches: Sequence[Touch], unseen: int) -> Iterator[LeftOut]:
+    """`unseen` is the last access after which reads are missing from `touches`."""
     size = max(touch.size for touch in touches)
     if any(touch.offsets is None or (touch.stores and touch.size != size) for touch in touches):
         return
@@ -43,7 +44,7 @@ def left_out(threads: Threads, memory: Memory, touches: Sequence[Touch]) -> Iter
             or any(b > (a + 1) // 2 and i for i, (a, b) in enumerate(pairwise(counts)))
         ):
             continue
-        if counts[-1] >= counts[0]:
+        if counts[-1] >= counts[0] or unseen > rounds[0].order:
             continue
         first, last = rounds[0].order, rounds[-1].order
         own, before = slots(rounds[-1]), rounds[-2].order

@@ -56,8 +56,8 @@ class Watcher:
         # Stores that other blocks were told of too early, each with the atomic that told them.
         self._unpublished: dict[Memory, list[tuple[Touch, ir.Node]]] = defaultdict(list)
         self._reported: set[Any] = set()
-        # Memory of which rounds that were left out may have read any part.
-        self._read_unseen: set[Memory] = set()
+        # For each memory, the last access after which rounds that were left out may have read any part of it.
+        self._read_unseen: dict[Memory, int] = {}
 
     def cut(self, level: Literal["warp", "block", "grid"]) -> None:
         """Orders everything so far before everything to come, among the threads of that level."""
@@ -240,7 +240,8 @@ class Watcher:
             self.epochs,
             self.last_barrier,
         )
-        if valid or memory.space != "shared":
+        # Indices that wrap around meet others, which says nothing of the threads.
+        if valid or (memory.space != "shared" and ref.wrap is None):
             self.touches[memory].append(touch)
         if isinstance(memory, Buffer):
             self._note_use(memory, touch)
@@ -258,7 +259,9 @@ class Watcher:
 
     def skipped_reads(self, since: int) -> None:
         """Rounds were left out of a loop that has made the accesses after the first `since`."""
-        self._read_unseen.update(x for x, made in self.touches.items() if made and made[-1].order > since)
+        for memory, touches in self.touches.items():
+            if touches and touches[-1].order > since:
+                self._read_unseen[memory] = self.count
 
     def hand_off(self, atomic: ir.Node) -> None:
         """The running lanes tell other blocks that theirs is done. Only their own stores are sure to be."""
@@ -354,8 +357,10 @@ class Watcher:
                 self.run.faults += finder.find(touches)
                 for store, atomic in self._unpublished.get(memory, ()):
                     self.run.faults += finder.after_hand_off(store, atomic, touches)
-                if memory.space == "shared" and memory not in self._read_unseen:
-                    self.run.faults += left_out(self.threads, memory, touches)
+                if memory.space == "shared":
+                    self.run.faults += left_out(
+                        self.threads, memory, touches, self._read_unseen.get(memory, 0)
+                    )
 
 
 def _holds_element_at(ref: Value, index: Any, lane: int) -> bool:

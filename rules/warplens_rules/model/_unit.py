@@ -18,6 +18,12 @@ from warplens_rules.syntax._passage import Excerpt, Passage
 from warplens_rules.syntax._span import Span
 from warplens_rules.syntax._text import words
 
+# They stand in most declarations, and none declares them.
+_KEYWORDS = words(
+    "operator auto bool char class const constexpr double enum extern float inline int long return short "
+    "sizeof static struct template typedef typename unsigned void __device__ __global__ __host__"
+)
+
 
 class Section:
     """The chunks of one passage, each with its offset there."""
@@ -181,7 +187,7 @@ class Unit:
         """The chunk and all that it names, directly or not."""
         needed: set[ir.Chunk] = {start}
         pending = [start]
-        names = {"operator"}
+        names = set(_KEYWORDS)
         while pending:
             fresh = pending.pop().identifiers - names
             names |= fresh

@@ -16,6 +16,7 @@ from warplens_rules.syntax._text import without_literals, words
 # Plain tuples: a large file makes hundreds of thousands.
 Token: TypeAlias = tuple[str, str, int, int, Macro | None, int, bool]
 _OPERATOR_CHARACTERS = frozenset("+-*/%&|^<>=!:.#")
+_BRACKETS = frozenset("()[]{},;")
 _WORD = re.compile(r"\w+")
 
 
@@ -79,14 +80,14 @@ def expand(text: str, macros: Mapping[str, Macro], code: str | None = None) -> E
         offsets: list[int] = []
         last, last_end = pieces[-1] or "".join(pieces[-2:]), None
         for spelling, gap, origin, end, macro, at, _ in tokens:
-            begin = origin if macro is None else at
             if not offsets:
                 gap = ""
-            if not gap and (macro, begin) != last_end and _would_join(last, spelling):
-                gap = " "
-            offsets.append(length + len(gap))
+            if not gap and spelling not in _BRACKETS and last not in _BRACKETS:
+                is_next = (macro, origin if macro is None else at) == last_end
+                gap = " " if not is_next and _would_join(last, spelling) else ""
+            offsets.append(length := length + len(gap))
             pieces.append(gap + spelling)
-            length += len(gap) + len(spelling)
+            length += len(spelling)
             last, last_end = spelling, (macro, end if macro is None else at + len(spelling))
         if _would_join(last, text[copied : copied + 1]):
             pieces.append(" ")
@@ -294,7 +295,7 @@ class _Expander:
         return output
 
     def _quoted(self, tokens: list[Token]) -> str:
-        text = "".join((" " if token[1] else "") + token[0] for token in tokens).strip()
+        text = "".join([" " + token[0] if token[1] else token[0] for token in tokens]).strip()
         self._spend(len(text) // 16)
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 

@@ -53,3 +53,18 @@ def test_threads_that_add_to_their_own_slots_are_no_tree():
         __syncthreads();
         if (t == 0) for (int j = 0; j < 64; j++) *out += s[j];"""
     assert_no_bugs(launched(body, "1, 64", n=125))
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+def test_a_long_loop_may_gather_what_the_warps_left(sweep):
+    tree = """for (int d = 16; d; d /= 2) { if (t % 32 < d) s[t] += s[t + d]; __syncwarp(); }
+        __syncthreads();
+        if (t == 0) for (int j = 32; j < blockDim.x; j += 32) s[0] += s[j];"""
+    assert_no_bugs(reduction(tree, 1024), sweep=sweep)
+    gathered = tree.replace("s[0] += s[j]", "*out += s[j]")
+    assert_no_bugs(reduction(gathered, 1024), sweep=sweep)
+
+
+def test_a_long_loop_before_the_tree_hides_nothing():
+    tree = f"for (int j = t; j < n; j += 4) s[t] += in[j]; __syncthreads(); {HALVING}"
+    assert_only("incomplete-reduction", "96 slots", reduction(tree, 96))

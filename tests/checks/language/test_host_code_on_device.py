@@ -85,6 +85,7 @@ def test_the_fixed_code_compiles():
         "void f() { dim3 blockDim(1), threadIdx(2); use(blockDim.x, threadIdx.x); }",
         "__global__ void k(); void f() { k<<<1, 1>>>(); use(k); }",
         "struct S { void g(); }; __device__ void S::g() {} __device__ void f(S s) { s.g(); }",
+        "using namespace cute; void gemm(int m, int n); __device__ void f(A a) { gemm(a, a, a, a); }",
         "struct S { S() = default; int x; }; __device__ void f() { S s; }",
     ],
 )

@@ -50,6 +50,7 @@ def test_sums_are_found_and_fixed_where_possible(body, safety):
         "for (;;) s += x[0] + 0.5f;",
         "for (;;) s += pow(2, n[0]) + 1e3;",
         "for (;;) { float whole = rintf(x[0]); s += whole; }",
+        "float step; step = n[0] > 0 ? 1.0f : -1.0f; for (;;) s = s + step;",
         "for (;;) { int pixel = n[0]; pixel += x[0]; }",
         "for (;;) s = x[0] + 1;",
         "s += x[0];",

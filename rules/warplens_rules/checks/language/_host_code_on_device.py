@@ -40,6 +40,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from warplens_rules.checks._changes import takes
 from warplens_rules.checks._edits import Edits, fixes, insertion, quoted
 from warplens_rules.checks._finding import Fix, Related
 from warplens_rules.checks._rule import Problem, Rule
@@ -146,7 +147,9 @@ def _host_only(analysis: Analysis, tree: Tree, typer: Typer) -> Iterator[_Use]:
         if typer.meanings(call.callee):
             candidates = typer.functions(call.callee)
             built_in = isinstance(call.callee, ir.Name) and library.may_be_built_in(name)
-            if candidates and not built_in and _all_host(analysis, candidates):
+            # A library that is not read may have a device function of the same name.
+            fits = any(takes(each, len(call.arguments)) for each in candidates)
+            if fits and not built_in and _all_host(analysis, candidates):
                 yield _Use(call.callee, f"`{name}`, a host function", "", tuple(candidates))
         elif isinstance(call.callee, ir.Name) and name not in typer.names.template_parameters:
             qualifier = [part.identifier for part in call.callee.parts[:-1]]

@@ -41,6 +41,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks import _math
+from warplens_rules.checks._changes import changes_of
 from warplens_rules.checks._edits import fixes, quoted, replace
 from warplens_rules.checks._finding import Fix, Related
 from warplens_rules.checks._rule import Problem, Rule
@@ -170,11 +171,22 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
             "max",
         ):
             parts = value.arguments
-        case ir.Name() if (initial := tree.only_value(value)) is not None:
-            parts = (initial,)
+        case ir.Name() if (given := tree.only_value(value) or _only_assigned(tree, value)) is not None:
+            parts = (given,)
         case _:
             return True
     return any(_has_fraction(tree, typer, part) for part in parts)
+
+
+def _only_assigned(tree: Tree, name: ir.Name) -> ir.Expr | None:
+    """The value of a local that is declared without one, and then set once before this use."""
+    variable, changes = tree.variable(name), changes_of(tree)
+    if not variable or variable.initial or not isinstance(tree.parent[variable], ir.Declare):
+        return None
+    match changes.writes[variable]:
+        case [ir.Assign(operator="") as only] if only.at.end <= name.at.start:
+            return None if variable in changes.aliased or changes.calls[variable] else only.value
+    return None
 
 
 def _retype(
