@@ -37,7 +37,7 @@ class Freshness:
         self.filled: list[Memory] = []
 
     def declare(self, memory: Memory) -> None:
-        if memory.size:
+        if (memory.size or 0) > 0:
             self._shared[memory] = _Cells(memory, len(self.threads.blocks))
 
     def trust(self, memory: Memory) -> None:

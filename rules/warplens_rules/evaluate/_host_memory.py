@@ -15,7 +15,7 @@ from warplens_rules.evaluate._layout import scalars
 from warplens_rules.evaluate._machine import DEVICE_STORAGE
 from warplens_rules.evaluate._memory import Memory, Space
 from warplens_rules.evaluate._sampler import Sampler, Symbol
-from warplens_rules.evaluate._taint import CHOSEN, NOT_FROM_SOURCE, UNMODELLED
+from warplens_rules.evaluate._taint import CHOSEN, NOT_FROM_SOURCE, SAMPLED, UNMODELLED
 from warplens_rules.evaluate._values import Ref, Value, number
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
@@ -75,11 +75,11 @@ class HostMemory(HostPaths):
         if memory is None:
             return
         freed = memory.freed if isinstance(memory, Allocation) else None
-        earlier = (
-            freed[0] if freed and self.certainly_after(freed[1]) and not pointer.taint & CHOSEN else None
-        )
+        # Two indices into a caller's array of pointers may have got the same sample.
+        doubtful = pointer.taint & (CHOSEN | SAMPLED if memory.foreign else CHOSEN)
+        earlier = freed[0] if freed and self.certainly_after(freed[1]) and not doubtful else None
         self.emit(events.Release(self.site(node), function, pointer, earlier))
-        if isinstance(memory, Allocation) and earlier is None and not pointer.taint & CHOSEN:
+        if isinstance(memory, Allocation) and earlier is None and not doubtful:
             memory.freed = (self.site(node), self.context)
 
     def check_alive(self, pointer: Value, node: ir.Node, launch: Launch | None = None) -> None:
@@ -197,7 +197,8 @@ class HostMemory(HostPaths):
     def uninitialised(self, ref: Ref, node: ir.Node) -> Value:
         value = Value(ref.type, None)
         own = ref.memory is not None and not ref.memory.foreign and isinstance(ref.memory.node, ir.Variable)
-        if own and isinstance(ref.type, PointerType):
+        # A sampled index may pick an element that no real one does, or that another thread has set.
+        if own and isinstance(ref.type, PointerType) and not ref.taint & SAMPLED:
             value.origin = UNSET
         return value
 

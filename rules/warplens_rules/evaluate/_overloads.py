@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from warplens_rules.evaluate._resolve import (
     flattened,
     is_scoped_enum,
     match_specialisation,
+    resolve_arguments,
     resolve_type,
 )
 from warplens_rules.model import _ir as ir
@@ -146,6 +148,14 @@ def _fit(
     return 64 * sum(distances) + generic + 32 * misplaced, Instance(function, scope, arguments)
 
 
+def _is_of_another_specialisation(method: ir.Function, owner: Scope) -> bool:
+    """Whether it is `template <> void S<A>::f()`, and `owner` that of another `S<B>`."""
+    if not method.owner_arguments or not re.match(r"template\s*<\s*>", method.text):
+        return False
+    own = resolve_arguments(method.owner_arguments, owner.world.scope(method.scope[:-1]))
+    return any(identity(a) != identity(b) for a, b in zip(own, owner.arguments, strict=False))
+
+
 def _definition(instance: Instance, overloads: Overloads) -> Instance:
     """The explicit specialisation, or the body that goes with a prototype."""
     function, scope, arguments = instance
@@ -154,7 +164,10 @@ def _definition(instance: Instance, overloads: Overloads) -> Instance:
     if struct and struct.declaration:
         outside = scope.world.declarations(function.name)
         candidates += [
-            d for d in outside if isinstance(d, ir.Function) and d.scope[-1:] == (struct.declaration.name,)
+            d
+            for d in outside
+            if isinstance(d, ir.Function) and d.scope[-1:] == (struct.declaration.name,)
+            if not _is_of_another_specialisation(d, overloads.owner)
         ]
     wanted = parameter_types(function, scope)
     for other in sorted(candidates, key=lambda f: f.template != ()):

@@ -53,6 +53,8 @@ class Watcher:
         self.count = self.stores = 0
         # For each guard, the index that it last compared and the lanes that it admitted.
         self._admitted: dict[facts.Guard, tuple[Value, Mask]] = {}
+        # For an inclusive guard, a later one that keeps the same index from the same bound.
+        self._stricter: dict[facts.Guard, list[facts.Guard]] = {}
         # Stores that other blocks were told of too early, each with the atomic that told them.
         self._unpublished: dict[Memory, list[tuple[Touch, ir.Node]]] = defaultdict(list)
         self._reported: set[Any] = set()
@@ -84,6 +86,9 @@ class Watcher:
         guard.lowest, guard.highest = min(low, guard.lowest), max(high, guard.highest)
         guard.rejects = guard.rejects or high >= guard.limit
         self._admitted[guard] = (index, both(mask, passes))
+        for other, (tested, _) in () if inclusive else self._admitted.items():
+            if other.inclusive and other.bound == guard.bound and tested.data is index.data:
+                self._stricter[other] = [guard]
         if inclusive and not guard.accesses and index.data.__class__ is Array:
             self._note_earlier_load(guard, index.data)
 
@@ -110,6 +115,7 @@ class Watcher:
             guard
             for guard in guards
             if guard.index_taint & POSITION & ref.taint
+            and guard in self._admitted
             and (admitted := self._admitted[guard][1]) is not False
             if admitted is True or admitted is mask or (mask is not True and both(mask, admitted) is mask)
         ]
@@ -293,7 +299,9 @@ class Watcher:
             if ref.data is not None and not self.flow.doubts:
                 guard.covers.add(ref.memory)
             site = self.flow.site(node)
-            if guard.inclusive and not (site in guard.accesses and guard.accesses[site].at_bound):
+            if not guard.inclusive or self._guards_over(ref, self._stricter.get(guard, ())):
+                continue
+            if not (site in guard.accesses and guard.accesses[site].at_bound):
                 index, mask = self._admitted[guard][0].data, self.flow.mask
                 edge = both(mask, index == guard.bound)
                 direct = _holds_element(ref, index, mask)

@@ -529,6 +529,8 @@ class Function(Declaration):
     lower_body: Callable[[], Body] | None
     variadic: bool = False
     launch_bounds: tuple[Expr, ...] = ()
+    # The `<...>` of the class in `void S<int>::f() {}`.
+    owner_arguments: tuple[TemplateArgument, ...] | None = None
 
     @cached_property
     def body(self) -> Body | None:

@@ -222,6 +222,7 @@ class DeclarationLowering(StatementLowering):
                 "specialises": (last.arguments or ()) if instantiated else last.arguments,
             }
             if declarator.function and not self._constructs(node, declarator):
+                common["owner_arguments"] = outer[-1].arguments if outer else None
                 declared.append(self._function(node, declarator, last.identifier, own, common))
                 continue
             following = self.start(listed[number + 1]) if number + 1 < len(listed) else self.end(node)

@@ -188,8 +188,8 @@ def _abandoned_head(code: str, start: int, end: int, depth: int) -> int | None:
         unfinished = (
             before.count("<") > before.count(">") or _SPECIFIER.sub("", without_templates(before)).strip()
         )
-        # Lines of comments, which are blanks here, may part a specifier from the rest of its head.
-        has_gap = apart and len(before) - before.rfind("\n") <= len("\n ")
+        # Comments and directives, which are blanks here, may part a specifier from the rest of its head.
+        has_gap = apart and "   " not in before.rpartition("__global__")[2]
         doubled = ("__global__" in before and (has_gap or "__global__" in rest)) or (
             apart and _OPENING.match(rest)
         )

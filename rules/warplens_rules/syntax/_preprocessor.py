@@ -236,7 +236,8 @@ class _FilePass:
     def _obey(self, directive: Directive) -> None:
         keyword, rest = directive.keyword, directive.rest
         if keyword == "define":
-            if macro := self._source.macro(directive):
+            # A project empties CUDA's specifiers for a build without CUDA, which is not the one to check.
+            if (macro := self._source.macro(directive)) and (macro.body or macro.name not in UNEXPANDED):
                 self._set(macro.name, macro)
                 self._reading.definitions[macro.name] = macro
         elif keyword == "undef":

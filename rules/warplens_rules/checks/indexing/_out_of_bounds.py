@@ -109,7 +109,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     found = [w for w in overruns if not is_dynamic(w.fault.memory)]
     # A tensor that round sizes overrun has more dimensions than the code asked for.
     misjudged = {w.subject for w in found if w.fault.memory.foreign and w.is_usual}
-    bugs = [w for w in found if is_bug(w) and (w.subject not in misjudged or _off_by_one(w))]
+    bugs = [w for w in found if is_bug(w) and (w.subject not in misjudged or _by_one_row(w))]
     blamed: set[ir.Node] = set()
     for witness in once_each(bugs):
         causes = {guard.site.node for guard in witness.fault.guards} or {
@@ -155,6 +155,12 @@ def _off_by_one(witness: Witness[OutOfBounds]) -> Guard | None:
     straddles = fault.offset < (fault.memory.size or 0)
     guards = (guard for guard in fault.guards if guard.inclusive and guard.highest >= guard.bound)
     return None if straddles else next(guards, None)
+
+
+def _by_one_row(witness: Witness[OutOfBounds]) -> bool:
+    """Whether an inclusive guard accounts for all of the overrun."""
+    guard, size = _off_by_one(witness), witness.fault.memory.size or 0
+    return guard is not None and witness.fault.furthest < size + size / max(guard.bound, 1)
 
 
 def _overrun(analysis: Analysis, witness: Witness[OutOfBounds]) -> Iterator[Problem]:

@@ -58,7 +58,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     for witness in witnesses(analysis, Wrapped):
         fault = witness.fault
         if not goes_below_zero(fault) or (
-            fault.kind == "address"
+            (fault.kind == "address" or _adds_its_modulus(fault.use.node))
             and witness.basis == "sampled"
             and _only_sampled(witness.launch.inputs_of(fault.taint))
         ):
@@ -86,6 +86,15 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
 def _only_sampled(inputs: list[Input]) -> bool:
     """With a sampled size in it, the difference may be one that real inputs never make negative."""
     return any(item.is_size for item in inputs)
+
+
+def _adds_its_modulus(use: ir.Node) -> bool:
+    """`(i - shift + n) % n` is right for every shift up to `n`."""
+    match use:
+        case ir.Binary(operator="%", left=ir.Binary(operator="+" | "-") as total, right=modulus):
+            sums = (x for x in total.walk() if isinstance(x, ir.Binary) and x.operator == "+")
+            return any(modulus.text in (x.left.text, x.right.text) for x in sums)
+    return False
 
 
 def _cast(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:

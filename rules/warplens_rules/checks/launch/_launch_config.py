@@ -52,6 +52,7 @@ from warplens_rules.evaluate._values import Value, number
 from warplens_rules.evaluate._wording import dimensions
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import DIM3, IntType
+from warplens_rules.syntax._text import words
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
@@ -157,12 +158,20 @@ def _breach(
                     value.taint,
                 )
     bounds = launch.kernel.launch_bounds
-    bound = _fixed(constant(bounds[0], launch.instance.scope)) if bounds else None
+    bound = _fixed(constant(bounds[0], launch.instance.scope)) if bounds and not _is_tuned(launch) else None
     if bound and threads > bound and not taint & suggested:
         limit = f"the `__launch_bounds__` of `{launch.kernel.name}` allow {bound}"
         advice = "Use smaller blocks, or raise the bound."
         return _Breach(f"The block has {count}, but {limit}, so the kernel never runs.", advice, taint)
     return None
+
+
+def _is_tuned(launch: Launch) -> bool:
+    """Whether its bound is a policy's that the architecture picks, which the host learns as it runs."""
+    host, device = launch.instance.scope.world.program.units
+    owner, scoped, _ = launch.kernel.launch_bounds[0].text.partition("::")
+    types = {each.name for each in launch.kernel.template or () if each.type is None}
+    return bool(scoped) and host is not device and not types.isdisjoint(words(owner))
 
 
 def _empty(analysis: Analysis, what: str, axis: int, value: Value) -> _Breach:
