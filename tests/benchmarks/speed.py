@@ -7,6 +7,7 @@ is missed.
 """
 
 import argparse
+import compileall
 import os
 import re
 import shutil
@@ -21,6 +22,8 @@ from statistics import median, quantiles
 
 from timed_client import TimedClient
 
+import warplens as server
+import warplens_rules
 from warplens.settings._installation import find_toolkit
 from warplens.settings._project import Projects
 from warplens_rules.model._workspace import Workspace
@@ -241,6 +244,9 @@ def main():
     parser.add_argument("--edits", type=int, default=9, help="timed edits per file")
     parser.add_argument("--only", action="append", choices=MEASURES)
     arguments = parser.parse_args()
+    # pip compiles what it installs. An editable install may lack bytecode, and compile at each start.
+    for package in (server, warplens_rules):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     subjects = [Subject(path) for path in arguments.files]
     runs = (against_clangd, hovers, against_nvcc, tenfold, many_edits, large_workspace)
     results = []
