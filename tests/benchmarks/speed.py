@@ -152,10 +152,12 @@ def hovers(subjects, arguments):
 
 def against_nvcc(_, arguments):
     files, cores = sorted(arguments.check.rglob("*.cu")), len(os.sched_getaffinity(0))
-    began = time.perf_counter()
-    checked = subprocess.run([*WARPLENS, "check", arguments.check], capture_output=True, check=False)
-    ours = time.perf_counter() - began
-    assert checked.returncode < 2, checked.stderr
+
+    def check():
+        began = time.perf_counter()
+        checked = subprocess.run([*WARPLENS, "check", arguments.check], capture_output=True, check=False)
+        assert checked.returncode < 2, checked.stderr
+        return time.perf_counter() - began
 
     def compiles(file):
         command = [
@@ -169,10 +171,13 @@ def against_nvcc(_, arguments):
         ]
         return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
+    # A machine's pace drifts, so the short side is timed on both sides of the long one.
+    checks = [check(), check()]
     began = time.perf_counter()
     with ThreadPoolExecutor(cores) as pool:
         compiled = sum(pool.map(compiles, files))
     theirs = time.perf_counter() - began
+    ours = median([*checks, check(), check()])
     print(f"{cores} cores: check {ours:.1f} s; nvcc {theirs:.1f} s, and {compiled} of {len(files)} compile")
     yield "check, of nvcc's time", ours / theirs, 0.1
 

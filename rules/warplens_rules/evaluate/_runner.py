@@ -25,6 +25,8 @@ _KERNEL_BUDGET = {False: 1_200, True: 12_000}
 _MOST_RUNS = {False: 3, True: 10}
 _PATIENCE = {False: 1, True: 2}
 _MOST_THREADS = 1024
+# From round sizes to very large ones, a product of two grows by 2^14.
+_FAR = 1 << 17
 # What a kernel does when its block is of the wrong size.
 _MISFITS = (OutOfBounds, Uninitialised, LeftOut, FailedAssertion)
 
@@ -70,9 +72,7 @@ class Runner:
                 prod(each.block_shape or (2 * WARP,)) <= WARP for each in (launch, *(o for o, _ in found))
             ]
             owed = owed or (sweep and narrow[0] and not any(narrow[1:]))
-            if launch.sample == "huge" and (
-                len(launch.inputs) < 2 or any(o.sample == "huge" for o, _ in found)
-            ):
+            if launch.sample == "huge" and not _may_overflow(launch, found):
                 continue
             if not owed and (
                 len(found) >= _MOST_RUNS[sweep] or sum(run.ops for _, run in found) > _KERNEL_BUDGET[sweep]
@@ -103,6 +103,16 @@ class Runner:
         shaped, run = min(judged, key=lambda outcome: len(outcome.run.faults))
         faults = [fault for fault in run.faults if (type(fault), fault.site.node) in common]
         return Outcome(shaped, replace(run, faults=faults))
+
+
+def _may_overflow(huge: Launch, found: Sequence[Outcome]) -> bool:
+    """An index that wraps around for very large sizes reaches far for round ones too."""
+    if len(huge.inputs) < 2 or any(launch.sample == "huge" for launch, _ in found):
+        return False
+    runs = [run for _, run in found]
+    reaches = [prod((*run.grid, *run.block)) for run in runs]
+    reaches += [use.high or 0 for run in runs for use in run.uses.values()]
+    return max(reaches, default=_FAR) >= _FAR or any(run.stopped for run in runs)
 
 
 def _blocks_of(launch: Launch, grid: Shape, block: Shape) -> list[Shape]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 
 from warplens.settings._files import read_text, stamp
 from warplens.settings._installation import find_toolkit
@@ -20,6 +18,9 @@ def toolkit_api(setting: str | None) -> Api:
 
     Parsing takes about half a second, so the result is kept on disk until a header changes.
     """
+    import hashlib
+    from importlib.metadata import version
+
     toolkit = find_toolkit(setting)
     if toolkit is None:
         return shipped_api()

@@ -141,8 +141,7 @@ def _too_large(analysis: Analysis, launch: Launch) -> Iterator[Problem]:
     node = node_in_file(analysis, launch.site)
     if node is None or launch.shared.taint & SAMPLED or launch.opted_in is None or launch.shared.wrap:
         return
-    runs = [run for other, run in analysis.outcomes(launch.kernel) if other.key[1] == launch.key[1]]
-    static = sum(memory.size or 0 for memory in runs[0].shared if not is_dynamic(memory)) if runs else 0
+    static = _static_bytes(analysis, launch)
     asked = f"{dynamic} bytes of dynamic shared memory" + (f" beside {static} static" if static else "")
     mended: tuple[Fix, ...] = ()
     # An opt-in past the default target's limit only shows that the code is meant for another.
@@ -168,6 +167,15 @@ def _too_large(analysis: Analysis, launch: Launch) -> Iterator[Problem]:
         callers(analysis, launch.site),
         mended,
     )
+
+
+def _static_bytes(analysis: Analysis, launch: Launch) -> int:
+    """The text often shows that there are none, which spares the runs of another file's kernel."""
+    code = (chunk.text for chunk in launch.instance.scope.world.program.dependencies(launch.kernel))
+    if all(text.count("__shared__") == text.count("extern __shared__") for text in code):
+        return 0
+    runs = [run for other, run in analysis.outcomes(launch.kernel) if other.key[1] == launch.key[1]]
+    return sum(memory.size or 0 for memory in runs[0].shared if not is_dynamic(memory)) if runs else 0
 
 
 def _opts_in_somewhere(analysis: Analysis) -> bool:
