@@ -86,6 +86,11 @@ class Names:
 
     def _qualified(self, qualifiers: tuple[str, ...], identifier: str) -> Sequence[ir.Declaration]:
         if structs := self._structs(qualifiers[-1]):
+            # An alias in another scope may be the one that is meant.
+            scopes = {struct.scope for struct in structs}
+            namesakes = self.program.declarations(qualifiers[-1], self.device)
+            if any(isinstance(each, ir.Alias) and each.scope not in scopes for each in namesakes):
+                return []
             return [each for struct in structs for each in self.members(struct, identifier)]
         found = self.program.declarations(identifier, self.device)
         return [each for each in found if each.scope[-len(qualifiers) :] == qualifiers]

@@ -189,7 +189,9 @@ class Objects(Flow, ABC):
         ref: Ref = self.allocate(node.name, type_, node)
         f.locals[node] = ref
         first = self.run(initial, f) if initial else None
-        if first is not None and isinstance(type_, ArrayType) and type_.length is None and is_list(first):
+        # A length that is written but not known is not that of the list.
+        is_open = isinstance(node.type, ir.ArrayOf) and node.type.length is None
+        if first is not None and is_open and isinstance(type_, ArrayType) and is_list(first):
             ref = f.locals[node] = self.allocate(node.name, array_of(type_.element, len(first.data[0])), node)
         if first is not None:
             self.initialise(ref, first, node, f)
@@ -243,7 +245,7 @@ class Objects(Flow, ABC):
                     if name in type_.fields:
                         field = type_.fields[name]
                         self.initialise(self.part(ref, field.offset, field.type), item, node, f)
-            elif len(items) > _MOST_LISTED_ELEMENTS:
+            elif len(items) > _MOST_LISTED_ELEMENTS or (items and getattr(type_, "length", 0) is None):
                 self.store(ref, Value(type_, None), node)
             else:
                 self._fill_parts(ref, list(reversed(items)), node, f)

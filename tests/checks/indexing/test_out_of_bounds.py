@@ -218,3 +218,9 @@ def test_an_end_may_equal_the_count(added):
 
 def test_the_last_index_of_a_wide_access_may_not():
     assert_only("out-of-bounds", "", PIXELS % 3)
+
+
+def test_an_array_whose_length_the_build_defines_is_not_as_short_as_its_list():
+    kernel = "__global__ void k(float *out) { float sums[%s] = {0}; out[threadIdx.x] = sums[1]; }"
+    assert_no_bugs(kernel % "STEPS - 1")
+    assert_only("out-of-bounds", "", kernel % "")

@@ -86,6 +86,8 @@ def test_the_fixed_code_compiles():
         "__global__ void k(); void f() { k<<<1, 1>>>(); use(k); }",
         "struct S { void g(); }; __device__ void S::g() {} __device__ void f(S s) { s.g(); }",
         "using namespace cute; void gemm(int m, int n); __device__ void f(A a) { gemm(a, a, a, a); }",
+        "struct S { int n(); }; namespace g { struct F { __device__ static int n(); }; typedef F S; }\n"
+        "__device__ int f() { return g::S::n(); }",
         "struct S { S() = default; int x; }; __device__ void f() { S s; }",
     ],
 )

@@ -42,6 +42,7 @@ def test_severity_follows_the_toolkit_and_the_architecture():
     [
         "void f() {\n#if CUDART_VERSION < 4000\ncudaThreadSynchronize();\n#endif\n}",
         "void f() {\n#if MY_CUDA_VERSION >= 10\n#else\ncudaThreadSynchronize();\n#endif\n}",
+        "#ifdef HAVE_SHFL_SYNC\n#else\n__device__ int f(int x) { return __shfl(x, 0); }\n#endif",
         "__device__ int f(int x) {\n#if __CUDA_ARCH__ < 700\nx = __shfl(x, 0);\n#endif\nreturn x; }",
         "#define __shfl(x, l) __shfl_sync(~0u, x, l)\n__device__ int f(int x) { return __shfl(x, 0); }",
         "int cudaThreadSynchronize(); void f() { cudaThreadSynchronize(); }",

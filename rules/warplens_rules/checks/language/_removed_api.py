@@ -6,7 +6,8 @@ parameters of `cudaMemPrefetchAsync` and others. Shuffles and votes without `_sy
 on.
 
 What is removed is an error, and what is only deprecated is information. With no toolkit installed, the rule
-assumes CUDA 13.0. Code that a version test leaves out is not reported.
+assumes CUDA 13.0. Code that a test of the version, or of an unknown `HAVE_` macro, may leave out is not
+reported.
 
 ## Example
 
@@ -57,10 +58,11 @@ _WORDS = frozenset(
     | {"cudaDeviceSynchronize"}
 )
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|elif|endif)(.*)", re.M)
+_PROBE = re.compile(r"\b\w*(?:VERSION|_VER|_MAJOR|HAVE_|HAS_|SUPPORT)\w*")
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
-    return (each for each in _problems(analysis) if not _under_unknown_version_test(analysis, each.span))
+    return (each for each in _problems(analysis) if not _under_unknown_probe(analysis, each.span))
 
 
 def _problems(analysis: Analysis) -> Iterator[Problem]:
@@ -160,16 +162,15 @@ def _version(toolkit: tuple[int, int]) -> str:
     return f"{toolkit[0]}.{toolkit[1]}".removesuffix(".0")
 
 
-def _under_unknown_version_test(analysis: Analysis, span: Span) -> bool:
-    """Whether an enclosing `#if` tests a version that only the build or an unread header defines."""
+def _under_unknown_probe(analysis: Analysis, span: Span) -> bool:
+    """Whether an enclosing `#if` tests a version or feature that the build or an unread header defines."""
     conditions: list[str] = []
     for keyword, condition in _CONDITIONAL.findall(analysis.text(span.path), 0, span.start):
         if keyword == "if":
             conditions.append(condition)
         elif conditions:
             conditions[-1:] = [conditions[-1] + condition] if keyword == "elif" else []
-    versions = re.findall(r"\b\w*(?:VERSION|_VER|_MAJOR)\w*", " ".join(conditions))
-    return any(each not in analysis.program.macros for each in versions)
+    return any(each not in analysis.program.macros for each in _PROBE.findall(" ".join(conditions)))
 
 
 RULE = Rule("removed-api", "bug", check)
