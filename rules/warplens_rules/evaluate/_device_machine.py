@@ -114,6 +114,8 @@ class DeviceMachine(PacedMachine):
             self.store(ref, self.coerce(stored[0], ref.type, node, f), node)
         elif name.startswith("__threadfence"):
             self.fenced = True
+            if f.function is not None and node in arrivals(f.function):
+                self.watcher.cut("grid")
         elif name in ("frexp", "frexpf", "modf", "modff") and len(given) == 2:
             number_, pointer = values()
             self.store(self._target(pointer), unknown_from(self._target(pointer).type, number_), node)

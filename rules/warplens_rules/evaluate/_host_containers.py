@@ -258,7 +258,11 @@ def vector_method(
         _append(m, vector, given, name == "push_back", node, f)
         m.store(base, Value(base.type, replace(vector, count=binary("+", count, _ONE)).measured()), node)
         return NOTHING
-    if isinstance(base, Ref) and name in ("resize", "assign", "clear"):
+    if (
+        isinstance(base, Ref)
+        and name in ("resize", "assign", "clear")
+        and template_name(base.type) in VECTORS
+    ):
         values = [m.read(item, node) for item in (given[:1] if name == "resize" else given)]
         resized = _resized(m, base.type, vector, values, node, f)
         if resized.memory.fill is DEFAULTED and len(given) > len(values):

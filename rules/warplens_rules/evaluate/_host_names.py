@@ -15,7 +15,7 @@ def name_test(pattern: str) -> Callable[[str], bool]:
 
 ends_program = name_test(
     r"_?exit|_Exit|quick_exit|terminate|AT_ERROR|(\w+_)?(abort|ABORT|fatal|FATAL|panic)"
-    r"|__assert_fail|__builtin_trap"
+    r"|__assert_fail|__builtin_trap|mexErrMsg\w+|(?i:(throw|raise)_?error|(throw|raise|run)_?excep\w+)"
 )
 requires = name_test(
     r"assert|TORCH_(INTERNAL_ASSERT|CHECK)|AT_ASSERTM?|(GGML_|C10_|CUDA_KERNEL_)?ASSERT|D?CHECK"

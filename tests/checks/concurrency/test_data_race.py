@@ -285,3 +285,23 @@ def test_a_helper_for_any_block_does_not_give_a_lone_kernel_rows():
             __syncthreads();
             out[base + threadIdx.x] = lane();
         }""")
+
+
+HAND_OFF = """
+    __global__ void k(float *value, volatile int *ready, float *out) {
+        if (blockIdx.x == 0) { *value = 1; __threadfence(); *ready = 1; }
+        int seen;
+        %s
+        __threadfence();
+        out[blockIdx.x] = *value;
+    }
+    void run(float *value, int *ready, float *out) { k<<<2, 1>>>(value, ready, out); }"""
+
+
+@pytest.mark.parametrize("wait", ["while (*ready == 0);", "do { seen = ready[0]; } while (seen < 1);"])
+def test_a_fence_after_polling_a_flag_orders_blocks(wait):
+    assert_no_bugs(HAND_OFF % wait)
+
+
+def test_fences_alone_do_not():
+    assert "data-race" in {each.rule for each in alarms(report(HAND_OFF % ""))}

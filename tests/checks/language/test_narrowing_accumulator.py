@@ -52,6 +52,7 @@ def test_sums_are_found_and_fixed_where_possible(body, safety):
         "for (;;) { float whole = rintf(x[0]); s += whole; }",
         "float step; step = n[0] > 0 ? 1.0f : -1.0f; for (;;) s = s + step;",
         "for (;;) { int pixel = n[0]; pixel += x[0]; }",
+        "float2 step = make_float2(sign(x[0]), sign(x[1])); for (;;) s += step.x;",
         "for (;;) s = x[0] + 1;",
         "s += x[0];",
         "{ float s = 0; for (;;) s += x[0]; }",

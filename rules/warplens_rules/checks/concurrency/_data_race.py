@@ -6,7 +6,8 @@ same value are not a race, and no claim is made across a call that can't be foll
 unknown, so a race that depends on it is reported only as a warning, and only in these forms: it holds for
 every index that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or
 the threads whose data passes a test all use one variable that another thread is sure to write. A fence and
-an atomic order blocks, but only for the stores that a barrier has put before the atomic.
+an atomic order blocks, but only for the stores that a barrier has put before the atomic. So does a
+fence after a loop that polls a `volatile` flag.
 
 ## Example
 

@@ -10,9 +10,10 @@ from warplens_rules.checks._edits import fixes, insert_after, insert_before
 from warplens_rules.checks._evidence import Witness, function_of, witnesses
 from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._tree import tree_of
-from warplens_rules.evaluate._facts import OutOfBounds, Race
+from warplens_rules.evaluate._facts import OutOfBounds, Party, Race
 from warplens_rules.evaluate._flow import Site
 from warplens_rules.evaluate._launch import taint_of
+from warplens_rules.evaluate._spin_waits import polls
 from warplens_rules.evaluate._taint import BLOCK, POSITION, SAMPLED
 from warplens_rules.model import _ir as ir
 
@@ -33,6 +34,8 @@ def _is_real(witness: Witness[Race]) -> bool:
     guessed = (taint_of(launch.block) * launch.guessed_block) | (taint_of(launch.grid) * launch.guessed_grid)
     inputs = launch.inputs_of(race.taint & SAMPLED & ~guessed)
     if launch.sample == "huge" or (launch.sample == "odd" and (inputs or race.taint & POSITION)):
+        return False
+    if any(_waits_for_flag(witness.analysis, party) for party in (race.first, race.second)):
         return False
     if race.hand_off and not guessed:
         return True
@@ -59,6 +62,15 @@ def _is_real(witness: Witness[Race]) -> bool:
     if strided and race.first.site == race.second.site:
         return False
     return len(inputs) <= _MOST_INDEPENDENT_INPUTS and all(item.value >= 1024 for item in inputs)
+
+
+def _waits_for_flag(analysis: Analysis, party: Party) -> bool:
+    """A `volatile` load that a loop repeats is meant to meet another thread's store."""
+    function = function_of(analysis, party.site.node)
+    if function is None or party.kind != "read" or not is_volatile(analysis, party.site):
+        return False
+    loop = tree_of(function).enclosing(party.site.node, ir.Loop)
+    return loop is not None and polls(loop)
 
 
 def _samples_fit(witness: Witness[Race]) -> bool:

@@ -57,6 +57,7 @@ _INTEGER_OPERATORS = ("%", "&", "|", "^", "<<", ">>", "~")
 
 # `s += x`, or an assignment of a sum.
 _ADDS_TO = re.compile(r"[-+]=|=[^;]*?[^-+;][-+](?![-+>])")
+_VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
@@ -159,8 +160,12 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
             parts = (value.operand,)
         case ir.Conditional():
             parts = value.then, value.otherwise
-        case ir.Call() if called_name(value).removesuffix("f") in _math.ROUNDING:
+        case ir.Call() if called_name(value).removesuffix("f") in (*_math.ROUNDING, "sign", "sgn"):
             return False
+        case ir.Member() if isinstance(made := tree.only_value(value.base), ir.Call) and _VECTOR.fullmatch(
+            called_name(made)
+        ):
+            parts = made.arguments
         case ir.Call() if called_name(value).removesuffix("f") in (
             "pow",
             "exp2",
