@@ -30,6 +30,8 @@ _LOCKING = re.compile(r"atomic(CAS|Exch)")
 _REGISTER_LOOP, _MEMORY_LOOP, _BARRIER_LOOP = 12, 90, 260
 # By then each loop of a deep nest has had its rounds, and a sweep goes on at the pace of a keystroke.
 _LONG_RUN = 2_500
+# For loops that can't be skipped. One that halves a size takes fewer operations than this.
+_LONG_COMPUTATION, _BLIND_ROUNDS = 400, 3
 
 
 class LoopMark(NamedTuple):
@@ -43,6 +45,7 @@ class LoopMark(NamedTuple):
     shared_stores: int
     async_steps: int
     stores: int
+    located: int
 
 
 class PacedMachine(LaneMachine):
@@ -57,15 +60,18 @@ class PacedMachine(LaneMachine):
             watcher.shared_stores,
             watcher.async_steps,
             watcher.stores,
+            watcher.located,
         )
 
     def pace(self, progress: Progress) -> Pace:
-        touches, epochs, tables, _, reads, stores, _, _ = progress.mark
+        touches, epochs, tables, _, reads, stores, *_ = progress.mark
         spent = self.ops - progress.ops
         if progress.rounds == 1 and self.facts.path & SAMPLED:
             self._note_step(progress)
         if self.ops > _LONG_RUN:
             self._patience = 1
+        if not (progress.code.limits and progress.code.counters) and self._shows_nothing(progress):
+            return Pace.GIVE_UP
         if epochs[1] != self.watcher.epochs[1]:
             allowed, least = _BARRIER_LOOP * self._patience, 1 + self._patience
         elif reads != self.watcher.shared_reads and stores != self.watcher.shared_stores:
@@ -84,6 +90,16 @@ class PacedMachine(LaneMachine):
         if self.ops > self.budget // 2:
             allowed, least = 0, 1
         return Pace.SKIP if spent > allowed and progress.rounds >= least else Pace.GO_ON
+
+    def _shows_nothing(self, progress: Progress) -> bool:
+        """Whether a loop only computes at length, or reads where loaded data leads, as a search does."""
+        mark, watcher = progress.mark, self.watcher
+        if self.rounds_may_meet(mark) or mark.tables != self._tables:
+            return False
+        if mark.touches == watcher.count:
+            return self.ops - progress.ops > _LONG_COMPUTATION
+        first_round_only = (watcher.located - mark.located) * progress.rounds <= watcher.count - mark.touches
+        return progress.rounds >= _BLIND_ROUNDS and first_round_only
 
     def repeat_unknown(self, condition: Value, node: ir.Node, round_: Action, f: Frame) -> None:
         super().repeat_unknown(condition, node, round_, f)

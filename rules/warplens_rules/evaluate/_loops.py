@@ -38,6 +38,7 @@ _MOST_IRREGULAR_ROUNDS = 33
 _MOST_SKIPS = 2
 _MANY_ROUNDS = 7
 _MOST_RANGE_ITEMS = 8
+_EXACT_FLOATS = 1 << 11  # Even for `__half`.
 
 
 class Pace(Enum):
@@ -187,17 +188,21 @@ def _forget_written(m: Machine, start: int, kept: Any, taint: int = 0) -> None:
             memory.slots.update(spoiled)
 
 
+def _counted(value: Value) -> Value:
+    """A `float` counts as well as an integer does while it is a small whole number. Any other is unknown."""
+    if value.type.__class__ is not FloatType:
+        return value
+    known = number(value)
+    is_whole = known is not None and abs(known) < _EXACT_FLOATS and known % 1 == 0
+    return Value(LONG, int(known) if is_whole else None, value.taint)
+
+
 def _gaps(m: Machine, f: Frame, code: LoopCode) -> list[Any] | None:
     """For each limit, how far its left side is below its right."""
     gaps = []
     for _, left, right in code.limits:
-        a, b = m.known(m.quietly(left, f)), m.known(m.quietly(right, f))
-        if (
-            a.data is None
-            or b.data is None
-            or a.memory is not b.memory
-            or FloatType in (type(a.type), type(b.type))
-        ):
+        a, b = _counted(m.known(m.quietly(left, f))), _counted(m.known(m.quietly(right, f)))
+        if a.data is None or b.data is None or a.memory is not b.memory:
             return None
         gaps.append(as_int64(b.data) - as_int64(a.data))
     return gaps
@@ -209,7 +214,7 @@ def _move(m: Machine, moves: dict[Memory, tuple[Value, Value]], rounds: Value) -
             moved = Value(now.type, None)
             displace(now, moved, binary("*", delta, rounds), 1)
         else:
-            moved = convert(binary("+", now.retyped(LONG), binary("*", delta, rounds)), now.type)
+            moved = convert(binary("+", _counted(now).retyped(LONG), binary("*", delta, rounds)), now.type)
         moved.taint = now.taint | rounds.taint
         memory.slots[0] = moved if m.mask is memory.mask else select(m.mask, moved, now, 0)
 
@@ -220,10 +225,11 @@ def _skip(m: Machine, f: Frame, progress: Progress, start: int, fewest: int) -> 
     moves: dict[Memory, tuple[Value, Value]] = {}
     for memory, old in progress.before.items():
         now = memory.slots.get(0)
-        if not old or not now or now.type.__class__ is FloatType or now.wrap is not None:
+        if not old or not now or now.wrap is not None:
             continue
-        if isinstance(old.data, (int, Array)) and isinstance(now.data, (int, Array)):
-            moves[memory] = (now, lanes_value(LONG, as_int64(now.data) - as_int64(old.data), 0))
+        was, is_now = _counted(old).data, _counted(now).data
+        if isinstance(was, (int, Array)) and isinstance(is_now, (int, Array)):
+            moves[memory] = (now, lanes_value(LONG, as_int64(is_now) - as_int64(was), 0))
     here = _gaps(m, f, code) if moves and code.limits else None
     if here is None:
         return False

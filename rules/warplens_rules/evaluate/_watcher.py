@@ -49,8 +49,8 @@ class Watcher:
         self.in_flight: list[list[Touch]] = []
         # How many of them were started, committed or waited for.
         self.async_steps = 0
-        # The accesses so far, and how many of them were more than reads.
-        self.count = self.stores = 0
+        # The accesses so far, how many of them were more than reads, and how many had a known address.
+        self.count = self.stores = self.located = 0
         # For each guard, the index that it last compared and the lanes that it admitted.
         self._admitted: dict[facts.Guard, tuple[Value, Mask]] = {}
         # For an inclusive guard, a later one that keeps the same index from the same bound.
@@ -232,6 +232,7 @@ class Watcher:
         self.stores += kind != "read"
         site = flow.site(node)
         offsets = ref.data if ref.type.size is not None else None
+        self.located += offsets is not None
         touch = Touch(
             self.count,
             site,

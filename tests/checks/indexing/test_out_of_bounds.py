@@ -224,3 +224,14 @@ def test_an_array_whose_length_the_build_defines_is_not_as_short_as_its_list():
     kernel = "__global__ void k(float *out) { float sums[%s] = {0}; out[threadIdx.x] = sums[1]; }"
     assert_no_bugs(kernel % "STEPS - 1")
     assert_only("out-of-bounds", "", kernel % "")
+
+
+def test_a_loop_that_counts_in_floats_is_followed_to_its_last_round():
+    kernel = """
+        __global__ void k(float *out) {
+            __shared__ float taps[200];
+            for (float at = -100; at %s 100; at++) taps[(int)at + 100] = at;
+        }
+        void run(float *out) { k<<<1, 1>>>(out); }"""
+    assert_no_bugs(kernel % "<")
+    assert_only("out-of-bounds", "", kernel % "<=")
