@@ -3,7 +3,7 @@
 Usage: python tests/benchmarks/speed.py --clangd PROGRAM [--check FOLDER] [-I DIR]... FILE...
 
 `-I` folders go to clangd and nvcc only: Warplens gets no configuration. The exit status is 1 when a target
-is missed.
+is missed. PROGRAM must be clangd itself, whose memory is read: its wheel has it in `clangd/data/bin`.
 """
 
 import argparse
