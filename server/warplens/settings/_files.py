@@ -30,30 +30,33 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return os.path.normpath(Path(path).absolute())
 
 
-def stamp(path: str) -> Stamp:
+def _status(path: str) -> os.stat_result | None:
+    """None for a folder too."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a `Path` takes longer to make than the call does)
     except (OSError, ValueError):
         return None
-    if stat.S_ISDIR(status.st_mode):
-        return None
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return None if stat.S_ISDIR(status.st_mode) else status
+
+
+def stamp(path: str) -> Stamp:
+    status = _status(path)
+    return (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino) if status else None
 
 
 def read_text(path: str, limit: int = MAX_FILE_SIZE) -> str | None:
     """None when there is no such file. Encoding the text with `surrogateescape` gives the bytes back."""
-    file = Path(path)
-    if stamp(path) is None:
+    status = _status(path)
+    if status is None:
         return None
-    if not file.is_file():
+    if not stat.S_ISREG(status.st_mode):
         raise Refusal(f"{path} is a pipe or a device, not a regular file")
+    if status.st_size > limit:
+        raise Refusal(f"{path} is larger than the limit of {limit >> 20} MiB")
     try:
-        size = file.stat().st_size
-        if size > limit:
-            raise Refusal(f"{path} is larger than the limit of {limit >> 20} MiB")
-        with file.open("rb") as stream:
+        with Path(path).open("rb") as stream:
             # Files under /proc claim to be regular and empty, and some never end.
-            return stream.read(size).decode("utf-8", "surrogateescape")
+            return stream.read(status.st_size).decode("utf-8", "surrogateescape")
     except OSError as error:
         raise Refusal(f"can't read {path}: {error.strerror}") from error
 

@@ -29,19 +29,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WARPLENS_CACHE") or user_cache_path("warplens", appauthor=False))
 
 
-def find_root(path: str) -> str | None:
-    """The nearest folder, from `path` up, that holds settings or is a git checkout."""
-    for folder in (Path(path), *Path(path).parents):
-        if stamp(str(folder / "warplens.toml")) or _exists(folder / ".git") or _configures_us(folder):
-            return str(folder)
-    return None
-
-
-def _exists(path: Path) -> bool:
-    return os.access(path, os.F_OK)
-
-
-def _configures_us(folder: Path) -> bool:
+def _is_root(folder: Path) -> bool:
+    """Whether it holds settings or is a git checkout."""
+    if stamp(str(folder / "warplens.toml")) or os.access(folder / ".git", os.F_OK):
+        return True
     try:
         return "[tool.warplens" in (read_text(str(folder / "pyproject.toml"), _MAX_SETTINGS_BYTES) or "")
     except Refusal:
@@ -126,12 +117,17 @@ class Projects:
         self.overrides = overrides
         self.folders = list(folders)
         self._known: dict[tuple[str, bool], Project] = {}
-        self._find_root = find_root if notices_changes else cache(find_root)
+        self._root_of = self._find_root if notices_changes else cache(self._find_root)
+
+    def _find_root(self, path: str) -> str | None:
+        """The nearest one, from `path` up."""
+        folder, parent = Path(path), os.path.split(path)[0]
+        return str(folder) if _is_root(folder) else self._root_of(parent) if parent != path else None
 
     def of(self, path: str) -> Project:
         folder = os.path.split(path)[0] if stamp(path) else path
         enclosing = (top for top in self.folders if Path(path).is_relative_to(top))
-        root = self._find_root(folder) or min(enclosing, key=len, default=None)
+        root = self._root_of(folder) or min(enclosing, key=len, default=None)
         key = (root or str(Path(path).parent), root is not None)
         if key not in self._known:
             self._known[key] = Project(key[0], self.overrides, recursive=key[1])
