@@ -117,11 +117,24 @@ def _increment(node: ir.Expr, name: str) -> tuple[ir.Expr, ...] | None:
     return None
 
 
+def _inner_scopes(nodes: list[ir.Node]) -> Iterator[tuple[str, range]]:
+    """The names that blocks and loops among `nodes` declare, each with the offsets where it is in sight."""
+    for node in nodes:
+        if isinstance(node, (ir.Block, ir.Loop)):
+            for statement in node.statements if isinstance(node, ir.Block) else (node.setup,):
+                for declared in statement.declarations if isinstance(statement, ir.Declare) else ():
+                    yield declared.name, range(declared.name_at.start, node.at.end)
+
+
 def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     """The locals that every round moves by the same amount."""
     inside = [n for part in (loop.condition, loop.step, loop.body) if part for n in part.walk()]
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
+    if len(writes) > 1:
+        # An inner loop may have an `i` of its own.
+        for inner, scope in _inner_scopes(inside):
+            writes = [(name, n) for name, n in writes if name != inner or n.at.start not in scope]
     always = [*_split(loop.step, ",")] if loop.step else []
     if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
         top = loop.body.statements if isinstance(loop.body, ir.Block) else (loop.body,)

@@ -237,7 +237,9 @@ def _skip(m: Machine, f: Frame, progress: Progress, start: int, fewest: int) -> 
     behind = _gaps(m, f, code)
     rounds = None if behind is None else _rounds_left(code, here, behind)
     if rounds is not None and _any(rounds >= fewest):
-        rounds = m.rounds_to_skip(np.where(m.mask, rounds, -1) if m.mask is not True else rounds, progress)
+        if rounds.__class__ is Array and m.mask is not True:
+            rounds = np.where(m.mask, rounds, -1)
+        rounds = m.rounds_to_skip(rounds, progress)
         _move(m, moves, lanes_value(LONG, rounds, 0))
         landed = _gaps(m, f, code) or []
         off_line = [a != h + (h - b) * rounds for a, h, b in zip(landed, here, behind or (), strict=False)]

@@ -235,3 +235,30 @@ def test_a_loop_that_counts_in_floats_is_followed_to_its_last_round():
         void run(float *out) { k<<<1, 1>>>(out); }"""
     assert_no_bugs(kernel % "<")
     assert_only("out-of-bounds", "", kernel % "<=")
+
+
+def test_a_loop_in_floats_reaches_its_last_round_in_a_branch_that_few_threads_take():
+    kernel = """
+        __global__ void k(float *out) {
+            __shared__ float taps[32][200];
+            if (threadIdx.x < 30) return;
+            for (float at = -100; at %s 100; at++) taps[threadIdx.x][(int)at + 100] = at;
+        }
+        void run(float *out) { k<<<1, 32>>>(out); }"""
+    assert_no_bugs(kernel % "<")
+    assert_only("out-of-bounds", "", kernel % "<=")
+
+
+def test_a_loop_reaches_its_last_round_though_an_inner_one_reuses_its_counters_name():
+    kernel = """
+        __global__ void k(float *out) {
+            __shared__ float sums[500];
+            for (int i = 0; i < %d; i++) {
+                float sum = 0;
+                for (int i = 0; i < 2; i++) sum += out[i];
+                sums[i] = sum;
+            }
+        }
+        void run(float *out) { k<<<1, 1>>>(out); }"""
+    assert_no_bugs(kernel % 500)
+    assert_only("out-of-bounds", "", kernel % 501)
