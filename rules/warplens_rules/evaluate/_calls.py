@@ -199,14 +199,13 @@ class Calls(Objects):
         function = f.function = instance.function
         if function.lower_body and (result := self.stand_in_for(instance, given, node)):
             return result
-        body = function.body
-        virtual = self.is_overridable(declared.function, f.this)
         if (
-            body is None
-            or body.damaged
-            or virtual
+            self.is_overridable(declared.function, f.this)
             or self._depth > _DEEPEST_CALL
             or not self.may_call(function)
+            # Asking for the body parses it, so this comes last.
+            or function.body is None
+            or function.body.damaged
         ):
             receiver = [f.this] if f.this and "const" not in function.specifiers else []
             return self.opaque_call(f"`{function.name}`", [*given, *receiver], node, declared)

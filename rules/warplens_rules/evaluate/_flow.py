@@ -100,6 +100,10 @@ class Flow:
         self._weak_before = 0
         self._oldest_left = _NEVER
 
+    def discard(self) -> None:
+        """A machine is part of cycles, so its arrays and frames would otherwise wait for the collector."""
+        vars(self).clear()
+
     def site(self, node: Node) -> Site:
         return tuple.__new__(Site, (node, self.calls))
 

@@ -97,9 +97,6 @@ class LaneMachine(Machine):
         if self.given.sample != "huge":
             self.watcher.find_races()
         self.facts.ops = self.ops
-        # The machine is part of cycles, so its arrays would otherwise wait for the collector.
-        self.watcher.touches.clear()
-        self._last_results.clear()
         return self.facts
 
     def _arguments(self) -> list[Value]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from warplens_rules.evaluate._code import (
@@ -12,7 +13,7 @@ from warplens_rules.evaluate._code import (
     mentioned,
 )
 from warplens_rules.evaluate._conversions import rounded
-from warplens_rules.evaluate._entities import Frame
+from warplens_rules.evaluate._entities import Frame, Scope
 from warplens_rules.evaluate._resolve import resolve_name
 from warplens_rules.evaluate._values import Value
 from warplens_rules.model import _ir as ir
@@ -36,12 +37,20 @@ def constant(result: Value) -> Code:
 
 
 def number(node: ir.Number, names: Locals) -> Code:
-    type_ = BUILT_IN_TYPES.get(node.type, INT)
-    literal = Value(type_, rounded(node.value, type_) if isinstance(type_, FloatType) else int(node.value))
     if node.value and node.text.startswith(("0x", "0X", "0b")):
         # It was written as a pattern of bits.
-        literal.origin = node
+        return _literal(node.value, node.type, node)
+    return _plain_literal(node.value, node.type)
+
+
+def _literal(amount: float, type_name: str, origin: ir.Number | None = None) -> Code:
+    type_ = BUILT_IN_TYPES.get(type_name, INT)
+    literal = Value(type_, rounded(amount, type_) if isinstance(type_, FloatType) else int(amount))
+    literal.origin = origin
     return constant(literal)
+
+
+_plain_literal = lru_cache(maxsize=1024)(_literal)
 
 
 def string(node: ir.String, names: Locals) -> Code:
@@ -65,12 +74,17 @@ def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Fr
 
 def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
     parts = node.parts
-    is_plain = len(parts) == 1 and parts[0].arguments is None
-    if is_plain and isinstance(node, ir.Name) and node.is_global:
+    if len(parts) > 1 or parts[0].arguments is not None:
+        needed = mentioned([node], names)
+        return _lookup(parts, compile_scope(needed) if needed else None)
+    if isinstance(node, ir.Name) and node.is_global:
         return lambda m, f: resolve_name(parts, f.scope.world.scope())
-    needed = None if is_plain else mentioned([node], names)
-    scope_of = compile_scope(needed) if needed else None
+    return _plain_lookup(parts)
 
+
+def _lookup(
+    parts: tuple[ir.NamePart, ...], scope_of: Callable[[Machine, Frame], Scope] | None = None
+) -> Callable[[Machine, Frame], Any]:
     def outer(m: Machine, f: Frame) -> Any:
         scope = scope_of(m, f) if scope_of else f.scope
         found = scope.cache.get(parts)
@@ -79,6 +93,10 @@ def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Mach
         return found
 
     return outer
+
+
+# A few names, such as `printf`, make up most uses.
+_plain_lookup = lru_cache(maxsize=1024)(_lookup)
 
 
 def named_value(node: ir.Name, names: Locals) -> Code:

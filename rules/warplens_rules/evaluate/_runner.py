@@ -59,6 +59,7 @@ class Runner:
             machine = DeviceMachine(launch, threads, _RUN_BUDGET[sweep], patience)
             machine.cancelled = self.cancelled
             run = machine.execute()
+            machine.discard()
         self.used[key] = run
         return run
 

@@ -88,6 +88,7 @@ def simulate(
             machine = Simulator(launch, Threads(grid, block, batch), device)
             machine.execute()
             machine.stop_at_fault()
+            machine.discard()
             device.blocks_done += len(batch)
     except Halt as halt:
         return Simulation(device.output, _stop(analysis, halt))

@@ -65,14 +65,14 @@ def statement(node: ir.Statement, names: Locals) -> Effect:
 
 
 def _deferred(node: ir.Statement, names: Locals) -> Effect:
-    """Compiles a branch when it is first taken: most error paths never are."""
-    visible = dict(names)
-    compiled: list[Effect] = []
+    """Compiles a branch when it is first taken: most error paths never are. `names` must stay as it is."""
+    compiled: Effect | None = None
 
     def run(m: Machine, f: Frame) -> None:
-        if not compiled:
-            compiled.append(statement(node, visible))
-        compiled[0](m, f)
+        nonlocal compiled, names
+        if compiled is None:
+            compiled, names = statement(node, dict(names)), {}
+        compiled(m, f)
 
     return run
 
@@ -256,7 +256,10 @@ def _switch(node: ir.Switch, names: Locals) -> Effect:
     labels = [(i, case, value(case.label, names)) for i, case in enumerate(node.cases) if case.label]
     default = next((i for i, case in enumerate(node.cases) if case.label is None), len(node.cases))
     bodies = [
-        [statement(s, names) if isinstance(s, ir.Declare) else _deferred(s, names) for s in case.statements]
+        [
+            statement(s, names) if isinstance(s, ir.Declare) else _deferred(s, {**names})
+            for s in case.statements
+        ]
         for case in node.cases
     ]
 

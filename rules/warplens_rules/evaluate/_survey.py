@@ -116,6 +116,7 @@ class Survey:
             except Exception as error:
                 self.failures.append((root, error))
                 return Trace(root, sample, ops=machine.ops)
+            machine.discard()
             trace.forced = forced or guessed
             for launch in trace.launches if guessed else ():
                 launch.forced = True
