@@ -122,7 +122,9 @@ class Projects:
     def _find_root(self, path: str) -> str | None:
         """The nearest one, from `path` up."""
         folder, parent = Path(path), os.path.split(path)[0]
-        return str(folder) if _is_root(folder) else self._root_of(parent) if parent != path else None
+        if _is_root(folder):
+            return str(folder)
+        return self._root_of(parent) if parent != path else None
 
     def of(self, path: str) -> Project:
         folder = os.path.split(path)[0] if stamp(path) else path

@@ -226,39 +226,40 @@ def test_an_array_whose_length_the_build_defines_is_not_as_short_as_its_list():
     assert_only("out-of-bounds", "", kernel % "")
 
 
-def test_a_loop_that_counts_in_floats_is_followed_to_its_last_round():
-    kernel = """
-        __global__ void k(float *out) {
-            __shared__ float taps[200];
-            for (float at = -100; at %s 100; at++) taps[(int)at + 100] = at;
-        }
-        void run(float *out) { k<<<1, 1>>>(out); }"""
-    assert_no_bugs(kernel % "<")
-    assert_only("out-of-bounds", "", kernel % "<=")
+LONG_LOOPS = {
+    "counts in floats": (
+        """__shared__ float taps[200];
+        for (float at = -100; at %s 100; at++) taps[(int)at + 100] = at;""",
+        1,
+        "<",
+        "<=",
+    ),
+    "counts in floats in few threads": (
+        """__shared__ float taps[32][200];
+        if (threadIdx.x < 30) return;
+        for (float at = -100; at %s 100; at++) taps[threadIdx.x][(int)at + 100] = at;""",
+        32,
+        "<",
+        "<=",
+    ),
+    "an inner loop reuses the counter's name": (
+        """__shared__ float sums[500];
+        for (int i = 0; i < %d; i++) {
+            float sum = 0;
+            for (int i = 0; i < 2; i++) sum += out[i];
+            sums[i] = sum;
+        }""",
+        1,
+        500,
+        501,
+    ),
+}
 
 
-def test_a_loop_in_floats_reaches_its_last_round_in_a_branch_that_few_threads_take():
-    kernel = """
-        __global__ void k(float *out) {
-            __shared__ float taps[32][200];
-            if (threadIdx.x < 30) return;
-            for (float at = -100; at %s 100; at++) taps[threadIdx.x][(int)at + 100] = at;
-        }
-        void run(float *out) { k<<<1, 32>>>(out); }"""
-    assert_no_bugs(kernel % "<")
-    assert_only("out-of-bounds", "", kernel % "<=")
-
-
-def test_a_loop_reaches_its_last_round_though_an_inner_one_reuses_its_counters_name():
-    kernel = """
-        __global__ void k(float *out) {
-            __shared__ float sums[500];
-            for (int i = 0; i < %d; i++) {
-                float sum = 0;
-                for (int i = 0; i < 2; i++) sum += out[i];
-                sums[i] = sum;
-            }
-        }
-        void run(float *out) { k<<<1, 1>>>(out); }"""
-    assert_no_bugs(kernel % 500)
-    assert_only("out-of-bounds", "", kernel % 501)
+@pytest.mark.parametrize(("body", "threads", "fits", "overruns"), LONG_LOOPS.values(), ids=LONG_LOOPS)
+def test_a_long_loop_is_followed_to_its_last_round(body, threads, fits, overruns):
+    kernel = f"""
+        __global__ void k(float *out) {{ {body} }}
+        void run(float *out) {{ k<<<1, {threads}>>>(out); }}"""
+    assert_no_bugs(kernel % fits)
+    assert_only("out-of-bounds", "", kernel % overruns)
