@@ -79,6 +79,21 @@ class Site(NamedTuple):
 
 
 class Flow:
+    # CPython finds attributes and methods more slowly on an object with more than 30 outside its slots.
+    __slots__ = (
+        "_oldest_left",
+        "_weak_before",
+        "budget",
+        "calls",
+        "cancelled",
+        "clock",
+        "doubts",
+        "mask",
+        "ops",
+        "path",
+        "unsure",
+        "written",
+    )
     private_space: Space = "local"
     # How many distinct per-lane indices into a private array are followed.
     most_private_indices = 8

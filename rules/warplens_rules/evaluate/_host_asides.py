@@ -56,7 +56,7 @@ def _kind_of(function: ir.Function, program: Program) -> Aside | None:
         return None
     chunks = program.dependencies(function, device=False)
     if kind is Aside.OUTSIDE_INPUT:
-        return None if any(_USES_GPU_MEMORY.search(chunk.text) for chunk in chunks) else kind
+        return None if any(_uses_gpu_memory(chunk.text) for chunk in chunks) else kind
     return kind if all(_keeps_to_itself(chunk, program) for chunk in chunks) else None
 
 
@@ -87,6 +87,11 @@ def _keeps_to_itself(chunk: ir.Chunk, program: Program) -> bool:
         if isinstance(declaration, ir.Function):
             return any(getattr(each, "lower_body", None) for each in program.declarations(declaration.name))
     return True
+
+
+@lru_cache(maxsize=256)
+def _uses_gpu_memory(text: str) -> bool:
+    return _USES_GPU_MEMORY.search(text) is not None
 
 
 @lru_cache(maxsize=256)

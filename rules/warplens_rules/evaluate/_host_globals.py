@@ -18,7 +18,10 @@ from warplens_rules.model import _ir as ir
 from warplens_rules.model._program import Program
 from warplens_rules.model._types import Type
 
-_ONLY_DECLARES = re.compile(r"\s*(?:typedef|using|template|extern|enum|friend|static_assert)\b")
+_RUNS_NO_CODE = re.compile(
+    r"\s*(?:(?:typedef|using|template|extern|enum|friend|static_assert)\b"
+    r"|(?:(?:static|const)\s+)*(?:bool|char|short|int|long|unsigned|float|double)\b[^({]*;)"
+)
 
 
 class HostGlobals(HostMemory):
@@ -129,7 +132,7 @@ def _is_set_before_main(variable: ir.Variable, world: World) -> bool:
         cache[key] = [
             (each, _named_by_code(each, program))
             for chunk in program.chunks()
-            if chunk.path == own.path and not chunk.is_function and not _ONLY_DECLARES.match(chunk.head)
+            if chunk.path == own.path and not chunk.is_function and not _RUNS_NO_CODE.match(chunk.head)
             for each in chunk.declarations
             if isinstance(each, ir.Variable) and _may_run_code(each, program)
         ]

@@ -45,6 +45,8 @@ class _Side:
 
 
 class HostPaths(HostValues):
+    __slots__ = ("_exit", "_journal", "activity", "context")
+
     def __init__(self, trace: Trace, sampler: Sampler, budget: int) -> None:
         super().__init__(trace, sampler, budget)
         self.context: Context = ()

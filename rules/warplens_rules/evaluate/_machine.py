@@ -74,6 +74,8 @@ def is_constant(variable: ir.Variable) -> bool:
 
 
 class Machine(Calls):
+    __slots__ = ("cut_short", "quiet")
+
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
         # Inside `sizeof` and the like, where nothing is really accessed.

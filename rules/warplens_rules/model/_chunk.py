@@ -116,6 +116,7 @@ class SourceChunk(ir.Chunk):
         if self.assumed and any(outer_kind(name) != kind for name, kind in self.assumed.items()):
             self.assumed = {}
             self.__dict__.pop("declarations", None)
+            self.__dict__.pop("operand_names", None)
 
     def _assume(self, name: str) -> Kind | None:
         if not name.isidentifier():
@@ -154,6 +155,21 @@ class SourceChunk(ir.Chunk):
         if "__global__" in self.head and self._body < len(self.code) and (lowering.damaged or not declared):
             return self._broken_kernel(declared)
         return tuple(declared)
+
+    @cached_property
+    def operand_names(self) -> set[str]:
+        """For an operator: the class of a member, or the types of a free one's parameters."""
+        functions = [found for found in self.declarations if isinstance(found, ir.Function)]
+        if any(len(function.scope) > len(self.scope) for function in functions):
+            return {function.scope[-1] for function in functions if function.scope}
+        names = {
+            node.parts[-1].identifier
+            for function in functions
+            for parameter in function.parameters
+            for node in parameter.type.walk()
+            if isinstance(node, ir.NamedType)
+        }
+        return names - {"int", "float", "double", "bool", "char", "long", "size_t", "uint"}
 
     def _bodies(self) -> dict[int, int]:
         """Where the function bodies stand, so that an error in one of them stays there."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
 from typing import Literal, TypeAlias, TypeVar
@@ -53,10 +52,27 @@ def has(node: Node, token: str) -> bool:
     return token in map(_TYPE, node.children)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def plain_name(identifier: str) -> tuple[ir.NamePart, ...]:
     """Most names are used many times, and can share their parts."""
     return (ir.NamePart(identifier),)
+
+
+class _Nested:
+    """Every block enters one, and `contextmanager` takes several times as long."""
+
+    __slots__ = ("_lowering", "_names")
+
+    def __init__(self, lowering: Lowering) -> None:
+        self._lowering, self._names = lowering, lowering.names
+
+    def __enter__(self) -> None:
+        self._lowering.names = self._names.new_child()
+        self._lowering.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._lowering.names = self._names
+        self._lowering.depth -= 1
 
 
 class Lowering(ABC):
@@ -114,17 +130,11 @@ class Lowering(ABC):
             self.fragment, self.shift, self.names = saved[:3]
             self.damaged |= saved[3]
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
+    def nested(self) -> _Nested:
         """A new scope for names, one level deeper."""
         if self.depth > MAX_DEPTH:
             raise TooDeep
-        names = self.names
-        self.names, self.depth = names.new_child(), self.depth + 1
-        try:
-            yield
-        finally:
-            self.names, self.depth = names, self.depth - 1
+        return _Nested(self)
 
     def kind(self, name: str) -> Kind | None:
         return self.local_kind(name) or self.outer_kind(name)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
-from warplens_rules.model._indexed_file import IndexedFile
+from warplens_rules.model._indexed_file import FileSearch, IndexedFile
 from warplens_rules.syntax._limits import Refusal
 
 # In a hurry, a search reads this many files that are not indexed yet.
@@ -79,7 +79,7 @@ class Project:
         self._by_folder: dict[str, list[str]] = {}
         self._by_header: dict[str, list[str]] | None = None
         self._entries: dict[str, IndexedFile] = {}
-        self._current: list[tuple[str, IndexedFile]] | None = None
+        self._current: FileSearch | None = None
         self._typing = False
         # The file that a user is waiting for. Searches then keep to what is at hand.
         self.hurried_for: str | None = None
@@ -178,10 +178,10 @@ class Project:
             self.resolve(includer, each, include_dirs) == path for each in headers
         )
 
-    def _searched(self) -> list[tuple[str, IndexedFile]]:
+    def _searched(self) -> FileSearch:
         if self._current is None:
             paths = self.files() if self.hurried_for is None else self._at_hand(self.hurried_for)
-            self._current = [(path, self.entry(path)) for path in paths]
+            self._current = FileSearch([(path, self.entry(path)) for path in paths])
         return self._current
 
     def _at_hand(self, origin: str) -> Sequence[str]:
@@ -195,7 +195,7 @@ class Project:
 
     def including(self, name: str) -> list[str]:
         """The files with an include of some file of that name."""
-        entries = self._searched()
+        entries = self._searched().files
         if self._by_header is None:
             self._by_header = {}
             for other, entry in entries:
@@ -216,10 +216,7 @@ class Project:
 
     def mentioning(self, name: str, line: str | None = None) -> list[str]:
         """The files that hold the word `name`; with `line`, only on a line that matches that pattern."""
-        files, code = self._searched(), hash(name)
-        if name.isidentifier():
-            files = [each for each in files if (slots := each[1].fingerprint)[code % len(slots)]]
-        return [path for path, entry in files if entry.mentions(name, line)]
+        return self._searched().mentioning(name, line)
 
     def index(self) -> Iterator[None]:
         """Reads what a hurried search left out, and yields after each file."""

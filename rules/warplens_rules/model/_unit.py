@@ -203,7 +203,7 @@ class Unit:
         """By the names of their operands' types."""
         found: dict[str, list[SourceChunk]] = {}
         for chunk in self.candidates("operator"):
-            for name in _operand_names(chunk):
+            for name in chunk.operand_names:
                 found.setdefault(name, []).append(chunk)
         return found
 
@@ -214,21 +214,6 @@ class Unit:
                 "template" if "template" in kinds else kinds.pop() if len(kinds) == 1 else None
             )
         return self._kinds[name]
-
-
-def _operand_names(chunk: SourceChunk) -> set[str]:
-    """The class of a member operator; the types of a free one's parameters."""
-    functions = [found for found in chunk.declarations if isinstance(found, ir.Function)]
-    if any(len(function.scope) > len(chunk.scope) for function in functions):
-        return {function.scope[-1] for function in functions if function.scope}
-    names = {
-        node.parts[-1].identifier
-        for function in functions
-        for parameter in function.parameters
-        for node in parameter.type.walk()
-        if isinstance(node, ir.NamedType)
-    }
-    return names - {"int", "float", "double", "bool", "char", "long", "size_t", "uint"}
 
 
 def with_enumerators(chunk: SourceChunk) -> Iterator[ir.Declaration]:

@@ -14,6 +14,7 @@ from itertools import chain, groupby
 from warplens.cli._comment_warnings import comment_warnings
 from warplens.cli._results import FileResult, KernelResult, Place, Remedy, Result
 from warplens.settings._checker import Checker
+from warplens.settings._files import stamp
 from warplens.settings._project import Project, Projects
 from warplens.settings._settings import Layer
 from warplens_rules.checks._finding import Finding, Report
@@ -130,7 +131,7 @@ def core_count() -> int:
 
 
 def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileResult]:
-    """In the order of `paths`."""
+    """In no particular order."""
     _tune_collector()
     jobs = min(jobs, len(paths) // _FEWEST_FILES_PER_JOB, 61)  # Windows takes no more.
     if jobs < 2:
@@ -139,7 +140,11 @@ def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileRes
 
     # The processes start here, before the caller's progress bar starts a thread that a fork could break.
     pool = ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(plan, len(paths) // jobs))
-    results = pool.map(_check_in_process, _batches(paths, len(paths) // (jobs * _BATCHES_PER_JOB)))
+    batches = [*_batches(paths, len(paths) // (jobs * _BATCHES_PER_JOB))]
+    # With the smallest last, no process is left working long after the others.
+    last = -jobs * _BATCHES_PER_JOB
+    batches[last:] = sorted(batches[last:], key=_size, reverse=True)
+    results = pool.map(_check_in_process, batches)
 
     def drain() -> Iterator[FileResult]:
         try:
@@ -156,6 +161,10 @@ def _batches(paths: Sequence[str], most: int) -> Iterator[Sequence[str]]:
     for _, neighbours in groupby(paths, key=lambda path: os.path.split(path)[0]):
         files = list(neighbours)
         yield from (files[start : start + size] for start in range(0, len(files), size))
+
+
+def _size(paths: Sequence[str]) -> int:
+    return sum(size for _, _, size, _ in filter(None, map(stamp, paths)))
 
 
 def _tune_collector() -> None:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -99,5 +100,10 @@ def without_controls(text: str) -> str:
 
 def shown(path: str) -> str:
     """A path as output spells it: relative when it lies under the current folder."""
+    return _seen_from(os.getcwd(), path)  # noqa: PTH109 (making a `Path` is the cost that the cache spares)
+
+
+@lru_cache(maxsize=64)
+def _seen_from(folder: str, path: str) -> str:
     file = Path(path)
-    return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
+    return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()

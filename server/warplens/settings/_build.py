@@ -55,7 +55,7 @@ class Build:
 def build_for(project: Project, path: str, includers: Callable[[], Iterable[str]] = tuple) -> Build:
     """`includers` gives the files that include this one; it is called only for a header with no command."""
     settings, command, problem = project.settings, None, None
-    if database := find_database(path, project.root, settings.compile_commands):
+    if database := find_database(path, project.reader, settings.compile_commands):
         try:
             command = command_for(database, path, includers)
         except ValueError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warplens.settings._compiler_arguments import Arguments, read_arguments, split_command
-from warplens.settings._files import Stamp, read_text, stamp
+from warplens.settings._files import DiskReader, Stamp, read_text, stamp
 from warplens_rules.syntax._limits import Refusal
 
 _NAME = "compile_commands.json"
@@ -29,19 +29,19 @@ class _Entry(NamedTuple):
     command: str | tuple[str, ...]
 
 
-def find_database(path: str, root: str, setting: str | None) -> str | None:
+def find_database(path: str, reader: DiskReader, setting: str | None) -> str | None:
     if setting:
         return str(Path(setting, _NAME)) if Path(setting).is_dir() else setting
-    return next(filter(stamp, _usual_places(path, root)), None)
+    return next(filter(stamp, _usual_places(path, reader)), None)
 
 
-def _usual_places(path: str, root: str) -> Iterator[str]:
-    top, file = Path(root), Path(path)
+def _usual_places(path: str, reader: DiskReader) -> Iterator[str]:
+    top, file = Path(reader.root), Path(path)
     for folder in file.parents[: -len(top.parts) + 1 or None] if file.is_relative_to(top) else ():
         yield f"{folder}{os.sep}{_NAME}"
         yield f"{folder}{os.sep}build{os.sep}{_NAME}"
     for pattern in ("build*", "cmake-build-*", "build/*", "out/build/*"):
-        yield from map(str, sorted(top.glob(f"{pattern}/{_NAME}")))
+        yield from reader.matching(f"{pattern}/{_NAME}")
 
 
 def command_for(database: str, path: str, includers: Callable[[], Iterable[str]]) -> Command | None:

@@ -54,7 +54,7 @@ def read_text(path: str, limit: int = MAX_FILE_SIZE) -> str | None:
     if status.st_size > limit:
         raise Refusal(f"{path} is larger than the limit of {limit >> 20} MiB")
     try:
-        with Path(path).open("rb") as stream:
+        with open(path, "rb") as stream:  # noqa: PTH123 (likewise)
             # Files under /proc claim to be regular and empty, and some never end.
             return stream.read(status.st_size).decode("utf-8", "surrogateescape")
     except OSError as error:
@@ -85,6 +85,7 @@ class DiskReader:
         self._recursive = recursive
         self._texts: dict[str, tuple[Stamp, str]] = {}
         self._listing: Sequence[str] | None = None
+        self._matches: dict[str, list[str]] = {}
 
     def read(self, path: str) -> str | None:
         if path in self.overlays:
@@ -106,6 +107,12 @@ class DiskReader:
         """Whether a file that was read from disk has changed there since."""
         known = self._texts.get(path)
         return known is not None and path not in self.overlays and known[0] != stamp(path)
+
+    def matching(self, pattern: str) -> Sequence[str]:
+        """The paths that a glob pattern gives, from the root."""
+        if self.notices_changes or pattern not in self._matches:
+            self._matches[pattern] = [*map(str, sorted(Path(self.root).glob(pattern)))]
+        return self._matches[pattern]
 
     def files(self) -> Sequence[str]:
         """The same object until `relist` finds a difference."""

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import cache
 
 from warplens.settings._unused_ignores import MANUAL, UNUSED_IGNORE
 from warplens_rules.checks import _catalogue
 from warplens_rules.checks._finding import Category
 
 
-def categories() -> dict[str, Category]:
+@cache
+def categories() -> Mapping[str, Category]:
     """Of every rule, by its name."""
     of_rules = {name: rule.category for name, rule in _catalogue.all_rules().items()}
     return of_rules | {UNUSED_IGNORE: "robustness"}
