@@ -27,6 +27,7 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 2, 16
 _BATCHES_PER_JOB = 6
 _FEWEST_FILES_PER_JOB = 4
 _MANY_FILES = 32
+_LARGE_BLOCK = 31 << 20
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ def core_count() -> int:
 
 def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileResult]:
     """In no particular order."""
-    _tune_collector()
+    _tune_memory()
     jobs = min(jobs, len(paths) // _FEWEST_FILES_PER_JOB, 61)  # Windows takes no more.
     if jobs < 2:
         return map(_Session(plan, len(paths)).check, paths)
@@ -167,12 +168,15 @@ def _size(paths: Sequence[str]) -> int:
     return sum(size for _, _, size, _ in filter(None, map(stamp, paths)))
 
 
-def _tune_collector() -> None:
+def _tune_memory() -> None:
     gc.freeze()
     # Nearly all that is built stays in use for several files, so frequent scans would find little.
     gc.set_threshold(4_000_000, 1, 1)
     # Collecting the caches as Python exits would take seconds.
     atexit.register(gc.freeze)
+    # glibc keeps no more freed memory than it has seen in one block. Without this one, it would hand the
+    # lanes' arrays back to the system after each run, and the next would fault their pages in again.
+    bytes(_LARGE_BLOCK)
 
 
 _sessions: list[_Session] = []
@@ -180,7 +184,7 @@ _sessions: list[_Session] = []
 
 def _start_process(plan: Plan, file_count: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _tune_collector()
+    _tune_memory()
     _sessions.append(_Session(plan, file_count))
 
 
