@@ -49,6 +49,8 @@ from warplens_rules.model._types import (
 
 _ATOMIC = re.compile(r"atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(_block|_system)?")
 _CACHED_ACCESS = re.compile(r"__(ld(g|cg|ca|cs|lu|cv)|st(wb|cg|cs|wt))")
+# Projects declare these again for their IDE, or define them for old GPUs.
+_REDECLARED = re.compile(rf"__syncthreads\w*|__threadfence\w*|{_ATOMIC.pattern}|{_CACHED_ACCESS.pattern}")
 _NO_EFFECT = frozenset(
     [
         "static_assert",
@@ -69,7 +71,7 @@ _ASSERTS = ("assert", "CUDA_KERNEL_ASSERT")
 
 class DeviceMachine(PacedMachine):
     def knows(self, name: str) -> bool:
-        return super().knows(name) or name in WARP_INTRINSICS or bool(_ATOMIC.fullmatch(name))
+        return super().knows(name) or name in WARP_INTRINSICS or bool(_REDECLARED.fullmatch(name))
 
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         identifier = name.identifier

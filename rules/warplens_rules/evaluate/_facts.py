@@ -134,6 +134,8 @@ class Race(Fault):
     interval: Node | None = None
     # The atomic that tells other blocks of the first access, with no barrier between the two.
     hand_off: Node | None = None
+    # Whether several threads read one scalar and each stores what it made of it.
+    writes_back: bool = False
 
 
 @dataclass(eq=False)

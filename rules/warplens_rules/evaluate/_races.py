@@ -248,7 +248,16 @@ class RaceFinder:
             seen.add(pair)
             race = self._race(one, int(lanes[at]), other, int(other_lanes[at]), level)
             race.condition = guarded[0].doubts[-1].node if guarded else None
+            race.writes_back = self._writes_back(one, other)
             yield race
+
+    def _writes_back(self, store: Touch, read: Touch) -> bool:
+        if read.kind != "read" or read.order > store.order or store.offsets.__class__ is not int:
+            return False
+        sources = store.value.sources if store.value else ()
+        loaded = (each.offsets for each in sources if isinstance(each, LoadedAt))
+        several = np.count_nonzero(self.threads.spread(store.mask)[: self.threads.per_block]) > 1
+        return bool(several) and any(at.__class__ is int and at == store.offsets for at in loaded)
 
     def _race(self, one: Touch, lane: int, other: Touch, other_lane: int, level: Level) -> Race:
         if (other.order, other_lane) < (one.order, lane):

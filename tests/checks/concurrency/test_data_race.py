@@ -305,3 +305,28 @@ def test_a_fence_after_polling_a_flag_orders_blocks(wait):
 
 def test_fences_alone_do_not():
     assert "data-race" in {each.rule for each in alarms(report(HAND_OFF % ""))}
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "advice"),
+    [
+        ("float seen = *out; *out = seen + 1;", "1, 64", "use an atomic, or let one thread do it"),
+        ("float next = out[(i + 1) % n]; out[i] = next;", "4, 64", "No barrier orders blocks"),
+    ],
+)
+def test_no_barrier_is_offered_where_one_would_leave_the_bug(body, shape, advice):
+    (finding,) = alarms(report(launched(body, shape)))
+    assert advice in finding.message
+    assert not finding.fixes
+
+
+def test_a_barrier_mends_a_read_before_one_thread_writes_back():
+    body = "float seen = *out; if (t == 0) *out = seen + 1;"
+    assert_only("data-race", "Put `__syncthreads()` between them", launched(body))
+
+
+def test_a_prototype_of_a_barrier_does_not_hide_it():
+    prototype = "extern __device__ void __syncthreads(void);"
+    body = S + "s[t] = in[t]; %s out[t] = s[255 - t];"
+    assert_no_bugs(launched(body % "__syncthreads();", before=prototype))
+    assert_only("data-race", "`s[", launched("__syncthreads(); " + body % "", before=prototype))

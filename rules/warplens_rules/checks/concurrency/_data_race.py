@@ -74,6 +74,10 @@ def _is_lost_update(race: Race) -> bool:
     return race.first.kind == race.second.kind == "update" and race.first.site.node is race.second.site.node
 
 
+def _nodes(race: Race) -> set[ir.Node]:
+    return {race.first.site.node, race.second.site.node}
+
+
 def _stems_from_aliases(witness: Witness[Race]) -> bool:
     """`shared-size` reports two `extern` arrays, which start at one address."""
     variables = tree_of(witness.launch.kernel).all(ir.Variable)
@@ -90,18 +94,19 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         and not _stems_from_aliases(w)
     ]
     races.sort(key=lambda w: (w.basis != "source", not _is_lost_update(w.fault), w.fault.level != "block"))
+    across_blocks = [_nodes(w.fault) for w in races if w.fault.level == "grid"]
     blamed: set[ir.Node] = set()
     per_buffer: Counter[object] = Counter()
     per_barrier = set()
     for witness in races:
         race = witness.fault
-        nodes = {race.first.site.node, race.second.site.node}
+        nodes = _nodes(race)
         if nodes & blamed or per_buffer[witness.subject] >= _MOST_PER_BUFFER:
             blamed |= nodes
             continue
         blamed |= nodes
         per_buffer[witness.subject] += 1
-        advice, mended = _remedy(analysis, witness)
+        advice, mended = _remedy(analysis, witness, nodes in across_blocks)
         # One missing barrier is one cause, however many arrays cross it.
         cause = (witness.launch.kernel.name, race.interval) if "__syncthreads" in advice else race
         if cause not in per_barrier:
@@ -120,17 +125,19 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             )
 
 
-def _remedy(analysis: Analysis, witness: Witness[Race]) -> tuple[str, tuple[Fix, ...]]:
+def _remedy(analysis: Analysis, witness: Witness[Race], across_blocks: bool) -> tuple[str, tuple[Fix, ...]]:
     race = witness.fault
     if _is_lost_update(race):
         return "Updates get lost: use an atomic, or reduce first.", _atomic(analysis, race)
+    if race.writes_back:
+        return "Several threads read it and write it back: use an atomic, or let one thread do it.", ()
     if race.hand_off:
         return (
             f"The atomic on {analysis.where(race.hand_off)} tells other blocks that this one is done, "
             "while its other warps may still be writing. Put `__syncthreads()` before it.",
             (),
         )
-    if race.level == "grid":
+    if across_blocks:
         return "No barrier orders blocks: use atomics, a second buffer or a second kernel.", ()
     if race.first.site == race.second.site:
         return "Let one thread write, or give each its own element.", ()
