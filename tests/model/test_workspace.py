@@ -181,9 +181,9 @@ def test_a_hurried_search_leaves_far_files_to_the_index():
 
 def test_many_searches_give_the_answers_of_the_first():
     workspace = workspace_of({"main.cu": KERNEL, "b.cu": "int größe, k_2;", "c.cu": "A a; a.operator+(k);"})
-    names = ["k", "größe", "k_2", "operator+", "absent"]
+    names = ["k", "größe", "k_2", "operator+", "absent", "k_3"]
     first = [workspace.mentioning(name) for name in names]
     for number in range(50):
         assert workspace.mentioning(f"name{number}") == []
     assert [workspace.mentioning(name) for name in names] == first
-    assert [len(paths) for paths in first] == [2, 1, 1, 1, 0]
+    assert [len(paths) for paths in first] == [2, 1, 1, 1, 0, 0]

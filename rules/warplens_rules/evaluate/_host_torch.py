@@ -13,6 +13,7 @@ from warplens_rules.evaluate._entities import CALLABLE, Closure, Frame
 from warplens_rules.evaluate._events import Allocation
 from warplens_rules.evaluate._expressions import is_list
 from warplens_rules.evaluate._host_memory import receiver_of
+from warplens_rules.evaluate._host_streams import Context
 from warplens_rules.evaluate._runtime_structs import accessor_of
 from warplens_rules.evaluate._sampler import Symbol
 from warplens_rules.evaluate._taint import NOT_FROM_SOURCE
@@ -52,6 +53,8 @@ class Tensor:
     sizes: dict[int, Value] = field(default_factory=dict)
     rank: int | None = None
     element: Type | None = None
+    # The undecided branches inside which `element` was asked for. Another may ask for another type.
+    typed_in: Context = ()
     blank: bool = False
     _counted: bool = False
     _memory: TensorMemory | None = None
@@ -101,12 +104,13 @@ class Tensor:
 
     def measure(self, m: HostMachine, pointee: Type) -> None:
         """Gives the memory its size, if all the tensor's sizes have been asked for."""
-        memory, element = self.memory(), self.element or pointee
+        own = self.element if m.context[: len(self.typed_in)] == self.typed_in else None
+        memory, element = self.memory(), own or pointee
         complete = self.rank is not None or (
             self.sizes and sorted(self.sizes) == list(range(len(self.sizes)))
         )
         memory.size = None
-        if complete and isinstance(element, (IntType, FloatType)) and (self.element or element.size > 1):
+        if complete and isinstance(element, (IntType, FloatType)) and (own or element.size > 1):
             count = self.count(m)
             memory.size, memory.size_taint = (
                 number(count) and count.data * element.size,
@@ -144,7 +148,8 @@ def tensor_method(
         )
     if name.endswith("data_ptr") or name == "data":
         element = explicit[0] if explicit and isinstance(explicit[0], Type) else None
-        tensor.element = tensor.element or element
+        if element:
+            tensor.element, tensor.typed_in = element, m.context
         pointer = Value(pointer_to(element or VOID), 0)
         pointer.memory = tensor.memory()
         return pointer

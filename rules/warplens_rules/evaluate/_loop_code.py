@@ -39,15 +39,18 @@ class LoopCode:
     def assigned(self) -> list[tuple[ir.Declaration, tuple[str | None, ...]]]:
         """The outer locals that a round may assign to, each with the way there: fields, or None for `[]`."""
         found: dict[tuple[ir.Declaration, tuple[str | None, ...]], None] = {}
-        for node in self.node.body.walk():
+        inside = self.node.body.walk()
+        inner = [*_inner_scopes(inside)]
+        for node in inside:
             if isinstance(node, ir.Step) or (isinstance(node, ir.Assign) and not _accumulates(node)):
                 target = node.target
                 way: tuple[str | None, ...] = ()
                 while isinstance(target, ir.Index) or (isinstance(target, ir.Member) and not target.arrow):
                     way = (target.member.identifier if isinstance(target, ir.Member) else None, *way)
                     target = target.base
-                if isinstance(target, ir.Name) and target.identifier in self.names:
-                    found[self.names[target.identifier], way] = None
+                name = target.identifier if isinstance(target, ir.Name) else ""
+                if name and name in self.names and not _is_inner(name, node, inner):
+                    found[self.names[name], way] = None
         return list(found)
 
     @cached_property
@@ -126,15 +129,19 @@ def _inner_scopes(nodes: list[ir.Node]) -> Iterator[tuple[str, range]]:
                     yield declared.name, range(declared.name_at.start, node.at.end)
 
 
+def _is_inner(name: str, use: ir.Node, scopes: list[tuple[str, range]]) -> bool:
+    """An inner loop may have an `i` of its own."""
+    return any(name == declared and use.at.start in scope for declared, scope in scopes)
+
+
 def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     """The locals that every round moves by the same amount."""
     inside = [n for part in (loop.condition, loop.step, loop.body) if part for n in part.walk()]
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
     if len(writes) > 1:
-        # An inner loop may have an `i` of its own.
-        for inner, scope in _inner_scopes(inside):
-            writes = [(name, n) for name, n in writes if name != inner or n.at.start not in scope]
+        inner = [*_inner_scopes(inside)]
+        writes = [(name, n) for name, n in writes if not _is_inner(name, n, inner)]
     always = [*_split(loop.step, ",")] if loop.step else []
     if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
         top = loop.body.statements if isinstance(loop.body, ir.Block) else (loop.body,)

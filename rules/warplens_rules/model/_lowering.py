@@ -52,7 +52,7 @@ def has(node: Node, token: str) -> bool:
     return token in map(_TYPE, node.children)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def plain_name(identifier: str) -> tuple[ir.NamePart, ...]:
     """Most names are used many times, and can share their parts."""
     return (ir.NamePart(identifier),)

@@ -263,3 +263,51 @@ def test_a_long_loop_is_followed_to_its_last_round(body, threads, fits, overruns
         void run(float *out) {{ k<<<1, {threads}>>>(out); }}"""
     assert_no_bugs(kernel % fits)
     assert_only("out-of-bounds", "", kernel % overruns)
+
+
+def test_a_long_loop_spares_an_outer_variable_whose_name_it_reuses():
+    body = """int last = %d;
+        for (int round = 0; round < 1000; round++)
+            for (int last = 0; last < 2; last++) out[t] += in[last];
+        if (t == 0) out[last] = 0;"""
+    assert_no_bugs(launched(body % 0))
+    assert_only("out-of-bounds", "`out[256]`", launched(body % 256))
+
+
+BY_DTYPE = """
+    template <typename T> __global__ void fill(T *out, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i %s n) out[i] = 0;
+    }
+    torch::Tensor zeros(torch::Tensor like, int n) {
+        auto out = torch::empty({n}, like.options());
+        if (like.scalar_type() == at::ScalarType::Short)
+            fill<<<n / 256 + 1, 256>>>(out.data_ptr<short>(), n);
+        else
+            fill<<<n / 256 + 1, 256>>>(%s, n);
+        return out;
+    }"""
+
+
+@pytest.mark.parametrize("pointer", ["out.data_ptr<float>()", "(float *)out.data_ptr()"])
+def test_each_branch_gives_a_tensor_its_own_element_type(pointer):
+    assert_no_bugs(BY_DTYPE % ("<", pointer))
+    assert_only("out-of-bounds", "admits its bound", BY_DTYPE % ("<=", pointer))
+
+
+ODD_SIZES_ONLY = """
+    __global__ void k(float *points, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) points[%s] = 0;
+    }
+    void run(torch::Tensor points) {
+        int n = points.size(0);
+        if (n %% 2) k<<<(n + 255) / 256, 256>>>(points.data_ptr<float>(), n);
+    }
+    __global__ void other(int n) {}
+    void both(torch::Tensor points) { other<<<points.size(0), 32>>>(1); run(points); }"""
+
+
+def test_a_tensor_may_have_more_dimensions_in_a_kernel_for_odd_sizes():
+    assert_no_bugs(ODD_SIZES_ONLY % "4 * i")
+    assert_only("out-of-bounds", "falls short", ODD_SIZES_ONLY % "i + 1")

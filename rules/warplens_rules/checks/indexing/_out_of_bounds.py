@@ -103,12 +103,24 @@ def _admits_the_length(witness: Witness[OutOfBounds]) -> bool:
     return guard.bound * extent(fault.type) == fault.memory.size
 
 
+def _lacks_dimensions(witness: Witness[OutOfBounds]) -> bool:
+    """A caller's tensor has more than the code asked for if round sizes overrun it.
+
+    In a kernel that round sizes do not reach, an overrun by the tensor's whole size tells the same.
+    """
+    fault = witness.fault
+    if not fault.memory.foreign or witness.is_usual:
+        return fault.memory.foreign
+    launches = (launch for launch, _ in witness.analysis.outcomes(witness.launch.kernel))
+    is_far = fault.furthest + 2 * extent(fault.type) >= 2 * (fault.memory.size or 0)
+    return is_far and all(launch.sample != "round" or launch.forced for launch in launches)
+
+
 def _check(analysis: Analysis) -> Iterator[Problem]:
     overruns = witnesses(analysis, OutOfBounds)
     dynamic = [w for w in overruns if is_dynamic(w.fault.memory) and w.is_usual and is_bug(w)]
     found = [w for w in overruns if not is_dynamic(w.fault.memory)]
-    # A tensor that round sizes overrun has more dimensions than the code asked for.
-    misjudged = {w.subject for w in found if w.fault.memory.foreign and w.is_usual}
+    misjudged = {w.subject for w in found if _lacks_dimensions(w)}
     bugs = [w for w in found if is_bug(w) and (w.subject not in misjudged or _by_one_row(w))]
     blamed: set[ir.Node] = set()
     for witness in once_each(bugs):
