@@ -78,6 +78,8 @@ def _on_bits(type_: IntType, suffix: str) -> dict[str, Function]:
         f"__popc{suffix}": _integer(INT, type_, lambda x: x.bit_count()),
         f"__ffs{suffix}": _integer(INT, type_, lambda x: (x & -x).bit_length()),
         f"__clz{suffix}": _integer(INT, type_, lambda x: type_.bits - x.bit_length()),
+        f"__builtin_ctz{suffix}": _integer(INT, type_, lambda x: (x & -x).bit_length() - 1),
+        f"__builtin_popcount{suffix}": _integer(INT, type_, lambda x: x.bit_count()),
         f"__brev{suffix}": _integer(type_, type_, lambda x: int(f"{x:0{type_.bits}b}"[::-1], 2)),
     }
 

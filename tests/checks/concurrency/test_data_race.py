@@ -330,3 +330,16 @@ def test_a_prototype_of_a_barrier_does_not_hide_it():
     body = S + "s[t] = in[t]; %s out[t] = s[255 - t];"
     assert_no_bugs(launched(body % "__syncthreads();", before=prototype))
     assert_only("data-race", "`s[", launched("__syncthreads(); " + body % "", before=prototype))
+
+
+def test_a_lone_kernel_that_skips_the_y_axis_may_have_flat_blocks():
+    kernel = """
+        __global__ void k(const float *matrices, float *out) {
+            int batch = blockIdx.z * blockDim.z + threadIdx.z;
+            __shared__ float matrix[16];
+            if (threadIdx.x < 16) matrix[threadIdx.x] = matrices[batch * 16 + threadIdx.x];
+            %s
+            out[(batch * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x] = matrix[3];
+        }"""
+    assert_no_bugs(kernel % "__syncthreads();")
+    assert {each.rule for each in alarms(report(kernel % ""))} == {"data-race"}

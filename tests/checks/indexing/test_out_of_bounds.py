@@ -311,3 +311,10 @@ ODD_SIZES_ONLY = """
 def test_a_tensor_may_have_more_dimensions_in_a_kernel_for_odd_sizes():
     assert_no_bugs(ODD_SIZES_ONLY % "4 * i")
     assert_only("out-of-bounds", "falls short", ODD_SIZES_ONLY % "i + 1")
+
+
+@pytest.mark.parametrize("eight", ["__builtin_ctz(256)", "__builtin_popcountll(0xFF00000000)"])
+def test_the_compilers_bit_counts_are_constants(eight):
+    body = f"constexpr int SHIFT = {eight}; if (t == 0) out[(1 << SHIFT) - %d] = 0;"
+    assert_no_bugs(launched(body % 1))
+    assert_only("out-of-bounds", "`out[256]`", launched(body % 0))
