@@ -119,7 +119,7 @@ def _with_progress(results: Iterable[FileResult], total: int) -> list[FileResult
 
         results = track(results, "Checking", total, console=Console(stderr=True), transient=True)
     try:
-        return sorted(results, key=lambda file: file.path)
+        return list(results)
     except BrokenExecutor as error:
         raise UsageError("a checking process died, perhaps for lack of memory; try --jobs 1") from error
 

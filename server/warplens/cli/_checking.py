@@ -14,7 +14,6 @@ from itertools import chain, groupby
 from warplens.cli._comment_warnings import comment_warnings
 from warplens.cli._results import FileResult, KernelResult, Place, Remedy, Result
 from warplens.settings._checker import Checker
-from warplens.settings._files import stamp
 from warplens.settings._project import Project, Projects
 from warplens.settings._settings import Layer
 from warplens_rules.checks._finding import Finding, Report
@@ -132,7 +131,7 @@ def core_count() -> int:
 
 
 def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileResult]:
-    """In no particular order."""
+    """In the order of `paths`."""
     _tune_memory()
     jobs = min(jobs, len(paths) // _FEWEST_FILES_PER_JOB, 61)  # Windows takes no more.
     if jobs < 2:
@@ -141,11 +140,7 @@ def check_files(paths: Sequence[str], plan: Plan, jobs: int) -> Iterator[FileRes
 
     # The processes start here, before the caller's progress bar starts a thread that a fork could break.
     pool = ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(plan, len(paths) // jobs))
-    batches = [*_batches(paths, len(paths) // (jobs * _BATCHES_PER_JOB))]
-    # With the smallest last, no process is left working long after the others.
-    last = -jobs * _BATCHES_PER_JOB
-    batches[last:] = sorted(batches[last:], key=_size, reverse=True)
-    results = pool.map(_check_in_process, batches)
+    results = pool.map(_check_in_process, _batches(paths, len(paths) // (jobs * _BATCHES_PER_JOB)))
 
     def drain() -> Iterator[FileResult]:
         try:
@@ -164,18 +159,14 @@ def _batches(paths: Sequence[str], most: int) -> Iterator[Sequence[str]]:
         yield from (files[start : start + size] for start in range(0, len(files), size))
 
 
-def _size(paths: Sequence[str]) -> int:
-    return sum(size for _, _, size, _ in filter(None, map(stamp, paths)))
-
-
 def _tune_memory() -> None:
     gc.freeze()
     # Nearly all that is built stays in use for several files, so frequent scans would find little.
     gc.set_threshold(4_000_000, 1, 1)
     # Collecting the caches as Python exits would take seconds.
     atexit.register(gc.freeze)
-    # glibc keeps no more freed memory than it has seen in one block. Without this one, it would hand the
-    # lanes' arrays back to the system after each run, and the next would fault their pages in again.
+    # glibc keeps free memory in proportion to the largest block that it has freed. Without this one, it
+    # would hand the lanes' arrays back to the system after each run, and the next would fault them in again.
     bytes(_LARGE_BLOCK)
 
 
