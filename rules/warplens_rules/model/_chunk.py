@@ -44,7 +44,9 @@ class SourceChunk(ir.Chunk):
         scopes: Scopes,
         text: Callable[[], str],
         reach: frozenset[str],
+        packs: tuple[tuple[int, int | None], ...],
     ) -> None:
+        self._packs = packs
         self.path = path
         self.sketch = sketch
         self.head = sketch[:body]
@@ -83,6 +85,10 @@ class SourceChunk(ir.Chunk):
     @property
     def scope(self) -> tuple[str, ...]:
         return tuple(name for names in self.scopes if names != LINKAGE for name in names)
+
+    def pack_at(self, offset: int) -> int | None:
+        """The value of `#pragma pack` in force at an offset of `text`; None where there is none."""
+        return next((value for start, value in reversed(self._packs) if start <= offset), None)
 
     def mentions(self, piece: str) -> bool:
         """Whether `piece` stands in `code`. Most chunks can tell without expanding their macros."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from weakref import WeakValueDictionary
 
 from warplens_rules.model import _ir as ir
@@ -14,6 +16,7 @@ from warplens_rules.model._lowering import Kind
 from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._extents import Scopes, find_extents
 from warplens_rules.syntax._limits import MAX_NESTING, Refusal, nests_too_deeply
+from warplens_rules.syntax._packing import Packing
 from warplens_rules.syntax._passage import Excerpt, Passage
 from warplens_rules.syntax._span import Span
 from warplens_rules.syntax._text import words
@@ -28,7 +31,10 @@ _KEYWORDS = words(
 class Section:
     """The chunks of one passage, each with its offset there."""
 
-    def __init__(self, offsets: dict[SourceChunk, int], scopes: Scopes, unfinished: bool) -> None:
+    def __init__(
+        self, offsets: dict[SourceChunk, int], scopes: Scopes, unfinished: bool, packing: Packing
+    ) -> None:
+        self.packing = packing
         self.offsets = offsets
         self.scopes = scopes
         self.unfinished = unfinished
@@ -61,33 +67,35 @@ class Chunker:
         scopes: Scopes = ()
         # A file that is half typed must not leave a namespace open or closed for its includer.
         resumed: dict[str, Scopes] = {}
-        index = 0
+        index, packing = 0, Packing()
         while index < len(passages):
             passage, path = passages[index], passages[index].path
             unbalanced = open_braces[path] != 0
             scopes = resumed.get(path, scopes)
-            section = self._section(passage, scopes, unbalanced)
+            section = self._section(passage, scopes, unbalanced, packing)
             while section.unfinished and not unbalanced and index < last[path] and passage.open_braces:
                 # An include stands inside a declaration.
                 end = next(at for at in range(index + 1, len(passages)) if passages[at].path == path)
                 passage = Passage(
                     [piece for part in (passage, *passages[index + 1 : end + 1]) for piece in part.pieces]
                 )
-                section, index = self._section(passage, scopes, unbalanced), end
+                section, index = self._section(passage, scopes, unbalanced, packing), end
             yield passage, section
+            packing = section.packing
             if index < last[path]:
                 scopes = resumed[path] = section.scopes
             elif not unbalanced:
                 scopes = section.scopes
             index += 1
 
-    def _section(self, passage: Passage, scopes: Scopes, unbalanced: bool) -> Section:
-        known: dict[tuple[Scopes, bool], Section] = passage.derived
-        if (scopes, unbalanced) not in known:
-            known[scopes, unbalanced] = self._cut(passage, scopes, unbalanced)
-        return known[scopes, unbalanced]
+    def _section(self, passage: Passage, scopes: Scopes, unbalanced: bool, packing: Packing) -> Section:
+        known: dict[Hashable, Section] = passage.derived
+        key = (scopes, unbalanced, packing)
+        if key not in known:
+            known[key] = self._cut(passage, *key)
+        return known[key]
 
-    def _cut(self, passage: Passage, scopes: Scopes, unbalanced: bool) -> Section:
+    def _cut(self, passage: Passage, scopes: Scopes, unbalanced: bool, packing: Packing) -> Section:
         text, code = passage.text, passage.code
         if nests_too_deeply(code):
             message = f"{passage.path} nests brackets past the limit of {MAX_NESTING} levels"
@@ -95,7 +103,10 @@ class Chunker:
         extents = find_extents(code, scopes, unbalanced)
         offsets: dict[SourceChunk, int] = {}
         seen: dict[tuple[Scopes, str], int] = {}
+        packings = list(accumulate((text for _, text in passage.packs), Packing.after, initial=packing))
+        is_packed = any(each.value for each in packings)
         for start, body, end, inside in extents.found:
+            packs = _packs_in(passage, start, end, packings) if is_packed else ()
             own = text[start:end]
             copy = seen[inside, own] = seen.get((inside, own), 0) + 1
             path = passage.path if passage.from_one_file else passage.span(start, start + 1).path
@@ -103,16 +114,32 @@ class Chunker:
             macros = frozenset(
                 (m.name, m.parameters, m.body) for part in waiting for m in part.macros.values()
             )
-            key = (path, inside, own, copy, macros)
+            key = (path, inside, own, copy, macros, packs)
             chunk = self._chunks.get(key)
             if chunk is None:
                 whole = partial(_completed_text, passage.excerpt(start, end)) if macros else partial(str, own)
                 reach = frozenset(body for _, _, body in macros)
                 chunk = self._chunks[key] = SourceChunk(
-                    path, code[start:end], body - start, inside, whole, reach
+                    path, code[start:end], body - start, inside, whole, reach, packs
                 )
             offsets[chunk] = start
-        return Section(offsets, extents.scopes, extents.unfinished)
+        return Section(offsets, extents.scopes, extents.unfinished, packings[-1])
+
+
+def _packs_in(
+    passage: Passage, start: int, end: int, packings: list[Packing]
+) -> tuple[tuple[int, int | None], ...]:
+    """Where each value starts in a chunk's text. `packings` has the state before each pragma, and the last."""
+    first, last = (bisect_left(passage.packs, (offset,)) for offset in (start, end))
+    packing = packings[first]
+    found = [(0, packing.value)] if packing.value else []
+    if first < last:
+        passage, start, end = passage.excerpt(start, end).completed
+        for offset, arguments in passage.packs:
+            if start <= offset < end:
+                packing = packing.after(arguments)
+                found.append((offset - start, packing.value))
+    return tuple(found)
 
 
 def _completed_text(excerpt: Excerpt) -> str:

@@ -11,17 +11,22 @@ from typing import Any, NamedTuple
 
 from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._expansion import Expanded, ExpansionLimit, Token, Use, expand
+from warplens_rules.syntax._packing import PACK_OPERATOR
 from warplens_rules.syntax._span import Span
 
 _START = attrgetter("start")
 
 
 class Piece(NamedTuple):
-    """The expansion of the text that starts at `offset` in `path`."""
+    """The expansion of the text that starts at `offset` in `path`.
+
+    The blank that is left of a `#pragma pack` has its arguments in `pack`.
+    """
 
     path: str
     offset: int
     expanded: Expanded
+    pack: str | None = None
 
 
 class Passage:
@@ -44,6 +49,16 @@ class Passage:
     @cached_property
     def open_braces(self) -> int:
         return self.code.count("{") - self.code.count("}")
+
+    @cached_property
+    def packs(self) -> list[tuple[int, str]]:
+        """The offset and the arguments of each `#pragma pack`, in either spelling."""
+        placed = zip(self._starts, self.pieces, strict=True)
+        found = [(start, piece.pack) for start, piece in placed if piece.pack is not None]
+        if "_Pragma" in self.code or "__pragma" in self.code:
+            matches = PACK_OPERATOR.finditer(self.text)
+            found += [(match.start(), match[1]) for match in matches if self.code[match.start()] == "_"]
+        return sorted(found)
 
     def deferred_in(self, start: int, end: int) -> list[Expanded]:
         pieces = self.pieces[bisect_right(self._starts, start) - 1 : bisect_left(self._starts, end)]

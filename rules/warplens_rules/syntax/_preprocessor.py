@@ -18,6 +18,7 @@ from warplens_rules.syntax._limits import (
     Refusal,
 )
 from warplens_rules.syntax._macros import UNEXPANDED, Macro
+from warplens_rules.syntax._packing import PACK
 from warplens_rules.syntax._passage import Passage, Piece
 from warplens_rules.syntax._recent import Recent
 from warplens_rules.syntax._source import Directive, Source
@@ -247,6 +248,9 @@ class _FilePass:
         elif keyword == "pragma" and rest.strip() == "once":
             # Kept among the macros, under a name that no text can spell, so that it is cached like them.
             self._set(f"#{self._path}", _ONCE)
+        elif keyword == "pragma" and (pack := PACK.match(rest)):
+            self._flush()
+            self._pieces.append(Piece(self._path, directive.start, expand(" ", {}), pack[1]))
         elif keyword == "pragma" and (stack := _MACRO_STACK.match(rest)):
             self._reading.names.add(stack[2])
             saved = self._pushed.setdefault(stack[2], [])
