@@ -129,7 +129,7 @@ class Chunker:
 def _packs_in(
     passage: Passage, start: int, end: int, packings: list[Packing]
 ) -> tuple[tuple[int, int | None], ...]:
-    """Where each value starts in a chunk's text. `packings` has the state before each pragma, and the last."""
+    """Where each value starts in a chunk's text. `packings` are the states around the pragmas."""
     first, last = (bisect_left(passage.packs, (offset,)) for offset in (start, end))
     packing = packings[first]
     found = [(0, packing.value)] if packing.value else []

@@ -91,7 +91,7 @@ class Passage:
 
     def _edge(self, index: int, at: int, start: int, end: int) -> Iterator[Token]:
         """What stands at `at`: one written character, or the tokens of a macro use that lie in the range."""
-        _, offset, expanded = self.pieces[index]
+        _, offset, expanded, _ = self.pieces[index]
         base = self._starts[index]
         at, start, end = at - base, start - base, end - base
         number = bisect_right(expanded.uses, at, key=_START) - 1
