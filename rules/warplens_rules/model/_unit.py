@@ -132,7 +132,7 @@ def _packs_in(
     """Where each value starts in a chunk's text. `packings` are the states around the pragmas."""
     first, last = (bisect_left(passage.packs, (offset,)) for offset in (start, end))
     packing = packings[first]
-    found = [(0, packing.value)] if packing.value else []
+    found: list[tuple[int, int | None]] = [(0, packing.value)] if packing.value else []
     if first < last:
         passage, start, end = passage.excerpt(start, end).completed
         for offset, arguments in passage.packs:
