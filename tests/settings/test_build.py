@@ -66,7 +66,7 @@ def test_a_clang_command(tmp_path):
 
 def test_what_is_not_on_the_allow_list_is_dropped(tmp_path):
     command = (
-        "nvcc -ccbin ./cc -Xcompiler -fplugin=./p.so -Xcompiler -DHOST -o out -odir here --keep -MF d "
+        "nvcc -ccbin ./cc -Xcompiler -fplugin=./p.so -o out -odir here --keep -MF d "
         "-Xptxas -o,out -std='c++17;id' -maxrregcount='$(id)' -arch='sm_80`id`' "
         "--ftz=maybe -D'1 bad' --time t -run"
     )

@@ -31,6 +31,8 @@ class Architecture:
     max_block: tuple[int, int, int]
     max_grid: tuple[int, int, int]
     shared_per_block: int
+    # What ptxas lets a kernel declare with a fixed size.
+    static_shared: int
     # What a block may use after `cudaFuncSetAttribute`.
     shared_opt_in: int
     shared_per_sm: int
@@ -95,6 +97,7 @@ ARCHITECTURES = {
         max_block=(512, 512, 64) if number < 20 else (1024, 1024, 64),
         max_grid=(65535 if number < 30 else 2**31 - 1, 65535, 1 if number < 20 else 65535),
         shared_per_block=min(opt_in, 48) * _KB,
+        static_shared=min(opt_in, 48) * _KB,
         shared_opt_in=opt_in * _KB,
         shared_per_sm=shared * _KB,
         shared_reserved_per_block=0 if number < 80 else _KB,
@@ -125,4 +128,9 @@ def architecture(name: str) -> Architecture:
     first, toolkit = _SUFFIXES[match[2]]
     if base.number < first:
         raise ValueError(f"unknown architecture {name!r}: the suffix {match[2]!r} starts with sm_{first}")
-    return replace(base, name=base.name + match[2], oldest_toolkit=max(base.oldest_toolkit, toolkit))
+    return replace(
+        base,
+        name=base.name + match[2],
+        static_shared=min(base.shared_opt_in, 227 * _KB) if match[2] == "a" else base.static_shared,
+        oldest_toolkit=max(base.oldest_toolkit, toolkit),
+    )

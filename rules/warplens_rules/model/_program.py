@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._chunk import SourceChunk
 from warplens_rules.model._unit import Unit
+from warplens_rules.syntax._build_options import BuildOptions
 from warplens_rules.syntax._expansion import ExpansionLimit, expand
 from warplens_rules.syntax._limits import Refusal
 from warplens_rules.syntax._lines import LineIndex
@@ -18,16 +18,9 @@ from warplens_rules.syntax._preprocessor import Include, Reading
 from warplens_rules.syntax._source import Comment
 from warplens_rules.syntax._span import Span
 
+__all__ = ["BuildOptions", "Program"]
+
 _USING_DIRECTIVE = re.compile(r"using\s+namespace\b")
-
-
-@dataclass(frozen=True)
-class BuildOptions:
-    """`defines` are spelled as after `-D`: `A` or `A=1`."""
-
-    include_dirs: tuple[str, ...] = ()
-    defines: tuple[str, ...] = ()
-    arch: str = "sm_80"
 
 
 class Program:

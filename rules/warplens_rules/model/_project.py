@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
@@ -35,7 +35,10 @@ _SYSTEM = re.compile(
 
 
 class Reader(Protocol):
-    """The only way to files. Paths are absolute."""
+    """The only way to files. Paths are absolute.
+
+    One whose files may have several paths also has `identity(path)`, which is equal for those.
+    """
 
     def read(self, path: str) -> str | None:
         """None when there is no such regular file. Cheap while the file is unchanged. Raises `Refusal`."""
@@ -71,6 +74,7 @@ class Project:
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self._identity: Callable[[str], str] = getattr(reader, "identity", str)
         self._texts: dict[str, str | None] = {}
         self._resolved: dict[tuple[str, str, tuple[str, ...]], str | None] = {}
         self._listed: Sequence[str] | None = None
@@ -131,6 +135,23 @@ class Project:
             self._resolved[key] = self._search(includer, header, include_dirs)
         return self._resolved[key]
 
+    def resolver(
+        self, known: Iterable[str], include_dirs: tuple[str, ...]
+    ) -> Callable[[str, str], str | None]:
+        """Resolves the includes of one unit, in which a file keeps the first path that it is reached by."""
+        spellings: dict[str, str] = {}
+
+        def spelled(path: str) -> str:
+            return spellings.setdefault(self._identity(path), path)
+
+        def resolve(includer: str, header: str) -> str | None:
+            path = self.resolve(includer, header, include_dirs)
+            return path and spelled(path)
+
+        for path in known:
+            spelled(path)
+        return resolve
+
     def _search(self, includer: str, header: str, include_dirs: tuple[str, ...]) -> str | None:
         name = header[1:-1].replace("\\", "/")
         system = _SYSTEM.match(name) is not None
@@ -174,9 +195,8 @@ class Project:
         """Whether `includer` has an include of `path`, under any conditions."""
         ends = (name_of(path) + '"', name_of(path) + ">")
         headers = [header for header in self.entry(includer).headers if header.endswith(ends)]
-        return includer != path and any(
-            self.resolve(includer, each, include_dirs) == path for each in headers
-        )
+        found = filter(None, (self.resolve(includer, each, include_dirs) for each in headers))
+        return includer != path and any(self._identity(each) == self._identity(path) for each in found)
 
     def _searched(self) -> FileSearch:
         if self._current is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._linking import Linker
@@ -132,19 +133,20 @@ class Workspace:
             yield includer
 
     def _build(self, path: str, root: str, build: BuildOptions) -> Program:
-        def resolve(includer: str, header: str) -> str | None:
-            return self._project.resolve(includer, header, build.include_dirs)
-
+        resolve = self._project.resolver((path, root), build.include_dirs)
         given = self._macros.get(build) or self._macros.put(
-            build, [initial_macros(build.defines, build.arch, device) for device in (False, True)]
+            build, [initial_macros(build, device) for device in (False, True)]
         )
-        host = device = self._preprocessor.read(root, dict(given[0]), resolve)
+        host = device = self._preprocessor.read(root, dict(given[0]), resolve, build.forced_includes)
+        if not build.windows and any(each.name.lower() == "windows.h" for each in host.includes):
+            # No other compiler has this header.
+            return self._build(path, root, replace(build, windows=True))
         if any(
             name in host.names
             for name in given[1]
             if name.startswith(DEVICE_MACRO[:-1]) and name not in given[0]
         ):
-            device = self._preprocessor.read(root, dict(given[1]), resolve)
+            device = self._preprocessor.read(root, dict(given[1]), resolve, build.forced_includes)
         known = self._programs.get((path, root, build))
         if known and known.readings == (host, device):
             return known

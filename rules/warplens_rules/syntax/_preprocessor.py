@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -83,10 +83,30 @@ class Preprocessor:
     def __init__(self, read: Callable[[str], str | None]) -> None:
         self._read = read
         self._files: Recent[str, _File] = Recent(400)
+        self._joined: Recent[tuple[Reading, ...], Reading] = Recent(64)
 
-    def read(self, path: str, macros: dict[str, Macro], resolve: Resolve) -> Reading:
-        """Returns the same object as before while nothing that it depends on has changed."""
-        return _Run(self, macros, resolve).include(path, None)
+    def read(
+        self, path: str, macros: dict[str, Macro], resolve: Resolve, forced: Sequence[str] = ()
+    ) -> Reading:
+        """Returns the same object as before while nothing that it depends on has changed.
+
+        The `forced` headers are read first, as with `-include`.
+        """
+        run, start = _Run(self, macros, resolve), Span(path, 0, 0)
+        headers = dict.fromkeys(resolve(path, f'"{name}"') for name in forced)
+        before = [
+            run.include(each, start) for each in headers if each and each != path and f"#{each}" not in macros
+        ]
+        own = run.include(path, None)
+        if not before:
+            return own
+        parts = (*before, own)
+        joined = self._joined.get(parts)
+        if joined is None:
+            joined = self._joined.put(parts, Reading(sources={path: own.sources[path]}))
+            for part in parts:
+                joined.absorb(part)
+        return joined
 
     def file(self, path: str) -> _File | None:
         text = self._read(path)

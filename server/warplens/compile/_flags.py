@@ -24,15 +24,12 @@ _VENDORED_HEADERS = ("cutlass/include", "*/cutlass/include")
 
 
 def compiler_flags(project: Project, build: Build) -> Flags:
-    options = build.compiler_options
-    if build.command_of is None:
-        # With no command to go by, code that the project may well compile is not made an error.
-        options += ("--expt-relaxed-constexpr", "--extended-lambda")
     return Flags(
         arch=build.arch,
+        virtual_arch=None if build.virtual_arch == build.arch else build.virtual_arch,
         include_dirs=build.include_dirs,
         defines=build.defines,
-        options=options,
+        options=build.language_options,
         forced_includes=build.forced_includes,
         library_dirs=tuple(dict.fromkeys([*build.library_dirs, *_environment_headers(Path(project.root))])),
         toolkit=project.settings.toolkit,

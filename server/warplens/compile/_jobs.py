@@ -32,12 +32,14 @@ def slice_job(
 
 def job_for(piece: Slice, program: Program, flags: Flags) -> CompileJob:
     defines = tuple(dict.fromkeys([*flags.defines, *piece.defines]))
+    read = {Path(path).name for path in program.files}
+    unread = [header for header in flags.forced_includes if Path(header).name not in read]
     return CompileJob(
         source=piece.source,
         path=program.root,
         flags=replace(flags, defines=defines, forced_includes=()),
         compiler="nvrtc",
-        headers=(*flags.forced_includes, *piece.headers),
+        headers=(*unread, *piece.headers),
         kernels=(piece.name,),
     )
 

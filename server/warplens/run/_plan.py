@@ -184,7 +184,6 @@ class Planner:
             raise
         sources = self.sources
         names = tuple(symbol.name for symbol in symbols)
-        options = self.build.options
         return Plan(
             kernel=kernel.qualified_name + (f"<{', '.join(template)}>" if template else ""),
             span=span,
@@ -197,14 +196,7 @@ class Planner:
             whole_file=file_job(program, flags, kernel, template, symbols=names),
             keep_arch=self._keep_arch,
             cpu=CpuRun(
-                span.path,
-                span.start,
-                template,
-                launch,
-                options.include_dirs,
-                options.defines,
-                options.arch,
-                sources.texts,
+                span.path, span.start, template, launch, program.build, self.build.arch, sources.texts
             ),
             notes=tuple(
                 f"`{symbol.name}` is given no value, so it holds zeros."

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import shlex
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from warplens.settings._compile_commands import command_for, find_database
-from warplens.settings._compiler_arguments import Arguments
+from warplens.settings._compiler_arguments import Arguments, Target
+from warplens.settings._installation import toolkit_version
 from warplens.settings._project import Project
 from warplens_rules.model._architectures import architecture
 from warplens_rules.model._workspace import BuildOptions
@@ -22,7 +25,7 @@ class Build:
     arch: str
     arch_source: Literal["setting", "build", "GPU", "default"]
     # All that the build compiles for.
-    architectures: tuple[str, ...]
+    targets: tuple[Target, ...]
     include_dirs: tuple[str, ...]
     # Those of the toolkit and of third parties, which only compilers read.
     library_dirs: tuple[str, ...]
@@ -33,10 +36,37 @@ class Build:
     command_of: str | None
     # Why compile_commands.json could not be used.
     problem: str | None
+    toolkit: tuple[int, int]
+    windows: bool
+
+    @property
+    def architectures(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(target.real for target in self.targets))
+
+    @property
+    def virtual_arch(self) -> str:
+        """The one that sets `__CUDA_ARCH__`."""
+        built = self.targets if self.arch_source == "build" else ()
+        return next((target.virtual for target in built if target.real == self.arch), self.arch)
+
+    @property
+    def language_options(self) -> tuple[str, ...]:
+        """With no command to go by, code that the project may well compile is not made an error."""
+        assumed = () if self.command_of else ("--expt-relaxed-constexpr", "--extended-lambda")
+        return (*self.compiler_options, *assumed)
 
     @property
     def options(self) -> BuildOptions:
-        return BuildOptions(self.include_dirs, self.defines, self.arch)
+        return BuildOptions(
+            include_dirs=self.include_dirs,
+            defines=self.defines,
+            arch=self.virtual_arch,
+            other_archs=tuple(target.virtual for target in self.targets if self.arch_source == "build"),
+            forced_includes=self.forced_includes,
+            compiler_options=self.language_options,
+            toolkit=self.toolkit,
+            windows=self.windows,
+        )
 
     def on_gpu(self, arch: str | None) -> Build:
         """The local GPU decides where nothing else does, and among the build's architectures."""
@@ -65,14 +95,14 @@ def build_for(project: Project, path: str, includers: Callable[[], Iterable[str]
     options = {_option_key(option): option for option in given.options}
     if settings.std:
         options["--std"] = f"--std={settings.std}"
-    defines = given.defines | {define.partition("=")[0]: define for define in settings.defines}
+    defines = given.defines | {re.split("[=(]", define)[0]: define for define in settings.defines}
     folders = list(dict.fromkeys([*settings.include_dirs, *given.include_dirs]))
     libraries = [folder for folder in folders if _is_library(folder)]
-    built = _preferred(given.architectures)
+    built = _preferred([target.real for target in given.targets])
     return Build(
         arch=settings.arch or built or DEFAULT_ARCH,
         arch_source="setting" if settings.arch else "build" if built else "default",
-        architectures=tuple(given.architectures),
+        targets=tuple(given.targets),
         include_dirs=tuple(folder for folder in folders if folder not in libraries),
         library_dirs=tuple(dict.fromkeys([*libraries, *given.system_dirs])),
         defines=tuple(defines.values()),
@@ -80,6 +110,11 @@ def build_for(project: Project, path: str, includers: Callable[[], Iterable[str]
         compiler_options=tuple(options.values()),
         command_of=command.file if command else None,
         problem=problem,
+        toolkit=toolkit_version(settings.toolkit) or BuildOptions.toolkit,
+        # The machine behind a prefix is taken to run Linux.
+        windows=command.is_for_windows
+        if command
+        else sys.platform == "win32" and not settings.command_prefix,
     )
 
 

@@ -9,7 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from warplens.settings._compiler_arguments import Arguments, read_arguments, split_command
+from warplens.settings._command_words import is_for_windows, split_command
+from warplens.settings._compiler_arguments import Arguments, read_arguments
 from warplens.settings._files import DiskReader, Stamp, read_text, stamp
 from warplens_rules.syntax._limits import Refusal
 
@@ -22,6 +23,7 @@ class Command(NamedTuple):
 
     file: str
     arguments: Arguments
+    is_for_windows: bool
 
 
 class _Entry(NamedTuple):
@@ -58,9 +60,13 @@ def command_for(database: str, path: str, includers: Callable[[], Iterable[str]]
     if file is None:
         return None
     folder, command = entries[file]
-    return Command(
-        file, read_arguments(split_command(command) if isinstance(command, str) else command, folder)
-    )
+    return _read(file, folder, command)
+
+
+def _read(file: str, folder: str, command: str | tuple[str, ...]) -> Command:
+    windows = is_for_windows(command if isinstance(command, str) else " ".join(command))
+    words = split_command(command, windows=windows) if isinstance(command, str) else command
+    return Command(file, read_arguments(words, folder, windows=windows), windows)
 
 
 def _closeness(file: str, path: str) -> tuple[bool, int]:

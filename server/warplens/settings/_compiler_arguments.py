@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
+from warplens.settings._command_words import split_command
 from warplens.settings._files import read_text
 from warplens.settings._values import DEFINE
 from warplens_rules.model._architectures import architecture
@@ -50,28 +51,53 @@ _VALUED = {
     "maxrregcount": r"[0-9]{1,3}",
     "diag-suppress": r"[0-9]+(,[0-9]+)*",
 }
+_STANDARD_DRAFTS = {
+    "0x": "11",
+    "1y": "14",
+    "1z": "17",
+    **dict.fromkeys(("2a", "2b", "23", "26", "latest"), "20"),
+}
+# Options of which only the macro is kept.
+_MACROS = {
+    ("G", ""): "__CUDACC_DEBUG__",
+    ("device-debug", ""): "__CUDACC_DEBUG__",
+    ("default-stream", "per-thread"): "CUDA_API_PER_THREAD_DEFAULT_STREAM",
+    ("fopenmp", ""): "_OPENMP=201511",
+}
+_PREPROCESSOR_OPTIONS = ("include-path", "system-include", "pre-include", "define-macro", "undefine-macro")
+# nvcc takes a comma-separated list wherever it takes a path or a macro.
+_LIST_ITEM = re.compile(r"""(?:\\[,"]|"(?:\\.|[^"\\])*"|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
 _ASSEMBLER_OPTION = re.compile(r"-O[0-3]|--?maxrregcount=[0-9]{1,3}|-d[ls]cm=[a-z]{2}")
 _SYNONYMS = {
     "I": "include-path",
     "iquote": "include-path",
     "isystem": "system-include",
+    "idirafter": "system-include",
+    "external:I": "system-include",
     "include": "pre-include",
+    "imacros": "pre-include",
+    "FI": "pre-include",
     "D": "define-macro",
     "U": "undefine-macro",
     "optf": "options-file",
     "rdc": "relocatable-device-code",
     "Xptxas": "ptxas-options",
     "Xcuda-ptxas": "ptxas-options",
-    **dict.fromkeys(
-        ("gpu-architecture", "gencode", "generate-code", "code", "gpu-code", "cuda-gpu-arch", "offload-arch"),
-        "arch",
-    ),
+    **dict.fromkeys(("gpu-architecture", "cuda-gpu-arch", "offload-arch"), "arch"),
+    "generate-code": "gencode",
+    "gpu-code": "code",
+    **dict.fromkeys(("Xcompiler", "Xclang", "Xpreprocessor"), "compiler-options"),
     # Dropped, along with the value, which could else be taken for an option.
-    **dict.fromkeys(
-        ("Xcompiler", "compiler-options", "Xlinker", "Xcudafe", "Xclang", "Xfatbin", "o"), "dropped"
-    ),
+    **dict.fromkeys(("Xlinker", "Xcudafe", "Xfatbin", "o"), "dropped"),
 }
-_TAKES_A_VALUE = {*_SYNONYMS.values(), *_VALUED}
+_TAKES_A_VALUE = {*_SYNONYMS.values(), *_VALUED, "default-stream"}
+
+
+class Target(NamedTuple):
+    """Code for the `real` architecture, from source that is preprocessed for the `virtual` one."""
+
+    real: str
+    virtual: str
 
 
 @dataclass
@@ -82,57 +108,68 @@ class Arguments:
     system_dirs: list[str] = field(default_factory=list)
     forced_includes: list[str] = field(default_factory=list)
     defines: dict[str, str] = field(default_factory=dict)
-    architectures: list[str] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
 
 
-def split_command(command: str) -> list[str]:
-    """Raises ValueError for an unclosed quote."""
-    # A backslash that leads to a letter parts the folders of a Windows path.
-    return shlex.split(re.sub(r"(\\\\)|\\(?=[\w.])", r"\\\\", command))
-
-
-def read_arguments(words: Iterable[str], folder: str) -> Arguments:
+def read_arguments(words: Sequence[str], folder: str, *, windows: bool) -> Arguments:
     """`words` start with the compiler. Relative paths start at `folder`."""
-    found, pending = Arguments(), deque(words)
-    is_nvcc = any("nvcc" in Path(word).name for word in list(pending)[:2])
+    found = Arguments()
+    is_nvcc = any("nvcc" in PureWindowsPath(word).name.lower() for word in words[:2])
     if not is_nvcc:
         # clang allows both without being asked.
         found.options += ["--expt-relaxed-constexpr", "--extended-lambda"]
-    files_left = _MOST_OPTION_FILES
-    while pending:
-        name, value = _next_option(pending)
-        if name in _SWITCHES:
-            found.options.append(_SWITCHES[name])
-        elif name in _VALUED:
-            value = value.replace("gnu++", "c++")
-            if re.fullmatch(_VALUED[name], value):
-                found.options.append(f"--{name}={value}")
-        elif name == "arch":
-            found.architectures += _architectures(value)
-        elif name == "ptxas-options":
-            allowed = filter(_ASSEMBLER_OPTION.fullmatch, re.split("[, ]", value))
-            found.options += (f"--ptxas-options={option}" for option in allowed)
-        else:
-            # nvcc takes a comma-separated list wherever it takes a path or a macro.
-            items = re.split(r"(?<!\\),(?![^(]*\))", value) if is_nvcc else [value]
-            for item in (item.replace("\\,", ",") for item in items if item and "\0" not in item):
-                path = os.path.normpath(Path(folder, item))
-                if name == "options-file" and (files_left := files_left - 1) >= 0:
-                    with suppress(Refusal, ValueError):
-                        pending.extendleft(reversed(split_command(read_text(path) or "")))
-                else:
-                    _take(found, name, item, path)
+    options = list(_options(words[1:], folder, windows=windows, lists=is_nvcc))
+    passed_on = [value for name, value in options if name == "compiler-options"]
+    if is_nvcc:
+        passed_on = [word for value in passed_on for word in _words_if_whole(value, windows)]
+    # nvcc puts these before its own.
+    for name, value in _options(passed_on, folder, windows=windows, lists=False):
+        if name in _PREPROCESSOR_OPTIONS or name == "fopenmp":
+            _take(found, name, value, folder, windows)
+    for name, value in options:
+        _take(found, name, value, folder, windows)
+    arch, code = (" ".join(value for name, value in options if name == key) for key in ("arch", "code"))
+    found.targets += _targets(arch, code)
     return found
 
 
-def _next_option(pending: deque[str]) -> tuple[str, str]:
+def _options(words: Iterable[str], folder: str, *, windows: bool, lists: bool) -> Iterator[tuple[str, str]]:
+    """Each option's name and value, with `lists` and files of options taken apart."""
+    pending, files_left = deque(words), _MOST_OPTION_FILES
+    while pending:
+        if pending[0].startswith("-Wp,"):
+            pending.extendleft(reversed(pending.popleft().split(",")[1:]))
+            continue
+        name, value = _next_option(pending, windows)
+        items = [value]
+        if lists and name in (*_PREPROCESSOR_OPTIONS, "options-file", "compiler-options"):
+            items = [re.sub(r'\\([,"])', r"\1", item) for item in _LIST_ITEM.findall(value)]
+        for item in (item for item in items if "\0" not in item):
+            if name != "options-file":
+                yield name, item
+            elif (files_left := files_left - 1) >= 0:
+                with suppress(Refusal):
+                    text = read_text(_path(item, folder, windows)) or ""
+                    pending.extendleft(reversed(_words_if_whole(text.removeprefix("\ufeff"), windows)))
+
+
+def _words_if_whole(text: str, windows: bool) -> list[str]:
+    try:
+        return split_command(text, windows=windows)
+    except ValueError:
+        return []
+
+
+def _next_option(pending: deque[str], windows: bool) -> tuple[str, str]:
     word = pending.popleft()
     if word.startswith("@"):
         return "options-file", word[1:]
+    if windows and re.match(r"/(I|D|U|FI|std:|external:I)", word):
+        word = "-" + word[1:]
     if not word.startswith("-"):
         return "", ""
-    joined = re.fullmatch(r"-(I|D|U|isystem|iquote)=?(.+)", word, re.DOTALL)
+    joined = re.fullmatch(r"-(I|D|U|FI|isystem|iquote|external:I|std(?=:))[=:]?(.+)", word, re.DOTALL)
     name, equals, value = (joined[1], "=", joined[2]) if joined else word.lstrip("-").partition("=")
     name = _SYNONYMS.get(name, name)
     if name in _TAKES_A_VALUE and not equals and pending:
@@ -140,22 +177,53 @@ def _next_option(pending: deque[str]) -> tuple[str, str]:
     return name, value
 
 
-def _take(found: Arguments, name: str, item: str, path: str) -> None:
-    if name == "include-path":
-        found.include_dirs.append(path)
-    elif name == "system-include":
-        found.system_dirs.append(path)
-    elif name == "pre-include" and not re.search(r'["<>\r\n]', path):
-        found.forced_includes.append(path if os.access(path, os.F_OK) else item)
-    elif name == "define-macro" and DEFINE.fullmatch(item):
-        found.defines[item.partition("=")[0]] = item
+def _take(found: Arguments, name: str, value: str, folder: str, windows: bool) -> None:
+    if (name, value) in _MACROS:
+        name, value = "define-macro", _MACROS[name, value]
+    if name in _SWITCHES:
+        found.options.append(_SWITCHES[name])
+    elif name in _VALUED:
+        if name == "std":
+            year = value.partition("++")[2]
+            value = f"c++{_STANDARD_DRAFTS.get(year, year)}"
+        if re.fullmatch(_VALUED[name], value):
+            found.options.append(f"--{name}={value}")
+    elif name == "gencode":
+        arch = re.search(r"arch=(\w+)", value)
+        found.targets += _targets(arch[1], value.replace(arch[0], "")) if arch else ()
+    elif name == "ptxas-options":
+        allowed = filter(_ASSEMBLER_OPTION.fullmatch, re.split("[, ]", value))
+        found.options += (f"--ptxas-options={option}" for option in allowed)
+    elif name == "include-path" and value:
+        found.include_dirs.append(_path(value, folder, windows))
+    elif name == "system-include" and value:
+        found.system_dirs.append(_path(value, folder, windows))
+    elif name == "pre-include" and value:
+        path = _path(value, folder, windows)
+        header = path if os.access(path, os.F_OK) else _path(value, "", windows)
+        if not re.search(r'["<>\r\n]', header):
+            found.forced_includes.append(header)
+    elif name == "define-macro" and DEFINE.fullmatch(value):
+        found.defines[re.split("[=(]", value)[0]] = value
     elif name == "undefine-macro":
-        found.defines.pop(item, None)
+        found.defines.pop(value, None)
 
 
-def _architectures(value: str) -> list[str]:
+def _path(value: str, folder: str, windows: bool) -> str:
+    value = value.strip('"')
+    return os.path.normpath(Path(folder, value.replace("\\", "/") if windows else value))
+
+
+def _targets(arch: str, code: str) -> list[Target]:
+    reals = _architectures(code, "sm")
+    return [
+        Target(real, virtual) for virtual in _architectures(arch, "sm|compute") for real in reals or [virtual]
+    ]
+
+
+def _architectures(text: str, prefixes: str) -> list[str]:
     names = []
-    for spelling in re.findall(r"sm_\w+", value) or re.findall(r"compute_\w+", value):
+    for spelling in re.findall(rf"(?:{prefixes})_\w+", text):
         with suppress(ValueError):
             names.append(architecture(spelling).name)
     return names

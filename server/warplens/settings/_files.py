@@ -79,7 +79,9 @@ class DiskReader:
 
     def __init__(self, root: str, *, recursive: bool = True) -> None:
         self.root = root
-        self.overlays: Mapping[str, str] = {}
+        self._overlays: Mapping[str, str] = {}
+        self._overlaid: dict[str, str] = {}
+        self._identities: dict[str, tuple[Stamp, str]] = {}
         # A single pass over a project has no need to look at the disk twice.
         self.notices_changes = True
         self._recursive = recursive
@@ -87,15 +89,39 @@ class DiskReader:
         self._listing: Sequence[str] | None = None
         self._matches: dict[str, list[str]] = {}
 
+    @property
+    def overlays(self) -> Mapping[str, str]:
+        return self._overlays
+
+    @overlays.setter
+    def overlays(self, texts: Mapping[str, str]) -> None:
+        self._overlays = texts
+        self._overlaid = {self._identify(path, stamp(path)): path for path in texts}
+
+    def identity(self, path: str) -> str:
+        """Equal for all paths of one file, as of its last read: through links, and in any case on Windows."""
+        known = self._identities.get(path)
+        return known[1] if known else self._identify(path, stamp(path))
+
+    def _identify(self, path: str, now: Stamp) -> str:
+        known = self._identities.get(path)
+        if known is None or known[0] != now:
+            known = self._identities[path] = (now, os.path.normcase(os.path.realpath(path)))
+        return known[1]
+
     def read(self, path: str) -> str | None:
-        if path in self.overlays:
-            return self.overlays[path]
+        if path in self._overlays:
+            return self._overlays[path]
         if not self.notices_changes and path in self._texts:
-            return self._texts[path][1]
+            overlaid = self._overlaid.get(self.identity(path))
+            return self._overlays[overlaid] if overlaid else self._texts[path][1]
         now = stamp(path)
         if now is None:
             self._texts.pop(path, None)
             return None
+        if overlaid := self._overlaid.get(self._identify(path, now)):
+            self._texts.pop(path, None)
+            return self._overlays[overlaid]
         if (known := self._texts.get(path)) and known[0] == now:
             return known[1]
         text = read_text(path)

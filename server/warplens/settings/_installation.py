@@ -29,6 +29,17 @@ def find_toolkit(setting: str | None) -> Toolkit | None:
     return next(filter(None, map(_toolkit_at, _candidates())), None)
 
 
+def toolkit_version(setting: str | None) -> tuple[int, int] | None:
+    """Cheap enough for every keystroke."""
+    return _version_under(setting, *map(os.environ.get, ("CUDA_HOME", "CUDA_PATH", "PATH")))
+
+
+@cache
+def _version_under(setting: str | None, *_environment: str | None) -> tuple[int, int] | None:
+    toolkit = find_toolkit(setting)
+    return toolkit.version if toolkit else None
+
+
 def why_no_toolkit(setting: str | None) -> str:
     if setting:
         return f"The `toolkit` setting names {setting}, which has no bin/nvcc and CUDA headers."

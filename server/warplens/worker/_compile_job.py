@@ -29,6 +29,8 @@ class Flags:
     toolkit: str | None = None
     # The size of the cache of results on disk; 0 does without it.
     cache_bytes: int = 0
+    # Where the build preprocesses for another architecture than it assembles for.
+    virtual_arch: str | None = None
 
 
 @dataclass(frozen=True)

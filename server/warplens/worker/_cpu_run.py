@@ -15,7 +15,7 @@ from warplens_rules.evaluate._analysis import Analyser, Analysis
 from warplens_rules.evaluate._options import Options
 from warplens_rules.evaluate._simulation import Simulation, Stop, simulate
 from warplens_rules.model._architectures import ARCHITECTURES
-from warplens_rules.model._workspace import BuildOptions, Workspace
+from warplens_rules.model._workspace import Workspace
 
 _STATUSES = {"access": "out-of-bounds", "limit": "timeout"}
 
@@ -32,8 +32,7 @@ class _SentFiles:
 
 
 def run_on_cpu(run: CpuRun) -> Outcome:
-    build = BuildOptions(run.include_dirs, run.defines, run.arch)
-    analysis = Analyser(Workspace(_SentFiles(run.files))).analyse(run.path, build, Options(arch=run.arch))
+    analysis = Analyser(Workspace(_SentFiles(run.files))).analyse(run.path, run.build, Options(arch=run.arch))
     kernel = next(k for k in analysis.kernels if analysis.span(k.name_at).start == run.kernel_offset)
     launch = run.launch
     if launch.shared_bytes > (most := max(each.shared_opt_in for each in ARCHITECTURES.values())):

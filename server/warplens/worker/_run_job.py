@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from warplens.worker._compile_job import CompileJob
 from warplens.worker._protocol import Method
+from warplens_rules.syntax._build_options import BuildOptions
 
 Shape: TypeAlias = tuple[int, int, int]
 Severity: TypeAlias = Literal["error", "warning", "information"]
@@ -160,8 +161,7 @@ class CpuRun:
     kernel_offset: int
     template_arguments: tuple[str, ...]
     launch: Launch
-    include_dirs: tuple[str, ...]
-    defines: tuple[str, ...]
+    build: BuildOptions
     arch: str
     files: dict[str, str]
     seconds: float = 0
