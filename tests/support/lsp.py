@@ -217,9 +217,12 @@ class Editor:
             await self.idle()
             return
         text = self.texts[name]
-        edits = sorted(
-            action.edit.changes[self.uri(name)], key=lambda edit: self.offset(name, edit.range.start)
+        [change] = action.edit.document_changes
+        assert (change.text_document.uri, change.text_document.version) == (
+            self.uri(name),
+            self.versions[name],
         )
+        edits = sorted(change.edits, key=lambda edit: self.offset(name, edit.range.start))
         for edit in reversed(edits):
             start, end = self.offset(name, edit.range.start), self.offset(name, edit.range.end)
             text = text[:start] + edit.new_text + text[end:]

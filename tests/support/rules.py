@@ -20,6 +20,7 @@ import pytest
 
 from warplens_rules.checks._edits import apply_edits, compatible_edits
 from warplens_rules.checks._engine import check
+from warplens_rules.checks._trial import mend, tried
 from warplens_rules.evaluate._analysis import Analyser
 from warplens_rules.evaluate._options import Options
 from warplens_rules.model._memory_reader import MemoryReader
@@ -42,6 +43,18 @@ def report(text, *rules, **settings):
     result = check(analyse(text, **settings), rules or None)
     assert result.failures == ()
     return result
+
+
+def offered(text, *rules, **settings):
+    """The findings as a user gets them: with only the fixes that pass their trial."""
+    analysis = analyse(text, **settings)
+    return tried(analysis, check(analysis, rules or None)).findings
+
+
+def mended(text, *rules, unsafe=False, **settings):
+    """The text as `check --fix` leaves it."""
+    analysis, report_of = analyse(text, **settings), lambda each: check(each, rules or None)
+    return mend(analysis, report_of, lambda proposal: proposal.fix.safe or unsafe).text
 
 
 def expect(fixture, *rules, **settings):

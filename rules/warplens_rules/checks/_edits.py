@@ -6,7 +6,7 @@ no fix. Lines to insert come without indentation; a leading tab stands for one m
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -33,27 +33,42 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
+class Patch:
+    """The edits of fixes that don't clash, in the order of the text. An edit that fixes share comes once."""
+
+    def __init__(self, candidates: Iterable[Fix] = ()) -> None:
+        self.edits: list[Edit] = []
+        self._seen: set[Edit] = set()
+        for fix in candidates:
+            self.add(fix)
+
+    def add(self, fix: Fix) -> bool:
+        """Whether the fix was taken."""
+        new = [edit for edit in fix.edits if edit not in self._seen]
+        if any(map(self._clashes, new)):
+            return False
+        self._seen.update(new)
+        for edit in new:
+            insort(self.edits, edit, key=_range)
+        return True
+
+    def applied_to(self, text: str) -> str:
+        return apply_edits(text, self.edits)
+
+    def _clashes(self, edit: Edit) -> bool:
+        """Edits that only touch clash too, since their order would be a guess."""
+        after = bisect_left(self.edits, _range(edit), key=_range)
+        near = self.edits[max(after - 1, 0) : after + 1]
+        return any(each.span.start <= edit.span.end and edit.span.start <= each.span.end for each in near)
+
+
 def compatible_edits(candidates: Iterable[Fix]) -> list[Edit]:
-    """The edits of each fix that clashes with no earlier one. An edit that fixes share comes once."""
-    taken: list[Edit] = []
-    seen: set[Edit] = set()
-    for fix in candidates:
-        new = [edit for edit in fix.edits if edit not in seen]
-        if not any(_clashes(taken, edit) for edit in new):
-            seen.update(new)
-            taken = sorted(taken + new, key=_range)
-    return taken
+    """The edits of each fix that clashes with no earlier one."""
+    return Patch(candidates).edits
 
 
 def _range(edit: Edit) -> tuple[int, int]:
     return edit.span.start, edit.span.end
-
-
-def _clashes(taken: list[Edit], edit: Edit) -> bool:
-    """Edits that only touch clash too, since their order would be a guess."""
-    after = bisect_left(taken, _range(edit), key=_range)
-    neighbours = taken[max(after - 1, 0) : after + 1]
-    return any(each.span.start <= edit.span.end and edit.span.start <= each.span.end for each in neighbours)
 
 
 def fixes(title: str, *parts: Edits, safe: bool) -> tuple[Fix, ...]:

@@ -35,3 +35,5 @@ class Rule:
     consequence_of: tuple[str, ...] = ()
     # A compiler supplies its findings, so `check` yields none and its ignores never count as unused.
     from_compiler: bool = False
+    # It gives no error or warning, so the trial of another rule's fix can do without it.
+    only_advises: bool = False

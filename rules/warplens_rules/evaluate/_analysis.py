@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -96,6 +97,13 @@ class Analysis:
         self._units = Units(workspace, program)
         self._outcomes: dict[ir.Function, list[Outcome]] = {}
         self._views: dict[ir.Function | None, list[LaunchView]] = {}
+
+    @contextmanager
+    def as_if(self, text: str) -> Iterator[Analysis]:
+        """The analysis of the file with another text. It uses what is known, and displaces none of it."""
+        with self.workspace.assuming(self.path, text):
+            program = self.workspace.program(self.path, self.program.build)
+            yield Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
 
     @cached_property
     def kernels(self) -> list[ir.Function]:

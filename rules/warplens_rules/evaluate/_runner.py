@@ -45,6 +45,9 @@ class Runner:
         self._kept = kept
         self.used: dict[Any, KernelRun] = {}
 
+    def fork(self) -> Runner:
+        return Runner(self.options, self._kept | self.used, self.cancelled)
+
     def run(self, launch: Launch, blocks: Sequence[Shape] | None = None) -> KernelRun:
         grid, block, sweep = launch.grid_shape, launch.block_shape, self.options.sweep
         assert grid is not None and block is not None

@@ -31,6 +31,11 @@ class TraceCache:
     def __init__(self) -> None:
         self._units: OrderedDict[str, tuple[tuple[object, ...], dict[Any, Trace]]] = OrderedDict()
 
+    def fork(self) -> TraceCache:
+        other = TraceCache()
+        other._units.update((root, (code, dict(traces))) for root, (code, traces) in self._units.items())
+        return other
+
     def of(self, program: Program) -> dict[Any, Trace]:
         """The traces that hold for this version of the unit, to look up and to add to."""
         code, kept = _host_code(program), self._units.pop(program.root, None)

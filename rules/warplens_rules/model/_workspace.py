@@ -31,7 +31,8 @@ class Workspace:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._project = Project(reader)
-        self._preprocessor = Preprocessor(self._project.read)
+        self._assumed: dict[str, str] = {}
+        self._preprocessor = Preprocessor(self._read)
         self._chunker = Chunker()
         self._programs: Recent[tuple[str, str, BuildOptions], Program] = Recent(64)
         self._roots: Recent[tuple[str, BuildOptions], str] = Recent(256)
@@ -58,6 +59,18 @@ class Workspace:
         finally:
             self._project.hurried_for = None
             self._project.refresh()
+
+    @contextmanager
+    def assuming(self, path: str, text: str) -> Iterator[None]:
+        """Meanwhile programs read `text` for the file, even when frozen. Searches keep to the real one."""
+        earlier, self._assumed = self._assumed, {**self._assumed, path: text}
+        try:
+            yield
+        finally:
+            self._assumed = earlier
+
+    def _read(self, path: str) -> str | None:
+        return self._assumed[path] if path in self._assumed else self._project.read(path)
 
     def finish_index(self, cancelled: Callable[[], bool]) -> bool:
         """Whether a hurried search had left files out. What was read stays when it is cancelled."""

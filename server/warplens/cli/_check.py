@@ -27,8 +27,9 @@ from warplens.cli._common import (
     shown,
     warn,
 )
+from warplens.cli._fixing import Fixes, write_fixes
 from warplens.cli._results import FileResult
-from warplens.cli._rewriting import patch, write_atomically
+from warplens.cli._rewriting import patch
 from warplens.cli._text_format import counted, print_pieces
 from warplens.settings import _values as values
 from warplens.settings._files import CUDA_SUFFIXES, read_text, sources_under
@@ -67,13 +68,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.statistics and arguments.format not in ("text", "json"):
         raise UsageError("--statistics needs --format text or json")
     named = [existing(name) for name in arguments.paths]
-    writes = arguments.fix and not arguments.diff
     plan = Plan(
         overrides(arguments),
         folders=[path for path in named if Path(path).is_dir()],
-        fix=arguments.fix or arguments.diff,
-        unsafe=arguments.unsafe_fixes,
-        report_fixed=writes,
+        fixes=Fixes.asked_for(arguments),
     )
     projects = Projects(plan.overrides, plan.folders, notices_changes=False)
     paths = _files_to_check(named, plan.folders, projects)
@@ -82,8 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
         baseline = Baseline(arguments.baseline, lambda path: projects.of(path).rules_for(path))
 
     files = _with_progress(check_files(paths, plan, arguments.jobs), len(paths))
-    if writes:
-        _write_fixes(files)
+    if plan.fixes.write:
+        write_fixes(files, named, lambda again: check_files(again, plan, arguments.jobs))
     notes = _apply(baseline, files, arguments) if baseline else []
     _print(files, arguments, notes)
 
@@ -122,15 +120,6 @@ def _with_progress(results: Iterable[FileResult], total: int) -> list[FileResult
         return list(results)
     except BrokenExecutor as error:
         raise UsageError("a checking process died, perhaps for lack of memory; try --jobs 1") from error
-
-
-def _write_fixes(files: Sequence[FileResult]) -> None:
-    for file in files:
-        if file.rewrite:
-            try:
-                write_atomically(file.path, file.rewrite[1], replacing=file.rewrite[0])
-            except OSError as error:
-                file.error, file.fix_count, file.findings = f"can't write the fixes: {error.strerror}", 0, []
 
 
 def _apply(baseline: Baseline, files: Sequence[FileResult], arguments: argparse.Namespace) -> list[str]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 
 from warplens.cli._comment_warnings import comment_warnings
+from warplens.cli._fixing import Fixes, fixing
 from warplens.cli._results import FileResult, KernelResult, Place, Remedy, Result
 from warplens.settings._checker import Checker
 from warplens.settings._project import Project, Projects
@@ -33,10 +34,7 @@ _LARGE_BLOCK = 31 << 20
 class Plan:
     overrides: Sequence[Layer]
     folders: Sequence[str]
-    fix: bool
-    unsafe: bool
-    # Whether the findings are those that are left after the fixes.
-    report_fixed: bool
+    fixes: Fixes
 
 
 class _Session:
@@ -54,7 +52,6 @@ class _Session:
             result.error = str(refusal)
         except Exception as error:
             result.error = f"crashed, which is a bug in Warplens: {error!r}"
-        project.reader.overlays = {}
         return result
 
     def _checker_of(self, project: Project) -> Checker:
@@ -62,20 +59,16 @@ class _Session:
         if self._checker is None or self._checker.project is not project:
             self._checker = Checker(project, offers=False)
             project.reader.notices_changes = False
-            if not self._plan.fix:
-                self._checker.workspace.freeze(index=self._has_many_files)
+            self._checker.workspace.freeze(index=self._has_many_files)
             self._projects.keep_only([project])
         return self._checker
 
     def _check(self, checker: Checker, result: FileResult) -> None:
-        path, reader = result.path, checker.project.reader
-        if self._plan.fix:
-            before, fixed = reader.read(path), checker.fix(path, unsafe=self._plan.unsafe)
-            if before is not None and fixed.text != before:
-                result.rewrite, result.fix_count = (before, fixed.text), fixed.count
-                reader.overlays = {path: fixed.text} if self._plan.report_fixed else {}
-        analysis = checker.analyse(path)
-        report = checker.report(analysis)
+        with fixing(checker, result, self._plan.fixes) as (analysis, report):
+            self._record(checker, analysis, report, result)
+
+    def _record(self, checker: Checker, analysis: Analysis, report: Report, result: FileResult) -> None:
+        path = result.path
         result.findings = _results(analysis, report)
         result.kernels = [
             KernelResult(status.name, _place(analysis, status.span).line, status.analysis, status.reason)

@@ -59,3 +59,5 @@ class FileResult:
     # The text before and after the fixes, when there were any.
     rewrite: tuple[str, str] | None = None
     fix_count: int = 0
+    # With --fix, the files that the findings rest on.
+    inputs: frozenset[str] = frozenset()

@@ -8,37 +8,77 @@ import os
 import re
 import shutil
 import sys
-from contextlib import suppress
+import tempfile
 from pathlib import Path
 
 
 def write_atomically(path: str, text: str, *, replacing: str | None = None) -> None:
-    """Keeps links, permissions and the owner. Raises OSError, also if the file is no longer `replacing`."""
-    file = Path(path).resolve()
+    """Keeps links, rights, attributes and the owner. Raises OSError, also if the file is not `replacing`."""
+    file, content = Path(path).resolve(), text.encode("utf-8", "surrogateescape")
     exists = file.exists()
     if exists and not os.access(file, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
-    draft = file.with_name(f".warplens-{os.getpid()}.tmp")
-    draft.touch(exist_ok=False)
+    handle, name = tempfile.mkstemp(".tmp", ".warplens-", file.parent)
+    os.close(handle)
+    draft = Path(name)
     try:
-        if exists:
-            _copy_rights(file, draft)
-        with draft.open("wb") as stream:
-            stream.write(text.encode("utf-8", "surrogateescape"))
-            stream.flush()
-            os.fsync(stream.fileno())
-        if replacing is not None and file.read_bytes().decode("utf-8", "surrogateescape") != replacing:
+        if not exists:
+            # A new file gets the rights that the umask gives.
+            draft.unlink()
+            draft.touch(exist_ok=False)
+        in_place = exists and not _stands_in_for(file, draft)
+        old = file.read_bytes() if exists else b""
+        _fill(draft, old if in_place else content)
+        if replacing is not None and file.read_bytes() != replacing.encode("utf-8", "surrogateescape"):
             raise OSError(errno.EBUSY, "it changed while it was being checked")
-        draft.replace(file)
+        if not in_place:
+            draft.replace(file)
+            return
+        backup = draft.replace(draft.with_suffix(f".{file.name[-100:]}.bak"))
     finally:
         draft.unlink(missing_ok=True)
+    _overwrite(file, content, old, backup)
 
 
-def _copy_rights(source: Path, target: Path) -> None:
-    if sys.platform != "win32":
-        with suppress(PermissionError):
-            os.chown(target, source.stat().st_uid, source.stat().st_gid)
-    shutil.copymode(source, target)
+def _stands_in_for(file: Path, draft: Path) -> bool:
+    """Gives the draft all that the file has besides its text, and says whether that could be done."""
+    status = file.stat()
+    # Elsewhere Python can't copy extended attributes and access lists.
+    if status.st_nlink > 1 or sys.platform != "linux":
+        return False
+    try:
+        os.chown(draft, status.st_uid, status.st_gid)
+        shutil.copystat(file, draft)
+        return _attributes(draft) == _attributes(file)
+    except OSError:
+        return False
+
+
+def _attributes(file: Path) -> dict[str, bytes]:
+    return {name: os.getxattr(file, name) for name in os.listxattr(file)}
+
+
+def _overwrite(file: Path, content: bytes, old: bytes, backup: Path) -> None:
+    """The backup stays only if the old text could not be put back."""
+    try:
+        _fill(file, content)
+    except BaseException:
+        try:
+            _fill(file, old)
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}; its old text is in {backup}") from error
+        backup.unlink()
+        raise
+    backup.unlink()
+
+
+def _fill(file: Path, content: bytes) -> None:
+    """Cuts the file only at the end, so that the room for its old text is never given up early."""
+    with file.open("r+b") as stream:
+        stream.write(content)
+        stream.truncate()
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 def patch(name: str, before: str, after: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from warplens.lsp._documents import Document, Kernel, Snapshot
 from warplens.settings._checker import Checker
@@ -11,6 +12,8 @@ from warplens.settings._project import Project
 from warplens.settings._settings import Settings
 from warplens_rules.checks._ignores import Ignores
 from warplens_rules.evaluate._analysis import Analysis, Cancelled
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,15 @@ class Analyses:
         self._cancelled = cancelled
         return self._latest[1]
 
-    def fixed_text(self, inputs: Inputs, cancelled: Callable[[], bool]) -> str:
-        self._latest = None
-        return self._checker(inputs).fix(inputs.document.path, cancelled=cancelled).text
+    def ask_swept(
+        self, inputs: Inputs, ask: Callable[[Checker, Analysis], T], cancelled: Callable[[], bool]
+    ) -> T:
+        checker = self._checker(inputs)
+        if checker.workspace.finish_index(cancelled):
+            self._latest = None
+        if cancelled():
+            raise Cancelled
+        return ask(checker, self._analyse(inputs, cancelled, sweep=True))
 
     def _analyse(self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool) -> Analysis:
         self._cancelled = cancelled

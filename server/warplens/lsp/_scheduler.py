@@ -13,6 +13,7 @@ from warplens.lsp._analysis_thread import AnalysisThread, Job
 from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._sweep_effect import SweepEffect
 from warplens.lsp._tasks import log
+from warplens.settings._checker import Checker
 from warplens.settings._project import Project
 from warplens_rules.checks._finding import Finding
 from warplens_rules.evaluate._analysis import Analysis, Cancelled
@@ -67,8 +68,15 @@ class Scheduler:
         except Cancelled:
             raise asyncio.CancelledError from None
 
-    async def fixed_text(self, document: Document) -> str:
-        return await self._thread.run(partial(self._analyses.fixed_text, self._inputs(document)))
+    async def query_swept(self, document: Document, ask: Callable[[Checker, Analysis], T]) -> T | None:
+        """Sees what `check` would, and makes way for typing. None once the document has changed."""
+        inputs = self._inputs(document)
+
+        def job(cancelled: Callable[[], bool]) -> T | None:
+            is_current = self._server.is_current(document)
+            return self._analyses.ask_swept(inputs, ask, cancelled) if is_current else None
+
+        return await self._thread.run_when_calm(job)
 
     def schedule(self, document: Document) -> None:
         if document.is_source:

@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 from warplens.settings._build import Build, build_for
 from warplens.settings._installation import find_toolkit
 from warplens.settings._project import Project
 from warplens.settings._toolkit_api import toolkit_api
 from warplens.settings._unused_ignores import UNUSED_IGNORE, unused_ignore
-from warplens_rules.checks._edits import apply_edits, compatible_edits
 from warplens_rules.checks._engine import check
-from warplens_rules.checks._finding import Finding, Fix, Report
+from warplens_rules.checks._finding import Report
 from warplens_rules.evaluate._analysis import Analyser, Analysis
 from warplens_rules.evaluate._options import Options
 from warplens_rules.model._workspace import Workspace
-
-# Fixes that overlap take a pass each.
-_MAX_FIX_PASSES = 10
-
-
-@dataclass(frozen=True)
-class Fixed:
-    text: str
-    count: int
-
-
-def first_fixes(findings: Iterable[Finding], *, unsafe: bool = False) -> list[Fix]:
-    """Each finding's first fix that may be applied unasked."""
-    choices = ([fix for fix in finding.fixes if fix.safe or unsafe] for finding in findings)
-    return [fixes[0] for fixes in choices if fixes]
 
 
 class Checker:
@@ -78,20 +62,3 @@ class Checker:
         unused = (unused_ignore(analysis.text(span.path), span, rule) for span, rule in report.unused_ignores)
         findings = sorted((*report.findings, *unused), key=lambda finding: finding.span.start)
         return replace(report, findings=tuple(findings))
-
-    def fix(self, path: str, *, unsafe: bool = False, cancelled: Callable[[], bool] | None = None) -> Fixed:
-        """The file's text once no fix is left. Nothing is written."""
-        reader, count = self.project.reader, 0
-        overlays = reader.overlays
-        try:
-            for _ in range(_MAX_FIX_PASSES):
-                analysis = self.analyse(path, cancelled=cancelled)
-                text, fixes = analysis.text(path), first_fixes(self.report(analysis).findings, unsafe=unsafe)
-                if not (edits := compatible_edits(fixes)):
-                    break
-                count += sum(set(fix.edits) <= set(edits) for fix in fixes)
-                text = apply_edits(text, edits)
-                reader.overlays = {**overlays, path: text}
-        finally:
-            reader.overlays = overlays
-        return Fixed(text, count)

@@ -105,4 +105,4 @@ def _status_type(analysis: Analysis, caller: ir.Function, call: ir.Call) -> str 
     return "cudaError_t" if name in _ONLY_IN_CPP else None
 
 
-RULE = Rule("unchecked-call", "robustness", check)
+RULE = Rule("unchecked-call", "robustness", check, only_advises=True)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from lsprotocol import types
 
@@ -11,19 +14,27 @@ from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._extensions import Command, collect
 from warplens.lsp._server import Server
 from warplens.lsp._shift import Shift
-from warplens.settings._checker import first_fixes
-from warplens_rules.checks._edits import apply_edits, compatible_edits
+from warplens.settings._checker import Checker
 from warplens_rules.checks._engine import all_rules
 from warplens_rules.checks._finding import Edit, Finding, Fix
+from warplens_rules.checks._trial import Mended, Proposal, mend, passing
+from warplens_rules.evaluate._analysis import Analysis
 from warplens_rules.syntax._span import Span
+
+T = TypeVar("T")
 
 _QUICK_FIX = types.CodeActionKind.QuickFix.value
 _REWRITE = types.CodeActionKind.RefactorRewrite.value
 _FIX_ALL = "source.fixAll.warplens"
+# eglot gives up on a request after ten seconds.
+_LONGEST_WAIT = 8.0
+# For the fixes of a whole file, when the user may want only those of one line.
+_SHORT_WAIT = 2.0
 
 
 def register(server: Server) -> None:
     options = types.CodeActionOptions(code_action_kinds=[_QUICK_FIX, _REWRITE, _FIX_ALL])
+    known: WeakKeyDictionary[Snapshot, dict[object, Any]] = WeakKeyDictionary()
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, options)
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction | types.Command]:
@@ -33,78 +44,121 @@ def register(server: Server) -> None:
             return []
         document, only = snapshot.document, params.context.only
         start, end = document.offset(params.range.start), document.offset(params.range.end)
-        actions = [*_for_findings(server, snapshot, start, end), *_offers(snapshot, start, end)]
-        if _is_wanted(_FIX_ALL, only) and (edits := await _fix_all(server, snapshot, params.context)):
-            actions.append(_editing(document, "Fix all in this file (safe fixes)", edits, _FIX_ALL))
+        request = _Request(server, snapshot, known.setdefault(snapshot, {}))
+        actions = await request.at(start, end, only)
+        # Editors ask by themselves at each move of the cursor, and then show no action for the whole file.
+        automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
+        if _is_wanted(_FIX_ALL, only) and (only or not automatic):
+            edits = await request.safe_edits(None, _LONGEST_WAIT if only else _SHORT_WAIT)
+            actions += (
+                [request.editing("Fix all in this file (safe fixes)", edits, _FIX_ALL)] if edits else []
+            )
         providers = server.providers.actions if _is_wanted(_REWRITE, only) else ()
         provided: list[Command | Fix] = await collect(providers, snapshot, start, end)
         rewrites = (item for item in provided if isinstance(item, Fix))
-        actions += (_editing(document, fix.title, fix.edits, _REWRITE) for fix in rewrites)
+        actions += (request.editing(fix.title, fix.edits, _REWRITE) for fix in rewrites)
         commands = [item.at(document, start) for item in provided if isinstance(item, Command) and not only]
-        return [*(action for action in actions if _is_wanted(action.kind, only)), *commands]
+        return [*actions, *commands] if server.is_current(document) else []
 
 
-def _is_wanted(kind: str | None, only: Sequence[str] | None) -> bool:
+def _is_wanted(kind: str, only: Sequence[str] | None) -> bool:
     return not only or any(not prefix or f"{kind}.".startswith(prefix + ".") for prefix in only)
 
 
-def _for_findings(server: Server, snapshot: Snapshot, start: int, end: int) -> Iterator[types.CodeAction]:
-    """Findings anywhere on the selection's lines count; those under the selection itself come first."""
-    document = snapshot.document
-    shown = server.diagnostics.findings(document)
-    here = [finding for finding in shown if document.shares_a_line(finding.span, start, end)]
-    here.sort(key=lambda finding: not (finding.span.start <= end and start <= finding.span.end))
+class _Request:
+    """Offers only fixes that have passed their trial. `known` keeps the trials of one snapshot."""
 
-    def quick_fix(finding: Finding, title: str, edits: Iterable[Edit]) -> types.CodeAction:
-        action = _editing(document, title, edits, _QUICK_FIX)
-        action.diagnostics = [server.diagnostics.convert(document, finding)]
-        return action
+    def __init__(self, server: Server, snapshot: Snapshot, known: dict[object, Any]) -> None:
+        self._server = server
+        self._snapshot = snapshot
+        self._document = snapshot.document
+        self._known = known
+        self._shown = server.diagnostics.findings(self._document)
+        self._deadline = asyncio.get_running_loop().time() + _LONGEST_WAIT
 
-    owners = {fix: finding for finding in here for fix in finding.fixes}
-    for fix, finding in owners.items():
-        action = quick_fix(finding, fix.title, fix.edits)
-        action.is_preferred = fix.safe and fix == finding.fixes[0]
-        yield action
-    by_rule = {finding.rule: finding for finding in here}
-    for rule, finding in by_rule.items():
-        fixes = list(dict.fromkeys(first_fixes(other for other in shown if other.rule == rule)))
-        if len(fixes) > 1 and first_fixes([finding]):
-            yield quick_fix(finding, f"Fix every {rule} in this file", compatible_edits(fixes))
-    for rule, finding in by_rule.items():
-        if rule in all_rules():
-            ignore = snapshot.ignores.fix(finding)
-            yield quick_fix(finding, ignore.title, ignore.edits)
+    async def at(self, start: int, end: int, only: Sequence[str] | None) -> list[types.CodeAction]:
+        """Findings anywhere on the selection's lines count; those under the selection itself come first."""
+        document = self._document
+        shown = self._shown if _is_wanted(_QUICK_FIX, only) else ()
+        here = [finding for finding in shown if document.shares_a_line(finding.span, start, end)]
+        here.sort(key=lambda finding: not (finding.span.start <= end and start <= finding.span.end))
+        offers = self._snapshot.report.offers if _is_wanted(_REWRITE, only) else ()
+        proposals = (
+            *(Proposal(fix, finding) for finding in here for fix in finding.fixes),
+            *(Proposal(offer.fix) for offer in offers if document.shares_a_line(offer.span, start, end)),
+        )
+        passed = await self._passing(proposals)
+        actions = list(self._quick_fixes(passed))
+        for rule, finding in {f.rule: f for fix, f in passed if f and fix.safe}.items():
+            fixes = {fix for each in shown if each.rule == rule for fix in each.fixes if fix.safe}
+            if len(fixes) > 1 and (edits := await self.safe_edits(rule, _SHORT_WAIT)):
+                actions.append(self.editing(f"Fix every {rule} in this file", edits, _QUICK_FIX, finding))
+        for rule, finding in {finding.rule: finding for finding in here}.items():
+            if rule in all_rules():
+                ignore = self._snapshot.ignores.fix(finding)
+                actions.append(self.editing(ignore.title, ignore.edits, _QUICK_FIX, finding))
+        rewrites = dict.fromkeys(fix for fix, finding in passed if finding is None)
+        return [*actions, *(self.editing(fix.title, fix.edits, _REWRITE) for fix in rewrites)]
+
+    def _quick_fixes(self, passed: Sequence[Proposal]) -> Iterator[types.CodeAction]:
+        for fix, finding in {fix: finding for fix, finding in passed if finding}.items():
+            action = self.editing(fix.title, fix.edits, _QUICK_FIX, finding)
+            action.is_preferred = fix.safe and fix == finding.fixes[0]
+            yield action
+
+    async def _passing(self, proposals: tuple[Proposal, ...]) -> Sequence[Proposal]:
+        def ask(_: Checker, analysis: Analysis) -> list[Proposal]:
+            return passing(analysis, self._snapshot.report, proposals)
+
+        return (await self._once(proposals, ask, _LONGEST_WAIT) or ()) if proposals else ()
+
+    async def safe_edits(self, rule: str | None, patience: float) -> Sequence[Edit]:
+        """What `check --fix` would do, for one rule or for all."""
+
+        def wanted(proposal: Proposal) -> bool:
+            return (
+                proposal.fix.safe and proposal.finding is not None and rule in (None, proposal.finding.rule)
+            )
+
+        def ask(checker: Checker, analysis: Analysis) -> Mended:
+            return mend(analysis, checker.report, wanted)
+
+        if not any(wanted(Proposal(fix, finding)) for finding in self._shown for fix in finding.fixes):
+            return ()
+        mended = await self._once(rule, ask, patience)
+        if mended is None or mended.text == self._document.text:
+            return ()
+        return mended.edits or [_as_one_edit(self._document, mended.text)]
+
+    async def _once(self, key: object, ask: Callable[[Checker, Analysis], T], patience: float) -> T | None:
+        if self._known.get(key) is None:
+            left = min(patience, self._deadline - asyncio.get_running_loop().time())
+            with suppress(TimeoutError):
+                query = self._server.scheduler.query_swept(self._document, ask)
+                self._known[key] = await asyncio.wait_for(query, left)
+        answer: T | None = self._known.get(key)
+        return answer
+
+    def editing(
+        self, title: str, edits: Iterable[Edit], kind: str, finding: Finding | None = None
+    ) -> types.CodeAction:
+        document = self._document
+        changes = [
+            types.TextEdit(range=document.range(edit.span.start, edit.span.end), new_text=edit.text)
+            for edit in edits
+        ]
+        if self._server.supports("workspace.workspace_edit.document_changes"):
+            target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=document.version)
+            edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, changes)])
+        else:
+            edit = types.WorkspaceEdit(changes={document.uri: changes})
+        diagnostics = [self._server.diagnostics.convert(document, finding)] if finding else None
+        return types.CodeAction(title=title, kind=kind, edit=edit, diagnostics=diagnostics)
 
 
-def _offers(snapshot: Snapshot, start: int, end: int) -> Iterator[types.CodeAction]:
-    document = snapshot.document
-    offers = [offer for offer in snapshot.report.offers if document.shares_a_line(offer.span, start, end)]
-    for fix in dict.fromkeys(offer.fix for offer in offers):
-        yield _editing(document, fix.title, fix.edits, _REWRITE)
-
-
-async def _fix_all(server: Server, snapshot: Snapshot, context: types.CodeActionContext) -> list[Edit]:
-    """One fix may overlap or uncover another, so more passes follow when the user has asked."""
-    document, edits = snapshot.document, compatible_edits(first_fixes(snapshot.report.findings))
-    # Editors ask by themselves at each move of the cursor.
-    if not edits or (context.trigger_kind == types.CodeActionTriggerKind.Automatic and not context.only):
-        return edits
-    try:
-        text = await asyncio.wait_for(server.scheduler.fixed_text(document), 8 if context.only else 0.5)
-    except TimeoutError:
-        return edits
-    if text == apply_edits(document.text, edits):
-        return edits
+def _as_one_edit(document: Document, text: str) -> Edit:
     shift = Shift(document.text, text)
     # Whole lines, so that the edit can't start or end inside a CRLF.
     start = document.lines.line_start(document.line(shift.start))
     end = document.lines.line_start(document.line(shift.old_end) + 1)
-    return [Edit(Span(document.path, start, end), text[start : shift.offset(end)])]
-
-
-def _editing(document: Document, title: str, edits: Iterable[Edit], kind: str) -> types.CodeAction:
-    changes = [
-        types.TextEdit(range=document.range(edit.span.start, edit.span.end), new_text=edit.text)
-        for edit in edits
-    ]
-    return types.CodeAction(title=title, kind=kind, edit=types.WorkspaceEdit(changes={document.uri: changes}))
+    return Edit(Span(document.path, start, end), text[start : shift.offset(end)])

@@ -1,0 +1,246 @@
+"""Tries fixes in memory. One passes if the result parses, its finding is gone, and no new alarm appears.
+
+A rule only proposes fixes. Whoever shows or applies one asks `tried`, `passing` or `mend` first.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from warplens_rules.checks._edits import Patch
+from warplens_rules.checks._engine import all_rules, check
+from warplens_rules.checks._finding import Edit, Finding, Fix, Report
+from warplens_rules.checks._tree import functions_around
+from warplens_rules.evaluate._analysis import Cancelled
+from warplens_rules.evaluate._stack import with_deep_stack
+from warplens_rules.syntax._limits import Refusal
+
+if TYPE_CHECKING:
+    from warplens_rules.evaluate._analysis import Analysis
+    from warplens_rules.model._program import Program
+
+# One fix may cure another's alarm, so up to this many in a function are tried apart.
+_MOST_TRIED_APART = 8
+# Fixes that overlap take a pass each.
+_MOST_PASSES = 100
+
+
+class Proposal(NamedTuple):
+    """An offer has no finding."""
+
+    fix: Fix
+    finding: Finding | None = None
+
+
+class Mended(NamedTuple):
+    text: str
+    fixes: int
+    # The same change as edits, if it took a single pass.
+    edits: Sequence[Edit] | None
+
+
+def tried(analysis: Analysis, report: Report) -> Report:
+    """The report with only the fixes and offers that pass."""
+    proposals = [Proposal(fix, finding) for finding in report.findings for fix in finding.fixes]
+    passed = set(passing(analysis, report, [*proposals, *(Proposal(each.fix) for each in report.offers)]))
+    findings = (
+        replace(finding, fixes=tuple(fix for fix in finding.fixes if (fix, finding) in passed))
+        for finding in report.findings
+    )
+    offers = (offer for offer in report.offers if (offer.fix, None) in passed)
+    return replace(report, findings=tuple(findings), offers=tuple(offers))
+
+
+def passing(analysis: Analysis, report: Report, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """Those that pass, in their order. Fixes that don't get in each other's way share one analysis."""
+    trial = _Trial(analysis, report)
+    passed = {each for batch in _batches(analysis, proposals) for each in trial.sift(batch)}
+    return [each for each in proposals if each in passed]
+
+
+def mend(
+    analysis: Analysis, report_of: Callable[[Analysis], Report], wanted: Callable[[Proposal], bool]
+) -> Mended:
+    """Applies each finding's first wanted fix that passes, until none is left. Nothing is written."""
+    text, count = analysis.text(analysis.path), 0
+    seen, passes = {text}, list[list[Edit]]()
+    chosen = _next_fixes(analysis, report_of(analysis), wanted)
+    while chosen and len(passes) < _MOST_PASSES:
+        patch = Patch(each.fix for each in chosen)
+        text, count = patch.applied_to(text), count + len({each.fix for each in chosen})
+        passes.append(patch.edits)
+        # Fixes that undo each other stop where a second run would stop too.
+        if text in seen:
+            break
+        seen.add(text)
+        with analysis.as_if(text) as edited:
+            chosen = _next_fixes(edited, report_of(edited), wanted)
+    return Mended(text, count, passes[0] if len(passes) == 1 else None)
+
+
+def _next_fixes(analysis: Analysis, report: Report, wanted: Callable[[Proposal], bool]) -> list[Proposal]:
+    """Fixes that have passed together."""
+    proposals = (Proposal(fix, finding) for finding in report.findings for fix in finding.fixes)
+    batches = _batches(analysis, filter(wanted, proposals))
+    return next(filter(None, map(_Trial(analysis, report).sift, batches)), [])
+
+
+@dataclass
+class _Batch:
+    proposals: list[Proposal] = field(default_factory=list)
+    patch: Patch = field(default_factory=Patch)
+
+
+def _batches(analysis: Analysis, proposals: Iterable[Proposal]) -> list[list[Proposal]]:
+    """The fixes of one batch don't overlap. A finding's later fixes come in later batches."""
+    batches: list[_Batch] = []
+    earliest: dict[Finding, int] = {}
+    alarms: Counter[object] = Counter()
+    for proposal in proposals:
+        finding, index = proposal.finding, 0
+        if finding and finding in earliest:
+            index = earliest[finding]
+        elif finding and _is_alarm(finding):
+            place = (finding.rule, *functions_around(analysis, finding.span))
+            index = alarms[place] % _MOST_TRIED_APART
+            alarms[place] += 1
+        index = min(index, len(batches))
+        while index < len(batches) and not batches[index].patch.add(proposal.fix):
+            index += 1
+        if index == len(batches):
+            batches.append(_Batch(patch=Patch([proposal.fix])))
+        batches[index].proposals.append(proposal)
+        if finding:
+            earliest[finding] = index + 1
+    return [batch.proposals for batch in batches]
+
+
+def _is_alarm(finding: Finding) -> bool:
+    return finding.severity in ("error", "warning")
+
+
+class _Trial:
+    def __init__(self, analysis: Analysis, report: Report) -> None:
+        self._analysis = analysis
+        self._report = report
+        self._text = analysis.text(analysis.path)
+        # Rules that are switched off count too: a fix must not do harm that only they would see.
+        rules = all_rules().values()
+        self._alarming = {
+            each.name for each in rules if each.category != "performance" and not each.only_advises
+        }
+
+    def sift(self, batch: Sequence[Proposal], accepted: Sequence[Proposal] = ()) -> list[Proposal]:
+        """`accepted`, and all of the batch that passes together with it."""
+        if self._pass_together([*accepted, *batch]):
+            return [*accepted, *batch]
+        if len(batch) == 1:
+            return [*accepted]
+        middle = len(batch) // 2
+        return self.sift(batch[middle:], self.sift(batch[:middle], accepted))
+
+    def _pass_together(self, proposals: Sequence[Proposal]) -> bool:
+        patch = Patch(each.fix for each in proposals)
+        mended = [each.finding for each in proposals if each.finding]
+        rules = self._alarming | {each.rule for each in mended if each.rule in all_rules()}
+        try:
+            with self._analysis.as_if(patch.applied_to(self._text)) as edited:
+                if not with_deep_stack(lambda: _parses_as_well(edited.program, self._analysis.program)):
+                    return False
+                after = self._check(edited, rules)
+        except (Refusal, ValueError):
+            return False
+        origins = _Origins(patch.edits)
+        if not self._are_gone(mended, after, origins):
+            return False
+        # Most often the report explains all that is left, and the rules that it lacks need not run.
+        return not _is_worse(after, self._report, origins) or not _is_worse(after, self._complete, origins)
+
+    def _are_gone(self, mended: Sequence[Finding], after: Report, origins: _Origins) -> bool:
+        """A finding that has only moved a little is still there."""
+        known = {origins.of_old(each) for each in self._report.findings}
+        left = {origins.of_new(each) for each in after.findings}
+        moved = [each for each in after.findings if origins.of_new(each) not in known]
+        return left.isdisjoint(map(origins.of_old, mended)) and not any(
+            new.rule == old.rule
+            and origins.offset(new.span.start) <= old.span.end
+            and old.span.start <= origins.offset(new.span.end)
+            for new in moved
+            for old in mended
+        )
+
+    @cached_property
+    def _complete(self) -> Report:
+        return self._check(self._analysis, self._alarming)
+
+    def _check(self, analysis: Analysis, rules: set[str]) -> Report:
+        report = check(analysis, rules)
+        if (cancelled := analysis.runner.cancelled) and cancelled():
+            raise Cancelled
+        return report
+
+
+def _is_worse(after: Report, before: Report, origins: _Origins) -> bool:
+    alarms = {origins.of_old(each) for each in before.findings if _is_alarm(each)}
+    skipped = [sum(each.analysis == "skipped" for each in report.kernels) for report in (after, before)]
+    return (
+        any(_is_alarm(each) and origins.of_new(each) not in alarms for each in after.findings)
+        or len(after.failures) > len(before.failures)
+        or skipped[0] > skipped[1]
+    )
+
+
+def _parses_as_well(edited: Program, original: Program) -> bool:
+    """Compares only the declarations that differ, so that the others need no parse."""
+    return all(
+        _sound_parts(edited, original, device) >= _sound_parts(original, edited, device)
+        for device in (False, True)
+    )
+
+
+def _sound_parts(program: Program, other: Program, device: bool) -> Counter[str]:
+    """The names of what is declared, less the functions that have a syntax error."""
+    shared = set(other.chunks(device))
+    own = (chunk for chunk in program.chunks(device) if chunk not in shared)
+    pending = [declaration for chunk in own for declaration in chunk.declarations]
+    names: Counter[str] = Counter()
+    while pending:
+        declaration = pending.pop()
+        pending += getattr(declaration, "members", ())
+        if not getattr(getattr(declaration, "body", None), "damaged", False):
+            names[declaration.name] += 1
+    return names
+
+
+class _Origins:
+    """Gives a finding the same key before and after edits. All that lies in an edit counts as its start."""
+
+    def __init__(self, edits: Sequence[Edit]) -> None:
+        self._edits = edits
+        self._old_starts = [edit.span.start for edit in edits]
+        self._new_starts: list[int] = []
+        growth = 0
+        for edit in edits:
+            self._new_starts.append(edit.span.start + growth)
+            growth += len(edit.text) - (edit.span.end - edit.span.start)
+
+    def of_old(self, finding: Finding) -> tuple[str, int]:
+        start = finding.span.start
+        index = bisect_right(self._old_starts, start) - 1
+        is_edited = index >= 0 and start < self._edits[index].span.end
+        return finding.rule, self._old_starts[index] if is_edited else start
+
+    def of_new(self, finding: Finding) -> tuple[str, int]:
+        return finding.rule, self.offset(finding.span.start)
+
+    def offset(self, new: int) -> int:
+        if (index := bisect_right(self._new_starts, new) - 1) < 0:
+            return new
+        edit = self._edits[index]
+        past = new - self._new_starts[index] - len(edit.text)
+        return edit.span.start if past < 0 else edit.span.end + past

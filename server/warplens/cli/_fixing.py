@@ -1,0 +1,96 @@
+"""What `check` does with fixes: it tries them, and lists, applies or writes those that pass."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warplens.cli._results import FileResult
+from warplens.cli._rewriting import write_atomically
+from warplens.settings._checker import Checker
+from warplens_rules.checks._finding import Report
+from warplens_rules.checks._trial import mend, tried
+from warplens_rules.evaluate._analysis import Analysis
+
+# A fix in one file may uncover one in another, which takes a further round.
+_MOST_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Fixes:
+    apply: bool = False
+    unsafe: bool = False
+    write: bool = False
+    # Whether the output names the findings' fixes. If not, they need no trial.
+    listed: bool = True
+
+    @classmethod
+    def asked_for(cls, arguments: argparse.Namespace) -> Fixes:
+        return cls(
+            apply=arguments.fix or arguments.diff,
+            unsafe=arguments.unsafe_fixes,
+            write=arguments.fix and not arguments.diff,
+            listed=not arguments.diff and arguments.format != "github",
+        )
+
+
+@contextmanager
+def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple[Analysis, Report]]:
+    """Notes the fixed text in `result`, and gives the analysis of the file as this run will leave it."""
+    analysis = checker.analyse(result.path)
+    if fixes.apply:
+        before = analysis.text(result.path)
+        mended = mend(analysis, checker.report, lambda proposal: proposal.fix.safe or fixes.unsafe)
+        result.inputs = frozenset(analysis.files)
+        if mended.text != before:
+            result.rewrite, result.fix_count = (before, mended.text), mended.fixes
+    if fixes.write and result.rewrite:
+        with analysis.as_if(result.rewrite[1]) as edited:
+            yield edited, _report(checker, edited, fixes)
+    else:
+        yield analysis, _report(checker, analysis, fixes)
+
+
+def _report(checker: Checker, analysis: Analysis, fixes: Fixes) -> Report:
+    report = checker.report(analysis)
+    if fixes.listed:
+        return tried(analysis, report)
+    return replace(report, findings=tuple(replace(finding, fixes=()) for finding in report.findings))
+
+
+def write_fixes(
+    files: list[FileResult], named: Sequence[str], check: Callable[[Sequence[str]], Iterable[FileResult]]
+) -> None:
+    """Files that rest on a rewritten one are fixed again, so that a second run has nothing to do."""
+    places = {file.path: index for index, file in enumerate(files)}
+    allowed = {Path(path).resolve() for path in named}
+    fresh = files[:]
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        written = {file.path for file in fresh if file.rewrite and _write(file, *file.rewrite, allowed)}
+        stale = [file.path for file in files if not file.error and file.inputs & (written - {file.path})]
+        if not (stale and rounds_left):
+            return
+        fresh = list(check(stale))
+        for file in fresh:
+            file.fix_count += files[places[file.path]].fix_count
+            files[places[file.path]] = file
+
+
+def _write(file: FileResult, before: str, after: str, allowed: set[Path]) -> bool:
+    target = Path(file.path).resolve()
+    if allowed.isdisjoint((target, *target.parents)):
+        reason = f"it links to {target}, outside the checked folders; name the file to have it fixed"
+    else:
+        try:
+            # Another hard link to it may have been fixed already.
+            if target.read_bytes() != after.encode("utf-8", "surrogateescape"):
+                write_atomically(file.path, after, replacing=before)
+        except OSError as error:
+            reason = error.strerror or str(error)
+        else:
+            return True
+    file.error, file.fix_count, file.findings = f"can't write the fixes: {reason}", 0, []
+    return False
