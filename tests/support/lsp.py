@@ -217,12 +217,13 @@ class Editor:
             await self.idle()
             return
         text = self.texts[name]
-        [change] = action.edit.document_changes
-        assert (change.text_document.uri, change.text_document.version) == (
-            self.uri(name),
-            self.versions[name],
-        )
-        edits = sorted(change.edits, key=lambda edit: self.offset(name, edit.range.start))
+        if action.edit.document_changes:
+            [change] = action.edit.document_changes
+            assert change.text_document.version == self.versions[name]
+            changes = change.edits
+        else:
+            changes = action.edit.changes[self.uri(name)]
+        edits = sorted(changes, key=lambda edit: self.offset(name, edit.range.start))
         for edit in reversed(edits):
             start, end = self.offset(name, edit.range.start), self.offset(name, edit.range.end)
             text = text[:start] + edit.new_text + text[end:]
