@@ -134,8 +134,10 @@ class Race(Fault):
     interval: Node | None = None
     # The atomic that tells other blocks of the first access, with no barrier between the two.
     hand_off: Node | None = None
-    # Whether several threads read one scalar and each stores what it made of it.
+    # Whether several threads read one element and each stores what it made of it.
     writes_back: bool = False
+    # The store whose data the first access replaces, though a barrier has passed and nothing has read it.
+    overwrites: Node | None = None
 
 
 @dataclass(eq=False)
@@ -163,6 +165,8 @@ class LeftOut(Fault):
     slot: int
     slots: int
     strides: tuple[int, ...]
+    # If the tree is sound but stops early: how many of its last round's results are used.
+    used: int | None = None
 
 
 @dataclass(eq=False)
@@ -211,6 +215,8 @@ class KernelRun:
     guards: dict[Any, Guard] = field(default_factory=dict)
     patterns: dict[Any, Pattern] = field(default_factory=dict)
     shared: list[Memory] = field(default_factory=list)
+    # The shared arrays whose second half a block of up to two warps did not touch.
+    half_used: set[Node] = field(default_factory=set)
     # The taint bits of the built-in indices that were read, and where each first was.
     built_ins: dict[int, Site] = field(default_factory=dict)
     # What the conditions that were decided depend on.

@@ -15,7 +15,7 @@ from warplens_rules.evaluate._flow import Doubt, Possible, Site
 from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._taint import CLAMPED, EXCHANGED, LOADED, UNMODELLED, VARYING
 from warplens_rules.evaluate._threads import WARP, Threads
-from warplens_rules.evaluate._values import Array, Mask, Value, first_lane, unknown_from
+from warplens_rules.evaluate._values import Array, Mask, Value, at_lane, first_lane, unknown_from
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import Type
 
@@ -65,8 +65,10 @@ class RaceFinder:
         self._shared = memory.space == "shared"
         self._grain = 1
         self._cells: dict[Touch, tuple[Any, Any]] = {}
+        self._touches: Sequence[Touch] = ()
 
     def find(self, touches: Sequence[Touch]) -> Iterator[Race]:
+        self._touches = touches
         yield from self._guarded_updates(touches)
         yield from self._loaded_indices(touches)
         known = [
@@ -248,16 +250,41 @@ class RaceFinder:
             seen.add(pair)
             race = self._race(one, int(lanes[at]), other, int(other_lanes[at]), level)
             race.condition = guarded[0].doubts[-1].node if guarded else None
-            race.writes_back = self._writes_back(one, other)
+            race.writes_back = self._writes_back(one, int(lanes[at]), other, int(other_lanes[at]))
+            if self._shared and other.kind == "read" and one.order < other.order:
+                race.overwrites = self._unread_before(one, int(lanes[at]))
             yield race
 
-    def _writes_back(self, store: Touch, read: Touch) -> bool:
-        if read.kind != "read" or read.order > store.order or store.offsets.__class__ is not int:
+    def _writes_back(self, store: Touch, lane: int, read: Touch, reader: int) -> bool:
+        if read.kind != "read" or read.order > store.order or store.value is None:
             return False
-        sources = store.value.sources if store.value else ()
-        loaded = (each.offsets for each in sources if isinstance(each, LoadedAt))
-        several = np.count_nonzero(self.threads.spread(store.mask)[: self.threads.per_block]) > 1
-        return bool(several) and any(at.__class__ is int and at == store.offsets for at in loaded)
+        place, stores = self.threads.spread(store.offsets), self.threads.spread(store.mask)
+        several = np.count_nonzero(stores & (place == place[lane]) & self._in_block_of(lane)) > 1
+        loaded = (each.offsets for each in store.value.sources if isinstance(each, LoadedAt))
+        return bool(several) and any(at_lane(each, reader) == place[lane] for each in loaded)
+
+    def _in_block_of(self, lane: int) -> Any:
+        return self.threads.block_of == self.threads.block_of[lane]
+
+    def _unread_before(self, store: Touch, lane: int) -> ir.Node | None:
+        """The store of loaded data that was the last access to this place, if a barrier has published it."""
+        spread, offset = self.threads.spread, at_lane(store.offsets, lane)
+        for touch in reversed(self._touches) if store.kind == "write" and not store.doubts else ():
+            if touch.order >= store.order:
+                continue
+            if touch.offsets is None:
+                return None
+            inside = spread(touch.offsets) - offset
+            here = (
+                spread(touch.mask) & self._in_block_of(lane) & (-touch.size < inside) & (inside < store.size)
+            )
+            if here.any():
+                published = (
+                    touch.site != store.site and not touch.doubts and touch.epochs[1] < store.epochs[1]
+                )
+                holds_data = touch.kind == "write" and touch.value is not None and touch.value.data is None
+                return (*touch.site.calls, touch.site.node)[0] if published and holds_data else None
+        return None
 
     def _race(self, one: Touch, lane: int, other: Touch, other_lane: int, level: Level) -> Race:
         if (other.order, other_lane) < (one.order, lane):

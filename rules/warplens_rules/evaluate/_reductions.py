@@ -66,11 +66,12 @@ def left_out(threads: Threads, memory: Memory, touches: Sequence[Touch], unseen:
         results = {slot for slot, touch in unread.items() if touch is rounds[-1]}
         # The last round's slots are the results. Either they are all used, or none is yet.
         lost = results if len(results) < counts[-1] else set()
-        if not _is_regular(len(filled), counts):
-            lost |= unread.keys() - results
+        used = counts[-1] - len(lost)
+        skipped = set() if _is_regular(len(filled), counts) else unread.keys() - results
+        lost |= skipped
         if lost and filled:
-            slot = min(lost)
-            yield LeftOut(rounds[0].site, threads.thread(0), 0, memory, slot, len(filled), tuple(counts))
+            tree = (len(filled), tuple(counts), None if skipped else used)
+            yield LeftOut(rounds[0].site, threads.thread(0), 0, memory, min(lost), *tree)
 
 
 def _is_regular(filled: int, counts: list[int]) -> bool:

@@ -370,6 +370,13 @@ class Watcher:
                     self.run.faults += left_out(
                         self.threads, memory, touches, self._read_unseen.get(memory, 0)
                     )
+                    if memory.node and self.threads.per_block <= 2 * WARP and _is_half_used(memory, touches):
+                        self.run.half_used.add(memory.node)
+
+
+def _is_half_used(memory: Memory, touches: Iterable[Touch]) -> bool:
+    half = (memory.size or 0) // 2
+    return all(touch.offsets is not None and bounds(touch.address)[1] < half for touch in touches)
 
 
 def _holds_element_at(ref: Value, index: Any, lane: int) -> bool:

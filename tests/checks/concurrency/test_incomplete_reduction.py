@@ -68,3 +68,28 @@ def test_a_long_loop_may_gather_what_the_warps_left(sweep):
 def test_a_long_loop_before_the_tree_hides_nothing():
     tree = f"for (int j = t; j < n; j += 4) s[t] += in[j]; __syncthreads(); {HALVING}"
     assert_only("incomplete-reduction", "96 slots", reduction(tree, 96))
+
+
+@pytest.mark.parametrize(
+    ("threads", "wrong", "advice", "right"),
+    [
+        (512, "d = 256; d > 1; d /= 2", "until the round of 1 thread has run", "d = 256; d > 0; d /= 2"),
+        (512, "d = 128; d > 0; d /= 2", "Start from a stride of 256", "d = 256; d > 0; d /= 2"),
+        (96, "d = 48; d > 0; d /= 2", "stride of 64, halve it down to 1, and skip", "d = 64; d > 0; d /= 2"),
+    ],
+)
+def test_the_advice_names_the_cause(threads, wrong, advice, right):
+    tree = "for (int %s) { if (t < d && t + d < blockDim.x) s[t] += s[t + d]; __syncthreads(); }"
+    assert_only("incomplete-reduction", advice, reduction(tree % wrong, threads))
+    assert_no_bugs(reduction(tree % right, threads))
+
+
+def test_a_tree_that_stops_one_round_before_its_shuffles():
+    tree = (
+        HALVING.replace("d > 0", "d %s 32")
+        + """if (t < 32) { float v = s[t];
+        for (int d = 16; d; d /= 2) v += __shfl_down_sync(~0u, v, d);
+        if (t == 0) out[1] = v; }"""
+    )
+    assert_only("incomplete-reduction", "64 partial results, of which only 32", reduction(tree % ">", 512))
+    assert_no_bugs(reduction(tree % ">=", 512))

@@ -38,8 +38,9 @@ void reverse_all(float *values) { reverse<<<1, 256>>>(values); }
 
 ## Fix
 
-Adds `__syncthreads()` between the accesses where all threads of the block get there, or turns `+=` into
-`atomicAdd`. Both are safe.
+Adds `__syncthreads()` between the accesses, or turns `+=` into `atomicAdd`. Both are unsafe, since the index
+may be what is wrong. No barrier is offered for a race between blocks, at a place that some threads skip, for
+an asynchronous copy that nothing waits for, or where the write replaces data that is still unread.
 """
 
 from __future__ import annotations
@@ -48,34 +49,25 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks._edits import fixes, replace, source_text
-from warplens_rules.checks._evidence import Witness, function_of, node_in_file, related
-from warplens_rules.checks._finding import Fix
+from warplens_rules.checks._evidence import Witness, node_in_file, related
 from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import tree_of
+from warplens_rules.checks.concurrency._barrier_places import BLOCK_BARRIER
 from warplens_rules.checks.concurrency._ordering import (
-    barrier_fix,
-    is_volatile,
+    is_lost_update,
     leans_on_lockstep,
+    nodes_of,
     real_races,
 )
+from warplens_rules.checks.concurrency._remedies import remedy
 from warplens_rules.evaluate._facts import Race
+from warplens_rules.evaluate._race_reach import reach
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._types import DOUBLE, FLOAT, INT, UNSIGNED, UNSIGNED_LONG_LONG
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 _MOST_PER_BUFFER = 4
-_ATOMIC_TYPES = (INT, UNSIGNED, UNSIGNED_LONG_LONG, FLOAT, DOUBLE)
-
-
-def _is_lost_update(race: Race) -> bool:
-    return race.first.kind == race.second.kind == "update" and race.first.site.node is race.second.site.node
-
-
-def _nodes(race: Race) -> set[ir.Node]:
-    return {race.first.site.node, race.second.site.node}
 
 
 def _stems_from_aliases(witness: Witness[Race]) -> bool:
@@ -89,24 +81,21 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     races = [
         w
         for w in real_races(analysis)
-        if not leans_on_lockstep(analysis, w.fault)
-        and node_in_file(analysis, w.fault.site)
-        and not _stems_from_aliases(w)
+        if not leans_on_lockstep(w) and node_in_file(analysis, w.fault.site) and not _stems_from_aliases(w)
     ]
-    races.sort(key=lambda w: (w.basis != "source", not _is_lost_update(w.fault), w.fault.level != "block"))
-    across_blocks = [_nodes(w.fault) for w in races if w.fault.level == "grid"]
+    races.sort(key=lambda w: (w.basis != "source", not is_lost_update(w.fault), -reach([w.fault])))
     blamed: set[ir.Node] = set()
     per_buffer: Counter[object] = Counter()
     per_barrier = set()
     for witness in races:
         race = witness.fault
-        nodes = _nodes(race)
+        nodes = nodes_of(race)
         if nodes & blamed or per_buffer[witness.subject] >= _MOST_PER_BUFFER:
             blamed |= nodes
             continue
         blamed |= nodes
         per_buffer[witness.subject] += 1
-        advice, mended = _remedy(analysis, witness, nodes in across_blocks)
+        advice, mended = remedy(witness, BLOCK_BARRIER)
         # One missing barrier is one cause, however many arrays cross it.
         cause = (witness.launch.kernel.name, race.interval) if "__syncthreads" in advice else race
         if cause not in per_barrier:
@@ -123,53 +112,6 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 more=related(analysis, race.first.site.node, "the other access") if len(nodes) > 1 else (),
                 fixes=mended,
             )
-
-
-def _remedy(analysis: Analysis, witness: Witness[Race], across_blocks: bool) -> tuple[str, tuple[Fix, ...]]:
-    race = witness.fault
-    if _is_lost_update(race):
-        return "Updates get lost: use an atomic, or reduce first.", _atomic(analysis, race)
-    if race.writes_back:
-        return "Several threads read it and write it back: use an atomic, or let one thread do it.", ()
-    if race.hand_off:
-        return (
-            f"The atomic on {analysis.where(race.hand_off)} tells other blocks that this one is done, "
-            "while its other warps may still be writing. Put `__syncthreads()` before it.",
-            (),
-        )
-    if across_blocks:
-        return "No barrier orders blocks: use atomics, a second buffer or a second kernel.", ()
-    if race.first.site == race.second.site:
-        return "Let one thread write, or give each its own element.", ()
-    return "Put `__syncthreads()` between them.", barrier_fix(analysis, witness, "__syncthreads()")
-
-
-def _atomic(analysis: Analysis, race: Race) -> tuple[Fix, ...]:
-    node = race.second.site.node
-    function = function_of(analysis, node)
-    if (
-        function is None
-        or race.type not in _ATOMIC_TYPES
-        or not isinstance(tree_of(function).parent[node], ir.Evaluate)
-    ):
-        return ()
-    if isinstance(node, ir.Step):
-        amount: str | None = str(node.by)
-    elif isinstance(node, ir.Assign) and node.operator in ("+", "-"):
-        amount = source_text(analysis, node.value)
-        amount = amount and (amount if node.operator == "+" else f"-({amount})")
-    else:
-        return ()
-    target = node.target
-    through = isinstance(target, ir.Unary) and target.operator == "*"
-    place = source_text(analysis, getattr(target, "operand", target) if through else target)
-    if amount is None or place is None or is_volatile(analysis, race.second.site):
-        return ()
-    return fixes(
-        "Use `atomicAdd`",
-        replace(analysis, node, f"atomicAdd({'&' * (not through)}{place}, {amount})"),
-        safe=True,
-    )
 
 
 RULE = Rule(

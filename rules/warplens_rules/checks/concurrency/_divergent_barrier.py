@@ -39,9 +39,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks._evidence import once_each, related, witnesses
+from warplens_rules.checks._evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks._rule import Problem, Rule
+from warplens_rules.checks._tree import tree_of
 from warplens_rules.evaluate._facts import DivergentBarrier
+from warplens_rules.model import _ir as ir
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
@@ -51,10 +53,23 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     for witness in once_each(w for w in witnesses(analysis, DivergentBarrier) if w.launch.sample != "huge"):
         other = witness.fault.other
         yield from witness.problem(
-            "Move the barrier to where every thread of the block reaches it.",
+            "Give every thread the same number of rounds, and guard the work inside the loop."
+            if _is_in_uneven_loop(witness)
+            else "Move the barrier to where every thread of the block reaches it.",
             severity=None if other else "warning",
             more=related(analysis, other and other.node, "the other threads wait here"),
         )
+
+
+def _is_in_uneven_loop(witness: Witness[DivergentBarrier]) -> bool:
+    """Moved out of such a loop, the barrier would no longer order its rounds."""
+    site = witness.fault.site
+    return any(
+        isinstance(outer, ir.Loop) and outer in witness.run.divergent
+        for node in (*site.calls, site.node)
+        if (function := function_of(witness.analysis, node))
+        for outer in tree_of(function).ancestors(node)
+    )
 
 
 RULE = Rule("divergent-barrier", "bug", _check)

@@ -1,7 +1,8 @@
 """A reduction that halves its stride leaves some slots out.
 
 `for (s = blockDim.x / 2; s > 0; s /= 2)` reaches every slot only when the block size is a power of two. With
-96 threads the strides are 48, 24, 12, 6, 3, 1, and slot 2 is never added in.
+96 threads the strides are 48, 24, 12, 6, 3, 1, and slot 2 is never added in. A tree that starts too low, or
+stops while more partial results are left than the code after it uses, loses slots too.
 
 ## Example
 
@@ -50,6 +51,7 @@ from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.evaluate._facts import LeftOut
 from warplens_rules.evaluate._launch import taint_of
 from warplens_rules.evaluate._taint import SAMPLED
+from warplens_rules.evaluate._wording import counted
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
@@ -61,12 +63,25 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         fault = witness.fault
         rounds = ", ".join(map(str, fault.strides))
         yield from witness.problem(
-            "Use a power of two, or start from the next one and guard the partner's index.",
+            _advice(fault),
             cause=(
                 f"This tree folds {fault.slots} slots in rounds of {rounds} threads, "
                 f"and leaves slot {fault.slot} of `{fault.memory.name}` out."
             ),
         )
+
+
+def _advice(fault: LeftOut) -> str:
+    if fault.used is not None:
+        rest = "only one is" if fault.used == 1 else f"only {fault.used} are"
+        return (
+            f"It stops with {fault.strides[-1]} partial results, of which {rest} used. "
+            f"Go on until the round of {counted(fault.used, 'thread')} has run."
+        )
+    half = 1 << (fault.slots - 1).bit_length() - 1
+    if fault.slots != 2 * half:
+        return f"Start from a stride of {half}, halve it down to 1, and skip slots from {fault.slots} on."
+    return f"Start from a stride of {half}, and halve it in each round."
 
 
 RULE = Rule("incomplete-reduction", "bug", _check)

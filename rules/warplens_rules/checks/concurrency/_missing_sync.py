@@ -37,12 +37,13 @@ int main()
 
 ## Fix
 
-Calls `cudaDeviceSynchronize` before the access. It is safe, though waiting for one stream or event may be
-faster.
+Calls `cudaDeviceSynchronize` before the access. It is unsafe: it waits for all other work too, and is
+not allowed while a stream is being captured.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,7 +67,10 @@ if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 # What a kernel uses when it means to share memory with the host while it runs.
-_SYSTEM_WIDE = ("_system", "volatile")
+_SYSTEM_WIDE = re.compile(r"volatile|(?:atomic[A-Z]\w+|__threadfence|thread_scope)_system")
+_DEVICE_WIDE = re.compile(
+    r"volatile|atomic(?:_ref|(?:Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(?:_system)?)?"
+)
 
 _WORD = 4
 _WIDEST_ACCESS = 16
@@ -124,12 +128,12 @@ def _threads(work: Work) -> int:
     return prod(launch.grid_shape or (1,)) * prod(launch.block_shape or (1,)) if launch else 0
 
 
-def _mentions(work: Work, words: tuple[str, ...]) -> bool:
+def _mentions(work: Work, words: re.Pattern[str]) -> bool:
     if work.launch is None:
         return False
     kernel, program = work.launch.kernel, work.launch.instance.scope.world.program
     chunks = program.dependencies(kernel) if program.owns(kernel) else (kernel.at.chunk,)
-    return any(word in identifier for chunk in chunks for identifier in chunk.identifiers for word in words)
+    return any(words.fullmatch(identifier) for chunk in chunks for identifier in chunk.identifiers)
 
 
 def _described(analysis: Analysis, work: Work) -> str:
@@ -172,7 +176,7 @@ def _early(seen: Seen[EarlyAccess]) -> Iterator[Problem]:
 
 def _unordered(seen: Seen[Unordered]) -> Iterator[Problem]:
     analysis, first, second = seen.analysis, seen.event.first, seen.event.second
-    if _mentions(first, ("atomic", "volatile")) and _mentions(second, ("atomic", "volatile")):
+    if _mentions(first, _DEVICE_WIDE) and _mentions(second, _DEVICE_WIDE):
         return
     for memory in (each for each in first.memories if each in second.memories):
         for one in _footprints(analysis, first, memory):
@@ -240,7 +244,7 @@ def _synchronise(analysis: Analysis, started: Site, access: Site) -> tuple[Fix, 
     ]
     apart = [each for each in statements if not contains(each, earlier)] or statements[: earlier is node]
     edits = insert_before(analysis, function, apart[-1], "cudaDeviceSynchronize();") if apart else None
-    return fixes("Wait for the GPU first", edits, safe=True)
+    return fixes("Wait for the GPU first", edits, safe=False)
 
 
 RULE = Rule("missing-sync", "bug", _check)

@@ -1,18 +1,15 @@
-"""Which races are real for admitted inputs, and where a barrier would order one."""
+"""Which races are real for admitted inputs, and how far each reaches."""
 
 from __future__ import annotations
 
-import re
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks._edits import fixes, insert_after, insert_before
 from warplens_rules.checks._evidence import Witness, function_of, witnesses
-from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._tree import tree_of
 from warplens_rules.evaluate._facts import OutOfBounds, Party, Race
 from warplens_rules.evaluate._flow import Site
 from warplens_rules.evaluate._launch import taint_of
+from warplens_rules.evaluate._race_reach import reach
 from warplens_rules.evaluate._spin_waits import polls
 from warplens_rules.evaluate._taint import BLOCK, POSITION, SAMPLED
 from warplens_rules.model import _ir as ir
@@ -22,7 +19,6 @@ if TYPE_CHECKING:
 
 # With more sampled values in an address, two of them are likely a size and its stride.
 _MOST_INDEPENDENT_INPUTS = 2
-_STRIDE = re.compile("stride|pitch", re.IGNORECASE)
 
 
 def real_races(analysis: Analysis) -> list[Witness[Race]]:
@@ -57,8 +53,10 @@ def _is_real(witness: Witness[Race]) -> bool:
                 or (bool(race.taint & BLOCK) and race.first.site != race.second.site)
             )
         )
-    # A stride that got the same sample as another input makes rows overlap that no caller would let overlap.
-    strided = len(inputs) > 1 and any(_STRIDE.search(item.name) for item in inputs)
+    # An input that bounds nothing is a stride. With the same sample as another input, it makes rows overlap
+    # that no caller would let overlap.
+    sizes = witness.run.path | taint_of(launch.grid) | taint_of(launch.block)
+    strided = len(inputs) > 1 and any(not item.bit & sizes for item in inputs)
     if strided and race.first.site == race.second.site:
         return False
     return len(inputs) <= _MOST_INDEPENDENT_INPUTS and all(item.value >= 1024 for item in inputs)
@@ -99,60 +97,26 @@ def is_volatile(analysis: Analysis, site: Site) -> bool:
     return isinstance(written, ir.Node) and any(getattr(each, "volatile", False) for each in written.walk())
 
 
-def leans_on_lockstep(analysis: Analysis, race: Race) -> bool:
+def is_lost_update(race: Race) -> bool:
+    return race.first.kind == race.second.kind == "update" and race.first.site.node is race.second.site.node
+
+
+def nodes_of(race: Race) -> set[ir.Node]:
+    return {race.first.site.node, race.second.site.node}
+
+
+def widest_level(witness: Witness[Race]) -> str:
+    """How far apart the threads at these two accesses can be. A race too doubtful to report counts too."""
+    nodes, outcomes = nodes_of(witness.fault), witness.analysis.outcomes(witness.launch.kernel)
+    races = (race for launch, run in outcomes if launch.sample == "round" for race in run.of(Race))
+    alike = [witness.fault, *(race for race in races if nodes_of(race) == nodes)]
+    return max(alike, key=lambda race: reach([race])).level
+
+
+def leans_on_lockstep(witness: Witness[Race]) -> bool:
     """An exchange between lanes of a warp, which worked while warps ran in step."""
-    exchange = "read" in (race.first.kind, race.second.kind) or race.first.site != race.second.site
-    if race.level != "warp" or not exchange:
-        return False
-    return race.memory.space == "shared" or is_volatile(analysis, race.first.site)
-
-
-def barrier_fix(analysis: Analysis, witness: Witness[Race], call: str) -> tuple[Fix, ...]:
-    """Puts `call` between the two accesses, in the innermost block that all threads run together."""
     race = witness.fault
-    chains = [(*party.site.calls, party.site.node) for party in (race.first, race.second)]
-    depth = next(
-        (i for i, (a, b) in enumerate(zip(*chains, strict=False)) if a is not b), min(map(len, chains)) - 1
-    )
-    for level in range(depth, -1, -1):
-        function = function_of(analysis, chains[1][level])
-        outer = [(function_of(analysis, call_), call_) for call_ in chains[1][:level]]
-        if function is None or any(f is None or _divergent(witness, f, node) for f, node in outer):
-            continue
-        tree = tree_of(function)
-        first, second = ([node, *tree.ancestors(node)] for node in (chains[0][level], chains[1][level]))
-        for inner, block in pairwise(second):
-            if not isinstance(block, ir.Block) or block not in first or _divergent(witness, function, block):
-                continue
-            assert isinstance(inner, ir.Statement)
-            if inner not in first:
-                return fixes(f"Add `{call}`", insert_before(analysis, function, inner, f"{call};"), safe=True)
-            # Within a statement reads come first, so a write before a read is from an earlier round.
-            again = (
-                race.first.kind != "read"
-                and race.second.kind == "read"
-                and isinstance(tree.parent[block], ir.Loop)
-            )
-            return (
-                fixes(f"Add `{call}`", insert_after(analysis, function, inner, f"{call};"), safe=True)
-                if again
-                else ()
-            )
-    return ()
-
-
-def _divergent(witness: Witness[Race], function: ir.Function, node: ir.Node) -> bool:
-    """Whether some threads may get to `node` less often than others."""
-    tree, parted = tree_of(function), witness.run.divergent
-    for outer in tree.ancestors(node):
-        jumps = (
-            (n for n in outer.walk() if isinstance(n, ir.Break | ir.Continue))
-            if isinstance(outer, ir.Loop)
-            else ()
-        )
-        if outer in parted or any(above in parted for jump in jumps for above in tree.ancestors(jump)):
-            return True
-    leaves = function is not witness.launch.kernel
-    return leaves and any(
-        r.at.start < node.at.start and set(tree.ancestors(r)) & parted for r in tree.all(ir.Return)
-    )
+    exchange = "read" in (race.first.kind, race.second.kind) or race.first.site != race.second.site
+    if race.level != "warp" or not exchange or widest_level(witness) != "warp":
+        return False
+    return race.memory.space == "shared" or is_volatile(witness.analysis, race.first.site)

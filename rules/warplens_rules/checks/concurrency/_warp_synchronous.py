@@ -1,7 +1,7 @@
 """Lanes of a warp exchange values through memory with nothing to order them.
 
 This worked while the lanes of a warp ran in lockstep. Since sm_70 they don't, and `volatile` does not bring
-that back. The rule is quiet for older targets.
+that back. The rule is quiet for older targets. Where other warps take part, `data-race` reports it.
 
 ## Example
 
@@ -32,8 +32,9 @@ void rotate_all(float *values) { rotate<<<1, 32>>>(values); }
 
 ## Fix
 
-Adds `__syncwarp()` between the two statements, which is safe. A statement that both reads and writes, such as
-`s[t] += s[t + 16]`, has to be split by hand or become a shuffle.
+Adds `__syncwarp()` between the two statements, where all lanes get there. It is unsafe, since the index may
+be what is wrong. A statement that both reads and writes, such as `s[t] += s[t + 16]`, has to be split by hand
+or become a shuffle.
 """
 
 from __future__ import annotations
@@ -43,7 +44,9 @@ from typing import TYPE_CHECKING
 
 from warplens_rules.checks._evidence import once_each, related
 from warplens_rules.checks._rule import Problem, Rule
-from warplens_rules.checks.concurrency._ordering import barrier_fix, leans_on_lockstep, real_races
+from warplens_rules.checks.concurrency._barrier_places import WARP_BARRIER
+from warplens_rules.checks.concurrency._ordering import leans_on_lockstep, real_races
+from warplens_rules.checks.concurrency._remedies import remedy
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
@@ -54,13 +57,13 @@ _INDEPENDENT_LANES = 70
 def _check(analysis: Analysis) -> Iterator[Problem]:
     if analysis.architecture.number < _INDEPENDENT_LANES:
         return
-    for witness in once_each(w for w in real_races(analysis) if leans_on_lockstep(analysis, w.fault)):
+    for witness in once_each(filter(leans_on_lockstep, real_races(analysis))):
+        advice, mended = remedy(witness, WARP_BARRIER)
         yield from witness.problem(
-            "The lanes of a warp do not run in lockstep: "
-            "put `__syncwarp()` between the two, or use a shuffle.",
+            f"The lanes of a warp do not run in lockstep. {advice}",
             severity="warning",
             more=related(analysis, witness.fault.first.site.node, "the other access"),
-            fixes=barrier_fix(analysis, witness, "__syncwarp()"),
+            fixes=mended,
         )
 
 

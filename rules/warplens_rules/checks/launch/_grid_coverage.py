@@ -30,7 +30,8 @@ void clear_all(float *values) { clear<<<(1000 + 255) / 256, 256>>>(values, 1000)
 
 ## Fix
 
-Rounds the division up. It is offered where the kernel has a guard, and is safe.
+Rounds the division up. It is offered where the kernel has a guard. It is unsafe, since code that is out of
+sight may take the remainder.
 """
 
 from __future__ import annotations
@@ -234,7 +235,7 @@ def _round_up(analysis: Analysis, cut: Truncation) -> tuple[Fix, ...]:
         )
     loose = isinstance(left, ir.Conditional) or (isinstance(left, ir.Binary) and left.operator not in "+-*/%")
     edits = wrap(analysis, left, "((" if loose else "(", (")" if loose else "") + added + ")")
-    return fixes("Round the division up", edits, safe=True)
+    return fixes("Round the division up", edits, safe=False)
 
 
 RULE = Rule("grid-coverage", "bug", _check, consequence_of=("index-formula", "unused-dimension"))

@@ -33,8 +33,8 @@ void reverse_all(float *values) { reverse<<<1, 256, 256 * sizeof(float)>>>(value
 
 ## Fix
 
-Turns a count of elements into bytes (safe), passes the bytes that the kernel was seen to use (unsafe), or
-opts in with `cudaFuncSetAttribute` (safe).
+Turns a count of elements into bytes, passes the bytes that the kernel was seen to use, or opts in with
+`cudaFuncSetAttribute`. All are unsafe: the index may be what is wrong, and other sizes may reach the launch.
 """
 
 from __future__ import annotations
@@ -127,7 +127,7 @@ def _pass_bytes(
         size = node.configuration[2]
         loose = isinstance(size, ir.Conditional) or (isinstance(size, ir.Binary) and size.operator != "*")
         edits = wrap(analysis, size, "(" * loose, ")" * loose + f" * sizeof({element})")
-        return fixes(f"Multiply by `sizeof({element})`", edits, safe=True)
+        return fixes(f"Multiply by `sizeof({element})`", edits, safe=False)
     if len(node.configuration) == 2 and witness.basis == "source":
         return fixes(
             f"Pass {needed} bytes", wrap(analysis, node.configuration[1], "", f", {needed}"), safe=False
@@ -201,11 +201,11 @@ def _needs_opt_in(analysis: Analysis, launch: Launch) -> tuple[str, tuple[Fix, .
     if kernel is None or size is None or statement is None:
         return advice, ()
     line = f"cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {size});"
-    return advice, fixes("Opt in to the size", insert_before(analysis, function, statement, line), safe=True)
+    return advice, fixes("Opt in to the size", insert_before(analysis, function, statement, line), safe=False)
 
 
 def _static_too_large(analysis: Analysis) -> Iterator[Problem]:
-    limit = analysis.architecture.shared_per_block
+    limit = analysis.architecture.static_shared
     for launch, run in analysis.all_outcomes:
         arrays = [memory for memory in run.shared if not is_dynamic(memory) and memory.size and memory.node]
         total = sum(memory.size or 0 for memory in arrays)

@@ -145,7 +145,7 @@ def _pad(analysis: Analysis, found: list[Request]) -> tuple[Fix, ...]:
     tree = tree_of(function)
     if len(lengths) < 2 or not all(_is_element(tree, use, len(lengths)) for use in tree.uses(array)):
         return ()
-    limit, length = analysis.architecture.shared_per_block, lengths[-1]
+    limit, length = analysis.architecture.static_shared, lengths[-1]
     padding = next((n for n in _PADDINGS if all(_cures(each, n, limit) for each in found)), None)
     if padding is None or length is None:
         return ()

@@ -1,0 +1,162 @@
+"""What is said of a race cures it, and nothing is offered that would hide it or hang."""
+
+import pytest
+
+from tests.support.bugs import alarms, assert_no_bugs, assert_only, launched
+from tests.support.rules import assert_compiles, needs_nvcc, report
+from warplens_rules.checks._edits import apply_edits
+
+S = "__shared__ float s[256], r[256]; "
+FILLED = S + "s[t] = in[t]; __syncthreads(); "
+INDEX = "int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;"
+
+
+def lone(body):
+    return f"__global__ void k(float *in, float *out, int n) {{ {INDEX} {body} }}"
+
+
+STAGES = """__shared__ float4 s[3][256]; float sum = 0; auto from = (const float4 *)in + t;
+    for (int j = 0; j < 2; j++) { COPY(&s[j][t], from + 256 * j); COMMIT; }
+    for (int j = 0; j < 4; j++) {
+        %s
+        if (j < 2) COPY(&s[(j + %d) %% 3][t], from + 256 * (j + 2));
+        COMMIT;
+        sum += s[j %% 3][255 - t].x;
+    }
+    out[t] = sum;"""
+PIPELINE = """#include <cuda_pipeline.h>
+#define COPY(to, from) __pipeline_memcpy_async(to, from, 16)
+#define COMMIT __pipeline_commit()
+#define WAIT __pipeline_wait_prior(1);"""
+PTX = """__device__ void COPY(void *to, const void *from) {
+    unsigned slot = __cvta_generic_to_shared(to);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(slot), "l"(from));
+}
+__device__ void wait() { asm volatile("cp.async.wait_group 1;"); }
+#define COMMIT asm volatile("cp.async.commit_group;")
+#define WAIT wait();"""
+PLAIN = "#define COPY(to, from) *(to) = *(from)\n#define COMMIT\n#define WAIT"
+MIX = "__device__ void mix(float &a, float &b) { float x = a, y = b; a = x + y; b = x - y; }\n"
+LEADER = "__global__ void one(float *x) { if (threadIdx.x == 0) mix(x[0], x[1]); }"
+TAIL = "if (t < 32) { s[t] += s[t + 32]; s[t] += s[t + 16]; s[t] += s[t + 8]; } if (!t) *out = s[0];"
+MIRROR = "s[t] = in[j]; out[j] = s[255 - t];"
+
+CURED = {
+    "a loop needs two": (launched(S + f"for (int j = t; j < n; j += 256) {{ {MIRROR} }}", n=1024), "another"),
+    "the first reader counts": (
+        launched(S + "s[t] = in[t];\nfloat v = s[t ^ 1];\nout[t] = v + s[255 - t];"),
+        "between them",
+    ),
+    "two arrays in turn": (
+        launched(S + "s[t] = in[t];\nr[t] = s[255 - t];\nout[t] = r[255 - t];"),
+        "between them",
+    ),
+    "a loop with no braces": (
+        launched(FILLED + "for (int d = 128; d; d /= 2) if (t < d) s[t] += s[t + d];\nif (!t) *out = s[0];"),
+        "at the end of each round",
+    ),
+    "no parentheses": (launched(S + "s[t] = in[t]; __syncthreads; out[t] = s[255 - t];"), "calls nothing"),
+    "one whole warp": (
+        launched(S + "if (t < 32) { s[t] = in[t]; out[t] = s[31 - t]; }"),
+        "`__syncwarp()` between them",
+    ),
+    "a helper that one thread calls too": (
+        launched(
+            "__shared__ float s[64]; s[t] = s[t + 32] = in[t]; __syncthreads();\n"
+            "for (int b = 5; b > 3; b--) { int at = (t >> b << b) + t; mix(s[at], s[at + (1 << b)]); }\n"
+            "__syncthreads(); out[t] = s[t];",
+            "1, 32",
+            MIX + LEADER,
+        ),
+        "at the end of each round",
+    ),
+    "a barrier before the wait": (
+        launched(STAGES % ("__syncthreads();\nwait();", 2), before=PTX, n=4096),
+        "after the wait",
+    ),
+    "an unsigned amount": (launched("*out -= threadIdx.x;"), "atomic"),
+}
+
+
+def cured(name):
+    text, words = CURED[name]
+    (finding,) = alarms(report(text))[:1]
+    (fix,) = finding.fixes
+    assert words in finding.message
+    assert not fix.safe
+    return apply_edits(text, fix.edits)
+
+
+@pytest.mark.parametrize("name", CURED)
+def test_one_fix_ends_every_alarm(name):
+    assert_no_bugs(cured(name))
+
+
+def test_an_unsigned_amount_is_converted_before_it_is_negated():
+    assert "atomicAdd(out, -(float)(threadIdx.x));" in cured("an unsigned amount")
+
+
+@needs_nvcc
+def test_the_cured_programs_compile():
+    assert_compiles("".join(f"namespace n{at} {{\n{cured(name)}\n}}\n" for at, name in enumerate(CURED)))
+
+
+ADD = "__device__ void add(float &to, float v) { to += v; }"
+NO_FIX = {
+    "uneven rounds": (
+        launched(S + f"for (int j = t; j < n; j += 256) {{ {MIRROR} }}", n=1000),
+        "same number of rounds",
+    ),
+    "rounds that a free size decides": (
+        lone(S + f"for (int j = t; j < n; j += 256) {{ {MIRROR} }}")
+        + "void run(float *in, float *out, int n) { k<<<1, 256>>>(in, out, n); }",
+        "same number of rounds",
+    ),
+    "half a warp": (
+        launched(
+            S + "for (int j = 0; j < 4; j++) { if (t < 16) { s[t] = j; out[t] += s[15 - t]; } __syncwarp(); }"
+        ),
+        "a branch of its own",
+    ),
+    "one statement": (launched(FILLED + TAIL, "1, 64"), "Split each statement"),
+    "a scan in place": (
+        launched(FILLED + "for (int d = 1; d < 256; d *= 2) if (t >= d) s[t] += s[t - d];"),
+        "Split each statement",
+    ),
+    "a count by hand": (launched("float old = out[t % 4]; out[t % 4] = old + 1;"), "use an atomic"),
+    "a maximum by hand": (launched("if (in[t] > *out) *out = in[t];"), "use an atomic"),
+    "no wait": (
+        launched(STAGES % ("", 2), before=PIPELINE, n=4096),
+        "A barrier does not wait for an asynchronous copy",
+    ),
+    **{
+        f"the wrong stage, {kind}": (
+            launched(STAGES % ("WAIT __syncthreads();", 0), before=copies, n=4096),
+            "would only hide the fault",
+        )
+        for kind, copies in {"pipeline": PIPELINE, "PTX": PTX, "plain": PLAIN}.items()
+    },
+    "a bit field": (
+        launched("((Tally *)out)->hits += 1;", before="struct Tally { unsigned hits : 12, rest : 20; };"),
+        "atomic",
+    ),
+    "a sum that is rounded": (launched("*(int *)out += in[t];"), "atomic"),
+    "a helper that gets a local too": (
+        launched("float own = 0; add(own, in[t]); add(*out, own);", before=ADD),
+        "atomic",
+    ),
+    "a helper that the host shares": (launched("add(*out, in[t]);", before=f"__host__ {ADD}"), "atomic"),
+}
+
+
+@pytest.mark.parametrize("name", NO_FIX)
+def test_where_no_edit_is_right_the_message_says_what_is(name):
+    text, words = NO_FIX[name]
+    races = [each for each in alarms(report(text)) if each.rule in ("data-race", "warp-synchronous")]
+    assert words in races[0].message
+    assert not [fix for each in races for fix in each.fixes]
+
+
+def test_a_barrier_in_an_uneven_loop_is_not_told_to_leave_it():
+    body = "for (int j = t; j < n; j += 256) { out[j] = 1; __syncthreads(); }"
+    assert_only("divergent-barrier", "same number of rounds", launched(body, n=1000))
