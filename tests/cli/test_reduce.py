@@ -143,3 +143,33 @@ def test_a_run_that_passes_has_no_failure_to_keep(reduce):
     )
     assert status == 1
     assert "does not fail" in err
+
+
+PARAMETERS = """#include <torch/extension.h>
+enum class Edge { clamp, wrap };
+struct Rule { Edge edge; float gain; };
+class Span {
+    float *first;
+    int count;
+public:
+    Span(float *first, int count) : first(first), count(count) {}
+    __device__ float at(int i) const { return i < count ? first[i] : 0; }
+};
+__global__ void k(torch::PackedTensorAccessor32<float, 2, torch::RestrictPtrTraits> out, Span in, Rule rule) {
+    out[0][threadIdx.x] = in.at(threadIdx.x) * rule.gain;
+}
+void go(torch::Tensor out, float *in) {
+    k<<<1, 32>>>(out.packed_accessor32<float, 2, torch::RestrictPtrTraits>(), Span(in, 20), {Edge::wrap, 2.f});
+}
+"""
+
+
+@needs_toolkit
+def test_accessors_classes_and_enumerators_are_passed_in_a_way_that_compiles(reduce, tmp_path):
+    status, out, _ = reduce(text=PARAMETERS)
+    assert status == 0
+    assert "(bytes_in + 8) = 20;" in out
+    (tmp_path / "alone.cu").write_text(out)
+    command = [find_toolkit(None).nvcc, "--cuda", "-std=c++17", "--expt-relaxed-constexpr", "alone.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

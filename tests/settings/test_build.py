@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -134,3 +135,40 @@ def test_the_toolkit_comes_from_the_setting_then_cuda_home_then_path(tmp_path, m
     assert find_toolkit(None).version == (12, 4)
     monkeypatch.delenv("CUDA_HOME")
     assert find_toolkit(None).version == (12, 9)
+
+
+@pytest.mark.parametrize(
+    ("word", "defines"),
+    [
+        ('-DT="80,90"', ('T="80,90"',)),
+        (r"-DV=a\,b,W", ("V=a,b", "W")),
+        (r"-DS=\"x\"", ('S="x"',)),
+        ("-Xcompiler=-O2,-DA=1 -DB,-Wp,-DC", ("A=1", "B", "C")),
+        ("-Wp,-DZ=3", ("Z=3",)),
+        ("--default-stream=per-thread", ("CUDA_API_PER_THREAD_DEFAULT_STREAM",)),
+    ],
+)
+def test_macros_arrive_as_nvcc_passes_them(tmp_path, word, defines):
+    assert build(tmp_path, ["nvcc", word]).defines == defines
+
+
+def test_nvccs_own_macros_win_over_the_host_compilers(tmp_path):
+    assert build(tmp_path, "nvcc -DA=2 -Xcompiler -DA=1,-DB -UB").defines == ("A=2",)
+
+
+def test_a_windows_command_follows_windows_rules(tmp_path):
+    command = (
+        r'"C:\Program Files\CUDA\bin\NVCC.EXE" -I..\O\'Neil\inc /DA=1 /D B -I"..\my dir\\" -DS=\"x\" '
+        r"""-Xcompiler="/EHsc /I..\host /FI..\pch.h" -DQ="a ""b"" c" /std:c++20"""
+    ).replace("\\'", "'")
+    found = build(tmp_path, command, files={"pch.h": ""})
+    assert found.defines == ("A=1", "B", 'S="x"', 'Q=a "b" c')
+    assert found.include_dirs == tuple(str(tmp_path / name) for name in ("host", "O'Neil/inc", "my dir"))
+    assert (found.forced_includes, found.compiler_options) == ((str(tmp_path / "pch.h"),), ("--std=c++20",))
+    assert found.windows
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="every command there is one of Windows")
+def test_elsewhere_a_slash_starts_a_path(tmp_path):
+    found = build(tmp_path, "nvcc /Data/a.cu /Include/b.cu")
+    assert (found.defines, found.include_dirs, found.windows) == ((), (), False)

@@ -13,6 +13,7 @@ sm_21, which is dated by edition 3.2 of the guide.
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -134,3 +135,10 @@ def architecture(name: str) -> Architecture:
         static_shared=min(base.shared_opt_in, 227 * _KB) if match[2] == "a" else base.static_shared,
         oldest_toolkit=max(base.oldest_toolkit, toolkit),
     )
+
+
+def oldest_compiled(name: str, toolkits: Collection[tuple[int, int]]) -> str:
+    """`name` itself, unless it is older than all that these toolkits compile: then the oldest of those."""
+    compiled = (each for each in ARCHITECTURES.values() if any(map(each.compiles_with, toolkits)))
+    oldest = next(compiled, None)
+    return oldest.name if oldest and oldest.number > architecture(name).number else name

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from warplens.cli._common import shown
+from warplens.cli._repository import in_repository
 from warplens.cli._results import FileResult, Place, Result
 
 
@@ -57,10 +58,10 @@ def statistics(files: Sequence[FileResult]) -> list[dict[str, Any]]:
 def github_annotations(files: Sequence[FileResult]) -> Iterator[str]:
     for file in files:
         if file.error:
-            yield _annotation("error", {"file": shown(file.path), "title": "warplens"}, file.error)
+            yield _annotation("error", {"file": in_repository(file.path), "title": "warplens"}, file.error)
         for finding in file.findings:
             place = finding.place
-            properties = {"file": shown(place.path), "line": place.line, "endLine": place.end_line}
+            properties = {"file": in_repository(place.path), "line": place.line, "endLine": place.end_line}
             # GitHub drops an annotation that has columns and spans lines.
             if place.line == place.end_line:
                 properties |= {"col": place.column, "endColumn": place.end_column}
@@ -69,8 +70,10 @@ def github_annotations(files: Sequence[FileResult]) -> Iterator[str]:
 
 
 def _annotation(level: str, properties: dict[str, object], message: str) -> str:
+    """The job's log shows only the message, so that names the place too."""
+    place = ":".join(str(properties[key]) for key in ("file", "line") if key in properties)
     listed = ",".join(f"{key}=" + _escaped(str(value), "%\r\n:,") for key, value in properties.items())
-    return f"::{level} {listed}::" + _escaped(message, "%\r\n")
+    return f"::{level} {listed}::" + _escaped(f"{place}: {message}", "%\r\n")
 
 
 def _escaped(text: str, special: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -13,10 +14,11 @@ from typing import Any
 from urllib.parse import quote
 
 from warplens.cli._baseline import code_of
-from warplens.cli._common import shown
+from warplens.cli._repository import in_repository, repository_root
 from warplens.cli._results import FileResult, Place, Remedy, Result
 from warplens.settings._selection import categories, manual, summary
 
+_LONGEST_DESCRIPTION = 1024
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 
@@ -29,12 +31,13 @@ def as_sarif(files: Sequence[FileResult]) -> dict[str, Any]:
         for file in files
         if file.error
     ]
+    root = repository_root(files[0].path) if files else Path.cwd()
     run = {
         "tool": {
             "driver": {"name": "warplens", "version": version("warplens"), "rules": [*map(_rule, rules)]}
         },
         "columnKind": "unicodeCodePoints",
-        "originalUriBaseIds": {"%SRCROOT%": {"uri": Path.cwd().as_uri().rstrip("/") + "/"}},
+        "originalUriBaseIds": {"%SRCROOT%": {"uri": root.as_uri().rstrip("/") + "/"}},
         "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
         "results": [_result(finding, rules.index(finding.rule), seen) for finding in found],
     }
@@ -45,13 +48,21 @@ def _rule(name: str) -> dict[str, Any]:
     return {
         "id": name,
         "shortDescription": {"text": summary(name)},
+        "fullDescription": {"text": _description(name)},
         "help": {"text": manual(name), "markdown": manual(name)},
         "properties": {"tags": [categories()[name]]},
     }
 
 
+def _description(name: str) -> str:
+    """The manual's prose, within the length that GitHub takes."""
+    return textwrap.shorten(manual(name).partition("\n## ")[0], _LONGEST_DESCRIPTION, placeholder=" ...")
+
+
 def _result(finding: Result, rule_index: int, seen: Counter[str]) -> dict[str, Any]:
-    identity = "\0".join((shown(finding.place.path), finding.rule, finding.function, code_of(finding)))
+    identity = "\0".join(
+        (in_repository(finding.place.path), finding.rule, finding.function, code_of(finding))
+    )
     digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
     seen[digest] += 1
     return {
@@ -86,9 +97,9 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _artifact(path: str) -> dict[str, str]:
-    if Path(shown(path)).is_absolute():
+    if Path(in_repository(path)).is_absolute():
         return {"uri": Path(path).as_uri()}
-    return {"uri": quote(os.fsencode(shown(path))), "uriBaseId": "%SRCROOT%"}
+    return {"uri": quote(os.fsencode(in_repository(path))), "uriBaseId": "%SRCROOT%"}
 
 
 def _file_location(path: str) -> dict[str, Any]:

@@ -15,6 +15,9 @@ from warplens_rules.model._program import Program
 from warplens_rules.syntax._span import Span
 
 COMPILER_ERROR, COMPILER_WARNING, MISSING_HEADER = "compiler-error", "compiler-warning", "missing-header"
+HOST_COMPILER = "host-compiler"
+# Notes that a compile ended before it reached the code.
+NOT_COMPILED = (MISSING_HEADER, HOST_COMPILER)
 
 # What a compiler says of the same mistakes as these rules, which say it better.
 _DOUBLES = {
@@ -38,6 +41,9 @@ def compiler_findings(
     found = []
     for message in messages:
         line = _line_span(program, message.path, message.line)
+        if message.is_about_host_compiler:
+            start = _line_span(program, program.path, 1) or Span(program.path, 0, 0)
+            return [Finding(HOST_COMPILER, "robustness", "information", start, message.text)]
         if message.missing_header:
             return [missing_headers_note([message.missing_header], program, "the whole file")]
         if line and line.path == program.path:
@@ -79,7 +85,7 @@ def without_doubles(
     unique: dict[object, Finding] = {}
     for finding in findings:
         if not any(doubles(finding, other) for other in static):
-            key = MISSING_HEADER if finding.rule == MISSING_HEADER else (line(finding), finding.message)
+            key = finding.rule if finding.rule in NOT_COMPILED else (line(finding), finding.message)
             unique.setdefault(key, finding)
     return list(unique.values())
 

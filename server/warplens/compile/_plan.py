@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warplens.compile._flags import compiler_flags
@@ -12,9 +12,11 @@ from warplens.compile._jobs import file_job, job_for
 from warplens.compile._listing import SourceLine
 from warplens.settings._build import Build, build_for
 from warplens.settings._project import Project
-from warplens.worker._compile_job import CompileJob
+from warplens.worker._compile_job import NVRTC_VERSION, CompileJob
 from warplens_rules.evaluate._analysis import Analysis
+from warplens_rules.model._architectures import oldest_compiled
 from warplens_rules.model._ir import Function
+from warplens_rules.model._program import Program
 from warplens_rules.slicing._line_directive import without_line_directives
 from warplens_rules.slicing._slice import slice_kernel
 from warplens_rules.syntax._lines import LineIndex
@@ -78,6 +80,26 @@ class Planner:
         """By key: the file's own, then those elsewhere in its unit that call its device functions."""
         return keyed([*self._analysis.kernels, *self._callers()])
 
+    @cached_property
+    def _program(self) -> Program:
+        """With the branches of the architecture that is compiled for, which may not be the one analysed."""
+        program, build = self._analysis.program, self.build
+        arch = build.virtual_arch
+        if build.arch_source != "setting":
+            arch = oldest_compiled(arch, (build.toolkit, NVRTC_VERSION))
+        if arch == program.build.arch or program.readings[0] is program.readings[1]:
+            return program
+        return self._analysis.workspace.program(program.path, replace(program.build, arch=arch))
+
+    def _as_compiled(self, kernel: Function) -> tuple[Program, Function]:
+        analysed, program = self._analysis.program, self._program
+        if program is analysed:
+            return program, kernel
+        place = analysed.span(kernel.name_at)
+        twins = [other for other in program.kernels if other.qualified_name == kernel.qualified_name]
+        twin = min(twins, key=lambda other: program.span(other.name_at) != place, default=None)
+        return (program, twin) if twin else (analysed, kernel)
+
     def plan(
         self, key: str, arguments: tuple[str, ...] | None = None, known: Sequence[Instance] = ()
     ) -> Plan:
@@ -85,8 +107,8 @@ class Planner:
 
         `known` are the instances of an earlier plan, which spare evaluating the host code again.
         """
-        program, kernel = self._analysis.program, self.kernels[key]
-        choices = known or instances(self._analysis, kernel)
+        choices = known or instances(self._analysis, self.kernels[key])
+        program, kernel = self._as_compiled(self.kernels[key])
         instance = choices[0]
         if arguments is not None and kernel.template:
             same = (choice for choice in choices if _compact(choice.arguments) == _compact(arguments))
@@ -129,7 +151,7 @@ class Planner:
         return [self.plan(key, (rest.strip().removesuffix(">"),) if bracket else None) for key in keys]
 
     def file_job(self) -> CompileJob:
-        return file_job(self._analysis.program, self._flags, output="ptx")
+        return file_job(self._program, self._flags, output="ptx")
 
     def _callers(self) -> Iterator[Function]:
         program, path = self._analysis.program, self._analysis.path

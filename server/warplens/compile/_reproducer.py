@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from warplens.worker._prelude import Needs, definitions, host_prelude, includes
 from warplens_rules.evaluate._analysis import Analysis
 from warplens_rules.evaluate._fitting import host_launch, made_up_launch
 from warplens_rules.evaluate._launch_view import ArgumentView, BufferView, LaunchView
+from warplens_rules.evaluate._layout import parts, scalars
+from warplens_rules.evaluate._runtime_structs import ACCESSOR
 from warplens_rules.model import _ir as ir
+from warplens_rules.model._architectures import oldest_compiled
 from warplens_rules.model._run_comments import run_requests
 from warplens_rules.model._run_request import ArgumentRequest, BufferRequest, Shape
-from warplens_rules.model._types import ArrayType, FloatType, IntType, PointerType, StructType, Type
+from warplens_rules.model._types import (
+    BUILT_IN_TYPES,
+    ArrayType,
+    FloatType,
+    IntType,
+    PointerType,
+    StructType,
+    Type,
+)
 from warplens_rules.slicing._as_written import as_written
 from warplens_rules.slicing._slice import slice_kernel
 
 _UNKNOWN_BUFFER_BYTES = 1 << 20
+_UNKNOWN_STRUCT_BYTES = 4096
 _DEFAULT_SHARED_LIMIT = 48 << 10
+_LANGUAGE_OPTIONS = ("--use_fast_math", "--relocatable-device-code=true")
 _ELEMENTS = {"ones": "1", "iota": "i", "random": "rand() / (RAND_MAX + 1.0)"}
 
 _HELPERS = """\
@@ -36,6 +51,14 @@ static void *device_buffer(size_t bytes, const void *values = nullptr) {
     else check(cudaMemset(buffer, 0, bytes), "cudaMemset");
     return buffer;
 }
+"""
+
+
+_BYTES = """\
+struct FromBytes {
+    const char *first;
+    template <class T> operator T() const { return *(const T *)first; }
+};
 """
 
 
@@ -63,7 +86,9 @@ def reproducer(
         )
     ]
     code = as_written(program, piece, host_code=host_code)
-    body = "\n".join([code, _HELPERS, main.text(piece.name, launch, arguments)])
+    entry = main.text(piece.name, launch, arguments)
+    helpers = _HELPERS + (f"\n{_BYTES}" if "FromBytes{" in entry else "")
+    body = "\n".join([code, helpers, entry])
 
     needs = Needs(body, piece.headers)
     needs.toolkit = [header for header in needs.toolkit if "runtime" not in header]
@@ -71,7 +96,11 @@ def reproducer(
     head = includes(["cstdlib", *(["vector"] if "std::vector" in body else [])]) + host_prelude(
         needs, libraries
     )
-    command = f"nvcc -arch={arch} -std=c++17 --expt-relaxed-constexpr {kernel.name}.cu && ./a.out"
+    options = program.build.compiler_options
+    standard = "c++20" if "--std=c++20" in options else "c++17"
+    more = "".join(f" {option}" for option in options if option in _LANGUAGE_OPTIONS)
+    arch = oldest_compiled(arch, [program.build.toolkit])
+    command = f"nvcc -arch={arch} -std={standard} --expt-relaxed-constexpr{more} {kernel.name}.cu && ./a.out"
     return f"// {command}\n{definitions(piece.defines)}{head}\n{body}"
 
 
@@ -138,10 +167,30 @@ class _Main:
             return _braced(
                 [self._value(f"{name}_{at}", type_.element, item) for at, item in enumerate(value)]
             )
-        if isinstance(value, tuple) and isinstance(type_, StructType) and _takes_braces(type_):
-            fields = zip(type_.fields.values(), value, strict=False)
+        if not isinstance(type_, StructType):
+            return "{}"
+        if type_.name.startswith(ACCESSOR):
+            return self._accessor(name, type_, value if isinstance(value, tuple) else ())
+        if _takes_braces(type_):
+            fields = zip(type_.fields.values(), value if isinstance(value, tuple) else (), strict=False)
             return _braced([self._value(f"{name}_{field.name}", field.type, item) for field, item in fields])
-        return "{}"
+        # No constructor is known to give these members, so they are set as bytes.
+        self._lines.append(f"alignas(16) static char bytes_{name}[{type_.size or _UNKNOWN_STRUCT_BYTES}];")
+        for offset, scalar, leaf in _leaves(0, type_, value) if type_.size else ():
+            text = self._value(f"{name}_{offset}", scalar, leaf)
+            self._lines.append(f"*({_plain(scalar)} *)(bytes_{name} + {offset}) = {text};")
+        return f"FromBytes{{bytes_{name}}}"
+
+    def _accessor(
+        self, name: str, type_: StructType, value: tuple[ArgumentView | ArgumentRequest, ...]
+    ) -> str:
+        """For the stand-in: a pointer, the sizes and the strides of a contiguous tensor."""
+        first, *axes = type_.fields.values()
+        data, *given = (*value, *[None] * (1 + len(axes) - len(value)))
+        sizes = [size if isinstance(size, int) else 1 for size in given]
+        strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        lists = (_braced([*map(str, numbers)]) for numbers in (sizes, strides))
+        return _braced([self._value(name, first.type, data), *lists])
 
     def _buffer(self, name: str, type_: PointerType, value: ArgumentView | ArgumentRequest) -> str:
         if isinstance(value, BufferRequest):
@@ -183,14 +232,37 @@ class _Main:
         return None
 
 
+def _leaves(
+    offset: int, type_: Type, value: ArgumentView | ArgumentRequest
+) -> Iterator[tuple[int, Type, ArgumentView | ArgumentRequest]]:
+    """The pointers and the known numbers in a value, each with its offset."""
+    if type_.is_aggregate:
+        for (at, part), item in zip(parts(type_), value if isinstance(value, tuple) else (), strict=False):
+            yield from _leaves(offset + at, part, item)
+    elif isinstance(type_, PointerType) or isinstance(value, int | float):
+        yield offset, type_, value
+
+
+def _plain(scalar: Type) -> str:
+    """A type of the same bits that can be named anywhere, as a private enumeration can't."""
+    if isinstance(scalar, IntType):
+        return f"{'' if scalar.signed else 'u'}int{scalar.bits}_t"
+    return "void *" if isinstance(scalar, PointerType) else scalar.name
+
+
 def _takes_braces(type_: StructType) -> bool:
     declaration = type_.declaration
     members = declaration.members if declaration else ()
     has_constructor = any(isinstance(member, ir.Function) and member.result is None for member in members)
+    # Braces do not turn a number into an enumerator.
+    has_enum = any(
+        isinstance(t, IntType) and t.name not in BUILT_IN_TYPES for _, t in islice(scalars(type_), 256)
+    )
+    is_closed = declaration and re.search(
+        r"\b(private|protected|virtual)\b|\bclass\s+\w+\s*{", declaration.text
+    )
     return not (
-        has_constructor
-        or type_.bases
-        or (declaration and (declaration.union or "private:" in declaration.text))
+        has_constructor or type_.bases or is_closed or has_enum or (declaration and declaration.union)
     )
 
 

@@ -18,7 +18,7 @@ from warplens.worker._client import Worker
 from warplens.worker._compile_job import COMPILE, DESCRIBE_MACHINE, CompileJob, Machine, MachineQuery
 from warplens.worker._connection import Location
 from warplens.worker._protocol import WorkerCancelled, WorkerError
-from warplens_rules.model._architectures import ARCHITECTURES
+from warplens_rules.model._architectures import ARCHITECTURES, oldest_compiled
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,14 +64,17 @@ class Compilers:
 
     def machine(self, cancelled: _Cancelled = lambda: False) -> Machine:
         if self._machine is None:
-            query = MachineQuery(self._settings.toolkit)
+            query = MachineQuery(self._settings.toolkit, self._settings.gpu)
             self._machine = self._slices.call(DESCRIBE_MACHINE, query, timeout=60, cancelled=cancelled)
         return self._machine
 
     def run(
         self, job: CompileJob, build: Build, output: Output, cancelled: _Cancelled = lambda: False
     ) -> Result:
-        """Where nobody chose the architecture and the code needs a newer one, that one is taken."""
+        """An architecture that the user did not set gives way to what the compilers, or the code, need."""
+        if build.arch_source in ("build", "GPU"):
+            arch = oldest_compiled(job.flags.arch, self.machine(cancelled).versions)
+            job = replace(job, flags=replace(job.flags, arch=arch))
         worker = self._slices if job.compiler == "nvrtc" else self._files
 
         def attempt(job: CompileJob) -> Result:

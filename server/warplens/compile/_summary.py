@@ -68,7 +68,13 @@ def resources_details(code: KernelCode) -> list[str]:
 def target_line(code: KernelCode) -> str:
     """The architecture, where that came from, and the compiler."""
     build = code.plan.build
-    source = _ARCH_SOURCES[build.arch_source] if code.arch == build.arch else "which this code needs"
+    if code.arch == build.arch:
+        source = _ARCH_SOURCES[build.arch_source]
+    elif build.arch_source == "default":
+        source = "which this code needs"
+    else:
+        wanted = "your GPU is" if build.arch_source == "GPU" else "the build has"
+        source = f"the oldest that the compiler takes; {wanted} {build.arch}"
     guessed = "; nothing in sight instantiates it, so its template arguments are a guess"
     note = guessed if code.plan.instance.guessed and not code.from_whole_file else ""
     return f"{code.arch} ({source}), {code.compiler}{note}"

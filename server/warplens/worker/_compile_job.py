@@ -7,6 +7,8 @@ from typing import Literal
 
 from warplens.worker._protocol import Method
 
+# The release that Warplens is installed with.
+NVRTC_VERSION = (13, 0)
 NO_NVRTC = (
     "NVRTC is not installed, and NVIDIA builds it for Linux and Windows only. To compile on another machine, "
     "set `command-prefix`."
@@ -66,6 +68,8 @@ class CompilerMessage:
     missing_header: str | None = None
     # The lines that led here through templates or includes, innermost first.
     context: tuple[tuple[str, int], ...] = ()
+    # Whether nvcc has no host compiler that it can work with, which says nothing of the code.
+    is_about_host_compiler: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,7 @@ class Compiled:
 @dataclass(frozen=True)
 class MachineQuery:
     toolkit: str | None
+    gpu: int = 0
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,8 @@ class Machine:
     nvdisasm: str | None = None
     gpu: str | None = None
     gpu_arch: str | None = None
+    # The CUDA releases of its compilers.
+    versions: tuple[tuple[int, int], ...] = ()
 
 
 # The answer leaves out the cubin, which only a run needs.

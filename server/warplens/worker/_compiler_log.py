@@ -25,11 +25,23 @@ _MISSING = re.compile(
 _INCLUDED_FROM = re.compile(r"(?:In file included| +) from (.+?):(\d+)[:,\d]*$")
 _INSTANTIATED = re.compile(r" at line (\d+)(?: of (.+?))? *$")
 _SUMMARIES = ("Ptx assembly aborted", "Compilation terminated")
+_HOST_COMPILER = re.compile(
+    r"host_config\.h.*unsupported (?:GNU|clang|Microsoft Visual Studio) version!(?P<limit>[^!\n]*)"
+    r"|^nvcc fatal *: (?:Failed to preprocess host compiler|Cannot find compiler|Host compiler targets)",
+    re.MULTILINE,
+)
 _MOST_MESSAGES = 100
 
 
 def read_messages(log: str, ptx: str = "") -> tuple[CompilerMessage, ...]:
     """`ptx` is what ptxas was given, to lead its messages back to the source."""
+    if refusal := _HOST_COMPILER.search(log):
+        limit = f" ({refusal['limit'].strip()})" if refusal["limit"] else ""
+        text = (
+            f"nvcc can't work with this machine's default host compiler{limit}. Set the environment variable "
+            "`NVCC_CCBIN` to one that it supports; a build's `-ccbin` is never run."
+        )
+        return (CompilerMessage("error", text, is_about_host_compiler=True),)
     messages: list[CompilerMessage] = []
     included: list[tuple[str, int]] = []
     continues = False

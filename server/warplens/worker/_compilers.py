@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from warplens.settings._installation import find_nvdisasm, find_toolkit, on_path, why_no_toolkit
+from warplens.settings._installation import find_nvdisasm, find_toolkit, why_no_toolkit
 from warplens.worker._compile_job import (
     NO_NVRTC,
     Compiled,
@@ -21,6 +21,7 @@ from warplens.worker._compile_job import (
 )
 from warplens.worker._compiler import Compiler, Output, demangle
 from warplens.worker._compiler_log import read_messages, read_resources
+from warplens.worker._listed_gpus import listed_gpu
 from warplens.worker._nvcc import toolkit_compiler
 from warplens.worker._nvrtc import find_nvrtc
 from warplens.worker._prelude import TORCH_HEADER, Needs, find_header
@@ -92,19 +93,14 @@ def compile_for_viewing(job: CompileJob) -> Compiled:
 def describe_machine(query: MachineQuery) -> Machine:
     toolkit = find_toolkit(query.toolkit)
     nvrtc, nvdisasm = find_nvrtc(toolkit), find_nvdisasm(toolkit)
-    gpu = None
-    # Asking the driver itself would keep the GPU open for as long as this worker lives.
-    if tool := on_path("nvidia-smi"):
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            command = [str(tool), "--query-gpu=name,compute_cap", "--format=csv,noheader"]
-            listing = subprocess.run(command, capture_output=True, timeout=10, check=False).stdout
-            gpu = re.match(r"(.+), (\d+)\.(\d)", listing.decode(errors="replace"))
+    gpu = listed_gpu(query.gpu)
     return Machine(
         nvrtc=nvrtc.name if nvrtc else None,
         toolkit=toolkit_compiler(toolkit).name if toolkit else None,
         nvdisasm=str(nvdisasm) if nvdisasm else None,
-        gpu=gpu[1] if gpu else None,
-        gpu_arch=f"sm_{gpu[2]}{gpu[3]}" if gpu else None,
+        gpu=gpu.name if gpu else None,
+        gpu_arch=gpu.arch if gpu else None,
+        versions=tuple(each.version for each in (nvrtc, toolkit) if each),
     )
 
 

@@ -43,7 +43,7 @@ def take_inventory(query: InventoryQuery) -> Inventory:
     from warplens.worker._run_job import GpuQuery
     from warplens.worker._sanitizer import find_sanitizer
 
-    machine, toolkit = describe_machine(MachineQuery(query.toolkit)), find_toolkit(query.toolkit)
+    machine, toolkit = describe_machine(MachineQuery(query.toolkit, query.gpu)), find_toolkit(query.toolkit)
     gpu = find_gpu(GpuQuery(query.gpu))
     try:
         sanitizer, no_sanitizer = find_sanitizer(query.toolkit), None

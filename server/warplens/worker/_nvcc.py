@@ -13,10 +13,11 @@ from functools import cache
 from pathlib import Path
 
 from warplens.settings._installation import Toolkit
-from warplens.worker._compile_job import CompileJob
+from warplens.worker._compile_job import CompileJob, Flags
 from warplens.worker._compiler import Output, demangle
 from warplens.worker._prelude import Needs, host_prelude
 from warplens.worker._stage import Stage, staged
+from warplens_rules.model._architectures import architecture
 
 
 class Nvcc:
@@ -55,8 +56,11 @@ class Nvcc:
             ]
             if job.headers is not None:
                 options += [o for o in ("--expt-relaxed-constexpr", "--extended-lambda") if o not in options]
-            target = "ptx" if job.output == "ptx" else "cubin"
-            product, log = self._run(stage, options, job.flags.arch, target)
+            target, arch = "ptx" if job.output == "ptx" else "cubin", job.flags.arch
+            if virtual := self._virtual_arch(job.flags):
+                options += [f"--gpu-code={arch}"] if target == "cubin" else []
+                arch = virtual.replace("sm_", "compute_")
+            product, log = self._run(stage, options, arch, target)
             ptx_file = next(kept.glob("*.ptx"), None)
             ptx = product if target == "ptx" else ptx_file.read_bytes() if ptx_file else None
             text = stage.restore_paths((ptx or b"").decode("utf-8", "surrogateescape"))
@@ -68,6 +72,15 @@ class Nvcc:
                 names=_names(job, text),
                 inputs=_inputs(rules, stage) if rules.is_file() else (),
             )
+
+    def _virtual_arch(self, flags: Flags) -> str | None:
+        """The build's, while it still suits the compiler and the architecture that was settled on."""
+        if flags.virtual_arch is None:
+            return None
+        virtual, real = architecture(flags.virtual_arch), architecture(flags.arch)
+        fits = {"a": virtual.name == real.name, "f": virtual.number // 10 == real.number // 10}
+        suits = virtual.number <= real.number and fits.get(virtual.name[-1], True)
+        return virtual.name if suits and virtual.compiles_with(self.version) else None
 
     def _run(self, stage: Stage, options: list[str], arch: str, target: str) -> tuple[bytes | None, str]:
         """The PTX or cubin, or None, and all that nvcc printed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import re
@@ -158,17 +159,20 @@ _usable_headers: dict[tuple[str, ...], bool] = {}
 
 def find_nvrtc(toolkit: Toolkit | None) -> Nvrtc | None:
     wheel = wheel_folder()
-    bindings = _bindings() if wheel else None
+    bindings = _bindings(wheel) if wheel else None
     return Nvrtc(bindings, wheel, toolkit) if bindings and wheel else None
 
 
 @cache
-def _bindings() -> Any:
+def _bindings(wheel: Path) -> Any:
     try:
+        # The bindings take one that is loaded, and look for others only in the interpreter's own folders.
+        for library in wheel.glob("lib/libnvrtc.so.*"):
+            ctypes.CDLL(str(library))
         from cuda.bindings import nvrtc
 
         nvrtc.nvrtcSetPCHHeapSize(_PRECOMPILED_HEAP_BYTES)
-    except (ImportError, RuntimeError):
+    except (ImportError, OSError, RuntimeError):
         return None
     return nvrtc
 
