@@ -159,7 +159,7 @@ __global__ void k(torch::PackedTensorAccessor32<float, 2, torch::RestrictPtrTrai
     out[0][threadIdx.x] = in.at(threadIdx.x) * rule.gain;
 }
 void go(torch::Tensor out, float *in) {
-    k<<<1, 32>>>(out.packed_accessor32<float, 2, torch::RestrictPtrTraits>(), Span(in, 20), {Edge::wrap, 2.f});
+    k<<<1, 32>>>(out.packed_accessor32<float, 2, torch::RestrictPtrTraits>(), Span(in, 20), {Edge::wrap, 2});
 }
 """
 

@@ -186,7 +186,7 @@ class _Main:
     ) -> str:
         """For the stand-in: a pointer, the sizes and the strides of a contiguous tensor."""
         first, *axes = type_.fields.values()
-        data, *given = (*value, *[None] * (1 + len(axes) - len(value)))
+        data, given = (value[0], value[1:]) if value else (None, (None,) * len(axes))
         sizes = [size if isinstance(size, int) else 1 for size in given]
         strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
         lists = (_braced([*map(str, numbers)]) for numbers in (sizes, strides))

@@ -167,7 +167,7 @@ def find_nvrtc(toolkit: Toolkit | None) -> Nvrtc | None:
 def _bindings(wheel: Path) -> Any:
     try:
         # The bindings take one that is loaded, and look for others only in the interpreter's own folders.
-        for library in wheel.glob("lib/libnvrtc.so.*"):
+        for library in (*wheel.glob("lib/libnvrtc-builtins.so.*"), *wheel.glob("lib/libnvrtc.so.*")):
             ctypes.CDLL(str(library))
         from cuda.bindings import nvrtc
 
