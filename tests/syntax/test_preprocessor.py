@@ -62,6 +62,9 @@ def test_an_expansion_never_joins_its_neighbours():
         ("true and not false", True),
         ('__has_include("there.h") && !__has_include(<absent/absent.h>)', True),
         ("__cplusplus >= 201103L && CUDART_VERSION >= 11000 && defined(__CUDACC__)", True),
+        ("__has_include(<cub/cub.cuh>) && __has_include(<mma.h>) && __has_include(<unistd.h>)", True),
+        ("__has_include(<windows.h>) || __has_include(<hip/hip_runtime.h>)", False),
+        ("CUB_VERSION >= 101300 && !defined(CUDNN_MAJOR)", True),
         ("1 +", False),
     ],
 )
@@ -159,3 +162,16 @@ def test_comments_macros_and_includes_are_listed():
 def test_only_one_c_expression_is_accepted(text):
     with pytest.raises(ValueError, match="expression"):
         parse_c_expression(text)
+
+
+@pytest.mark.parametrize(
+    ("header", "condition"),
+    [
+        ("cub/cub.cuh", "defined(CUB_VERSION) && THRUST_MAJOR_VERSION >= 2"),
+        ("torch/extension.h", "defined(TORCH_VERSION_MAJOR) && TORCH_VERSION_MAJOR > 1"),
+        ("nccl.h", "NCCL_VERSION_CODE >= NCCL_VERSION(2, 10, 0) && NCCL_VERSION(2, 8, 4) == 2804"),
+        ("cudnn.h", "CUDNN_MAJOR == 7"),
+    ],
+)
+def test_a_library_has_its_current_version_unless_the_build_says_another(header, condition):
+    assert output(f"#include <{header}>\n#if {condition}\nint a;\n#endif", defines=("CUDNN_MAJOR=7",))

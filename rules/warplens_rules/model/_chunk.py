@@ -186,6 +186,8 @@ class SourceChunk(ir.Chunk):
                 for start, body, end, _ in members(code)
                 if body < end and is_function_head(code[start:body])
             }
+        if self.is_function:
+            position = max(code.rfind("}", 0, self._body), 0)
         while match := _BODY.search(code, position):
             start, position = match.end() - 1, match.end()
             end = closing(code, start)

@@ -18,6 +18,7 @@ from warplens_rules.syntax._extents import Scopes, find_extents
 from warplens_rules.syntax._limits import MAX_NESTING, Refusal, nests_too_deeply
 from warplens_rules.syntax._packing import Packing
 from warplens_rules.syntax._passage import Excerpt, Passage
+from warplens_rules.syntax._repair import parses
 from warplens_rules.syntax._span import Span
 from warplens_rules.syntax._text import words
 
@@ -100,7 +101,7 @@ class Chunker:
         if nests_too_deeply(code):
             message = f"{passage.path} nests brackets past the limit of {MAX_NESTING} levels"
             raise Refusal(message, passage.span(0, 0))
-        extents = find_extents(code, scopes, unbalanced)
+        extents = find_extents(code, scopes, unbalanced, parses)
         offsets: dict[SourceChunk, int] = {}
         seen: dict[tuple[Scopes, str], int] = {}
         packings = list(accumulate((text for _, text in passage.packs), Packing.after, initial=packing))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 
 from warplens_rules.syntax._expansion import Expanded, defined_among
 from warplens_rules.syntax._macros import Macro
 from warplens_rules.syntax._text import closing, words
 
-_FUNCTION_END = re.compile(r"\n\}[^\n]*")
+_FUNCTION_END = re.compile(r"\n\}[^\n]*+(?!\s*\()")
 _BODY = re.compile(r"\)\s*(?:const\s*)?\{")
 _DEEP_CALLS = re.compile(r"\((?:\w++\(){6}")
 _MAX_BLOCKS_IN_ARGUMENTS = 50
@@ -22,11 +23,12 @@ def blocks(code: str) -> Iterator[tuple[int, int]]:
     ends = [*(match.end() for match in _FUNCTION_END.finditer(code)), len(code)]
     starts = [0, *ends[:-1]]
     balances = [code.count("(", *block) - code.count(")", *block) for block in zip(starts, ends, strict=True)]
-    index = 0
+    is_sound = not sum(balances) and min(accumulate(balances)) >= 0
+    index, reach = 0, len(ends) if is_sound else _MAX_BLOCKS_IN_ARGUMENTS
     while index < len(ends):
         last, balance = index, balances[index]
         # Whole functions may be a macro's arguments; then a later block closes the parenthesis.
-        while balance > 0 and last + 1 < min(len(ends), index + _MAX_BLOCKS_IN_ARGUMENTS):
+        while balance > 0 and last + 1 < min(len(ends), index + reach):
             last += 1
             balance += balances[last]
         if balance > 0:

@@ -10,6 +10,7 @@ from typing import Any
 
 from warplens_rules.syntax._c_expression import parse_c_expression
 from warplens_rules.syntax._expansion import expand
+from warplens_rules.syntax._libraries import CURRENT_VERSIONS
 from warplens_rules.syntax._literals import character_value, integer_value
 from warplens_rules.syntax._macros import UNEXPANDED, Macro
 
@@ -17,6 +18,7 @@ _DEFINED = re.compile(r"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))")
 _HAS_INCLUDE = re.compile(r'\b__has_include(?:_next)?\s*\(\s*([<"][^>"]*[>"])\s*\)')
 _NAME = re.compile(r"'(?:\\.|[^'])+'|(?<![\w.])([^\W\d]\w*)(\s*\([^()]*\))?")
 _WORDS = {
+    **CURRENT_VERSIONS,
     "true": "1",
     "and": "&&",
     "or": "||",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -17,17 +18,24 @@ _MAX_HEAD_LINES = 40
 _NEXT = re.compile(r"[^\s;@]")
 _PUNCTUATION = re.compile(r"[(){};]")
 _PLAIN = re.compile(r"[^(){};]*+(?:\([^(){};]*+\)[^(){};]*+)?;")
+_ATTRIBUTE = re.compile(r"\[\s*\[[^{};]*?\]\s*\]|\b\w+\s*\((?:[^(){};]|\((?:[^(){};]|\([^(){};]*\))*\))*\)")
 _SCOPE = re.compile(
-    r'(?:(?:[A-Z_][A-Z0-9_]+\s+)*(inline\s+)?namespace\b\s*([\w:\s]*?)\s*(?:\w+\s*\([^{};]*\)\s*)?|extern\s*"[^"]*"\s*)\{'
+    r'(?:(?:[A-Z_][A-Z0-9_]+\s+)*(inline\s+)?namespace\b([^{};=]{0,1000})|extern\s*"[^"]*"\s*)\{'
 )
 _LONE_MACRO = re.compile(r"(?:_?[A-Z][A-Z0-9_]+|_Pragma|__pragma)\s*(?=\()")
+# After a macro that is a whole declaration. Not the name that it gives a type, nor the rest of its own head.
+_NEXT_DECLARATION = re.compile(
+    r"\s*(?!(?:const|noexcept|override|final|try)\s*[{;(]|[a-z]\w*+(?<!static_assert)\s*[(;=,\[])[\w}]"
+)
+_REQUIREMENTS = re.compile(r"(?:\brequires|&&|\|\|)\s*requires\s*(?:\([^{};]*\)\s*)?$")
+_TEMPLATE = re.compile(r"\btemplate\s*<")
 _NEW_LINE_WORD = re.compile(r"[ \t]*\n\s*(?!const\b|try\b|noexcept\b)[\w}]")
 _TEMPLATE_OR_ATTRIBUTE = re.compile(
     r"template(?<!\wtemplate)\s*<|alignas\s*\(|decltype\s*\("
     r"|__(?:attribute__|declspec|align__|builtin_align__|launch_bounds__|cluster_dims__|maxnreg__)\s*\("
 )
 _ANGLE = re.compile(r"[<>(]")
-_INITIALISED = re.compile(r"(?<![=!<>+\-*/%&|^])(?<!operator)(?<!operator )=(?!=)")
+_INITIALISED = re.compile(r"(?<![=!<>+\-*/%&|^])=(?!=)")
 _TYPE_HEAD = re.compile(
     r"\s*(?:typedef\s+)?(?:struct|class|union)\s+[A-Z_][A-Z0-9_]*\s*\([^()]*\)\s*\w+[^()]*$"
 )
@@ -65,8 +73,11 @@ class Extents(NamedTuple):
     unfinished: bool
 
 
-def find_extents(code: str, scopes: Scopes, unbalanced: bool) -> Extents:
-    """`code` has no literals. Where the file's braces are `unbalanced`, indentation decides instead."""
+def find_extents(
+    code: str, scopes: Scopes, unbalanced: bool, parses: Callable[[str], bool] = lambda _: False
+) -> Extents:
+    """`code` has no literals. Layout counts only where the file's braces are `unbalanced`, or a declaration
+    is not one that `parses`."""
     found = []
     position, unfinished = 0, False
     while first := _NEXT.search(code, position):
@@ -74,13 +85,19 @@ def find_extents(code: str, scopes: Scopes, unbalanced: bool) -> Extents:
         if code[start] == "}":
             scopes, position = scopes[:-1], start + 1
         elif opened := _SCOPE.match(code, start):
-            names = () if opened[1] else tuple((opened[2] or "").replace("::", " ").split()[:8])
+            names = () if opened[1] else _namespace_names(opened[2] or "")
             scopes, position = (*scopes, LINKAGE if opened[2] is None else names), opened.end()
         else:
-            body, position, unfinished = _declaration(code, start, unbalanced)
+            body, position, unfinished = _declaration(code, start, unbalanced, parses)
             end = start + len(code[start:position].rstrip())
             found.append(Extent(start, min(body, end), end, scopes))
     return Extents(found, scopes, unfinished)
+
+
+def _namespace_names(head: str) -> tuple[str, ...]:
+    """Without attributes, which may be unknown macros, and without the inline ones among nested names."""
+    parts = [part.split() for part in _ATTRIBUTE.sub(" ", head).split("::")[:8]]
+    return tuple(min(part, key=str.isupper) for part in parts if part and "inline" not in part)
 
 
 def members(code: str) -> list[Extent]:
@@ -92,39 +109,76 @@ def members(code: str) -> list[Extent]:
     return find_extents(inner, (), inner.count("{") != inner.count("}")).found
 
 
-def _declaration(code: str, start: int, unbalanced: bool) -> tuple[int, int, bool]:
+def _declaration(
+    code: str, start: int, unbalanced: bool, parses: Callable[[str], bool]
+) -> tuple[int, int, bool]:
     macro = _LONE_MACRO.match(code, start)
     end = closing(code, macro.end(), start + 2000) if macro and "LAUNCH_BOUNDS" not in macro.group() else -1
-    if end > 0 and _NEW_LINE_WORD.match(code, end):
+    if end > 0 and _NEXT_DECLARATION.match(code, end):
         return end, end, False
     plain = _PLAIN.match(code, start)
     if plain and "__global__" not in plain.group():
         return plain.end(), plain.end(), False
-    body, depth, position = len(code), 0, start
+    body, depth, position, parenthesis = len(code), 0, start, start
     while mark := _PUNCTUATION.search(code, position):
-        character, position = mark.group(), mark.end()
+        character, at, position = mark.group(), mark.start(), mark.end()
         if character in "()":
             depth += 1 if character == "(" else -1
+            parenthesis = at if character == "(" and depth == 1 else parenthesis
             continue
-        if body == len(code) and (cut := _abandoned_head(code, start, mark.start(), depth)):
-            return cut, cut, False
+        if character == "{" and body == len(code) and not unbalanced:
+            # A default argument, a requirement, or a lambda handed to a call: the head goes on.
+            if depth > 0 and (end := closing(code, parenthesis)) > 0:
+                depth, position = 0, end
+                continue
+            if not depth and _is_inside_head(code[start:at]) and (end := closing(code, at)) > 0:
+                position = end
+                continue
+        if body == len(code) and (cut := _abandoned_head(code, start, at, depth)):
+            if not _is_one_head(code[start:at], character, parses):
+                return cut, cut, False
         if character != "{":
-            return body, position if character == ";" else mark.start(), False
-        body = min(body, mark.start())
-        position = closing(code, mark.start())
-        if unbalanced and (cut := _end_by_indentation(code, start, mark.start(), position)):
+            return body, position if character == ";" else at, False
+        body = min(body, at)
+        position = closing(code, at)
+        if unbalanced and (cut := _end_by_indentation(code, start, at, position)):
             return body, cut, False
         if position < 0:
             break
         if depth > 0:
-            if _NEW_LINE_WORD.match(code, position):
+            if _NEW_LINE_WORD.match(code, position) and (unbalanced or closing(code, parenthesis) < 0):
                 return body, position, False
         elif is_function_head(code[start:body]):
             if not _CONTINUES.match(code, position):
                 return body, position, False
         elif _AFTER_TYPE.match(code, position):
-            return body, position, False
+            declarators = _PLAIN.match(code, position)
+            if not declarators or not parses(f"struct S {{}} {declarators.group()}"):
+                return body, position, False
     return body, len(code), True
+
+
+def _is_inside_head(head: str) -> bool:
+    """Whether a brace after `head` stands in template parameters or opens requirements."""
+    if "requires" in head and _REQUIREMENTS.search(head):
+        return True
+    opened = _TEMPLATE.search(head)
+    return (
+        opened is not None
+        and re.search(r"=[\w\s:<>,]*$", head) is not None
+        and angle_end(head + ">", opened.end()) > len(head)
+    )
+
+
+def _is_one_head(head: str, mark: str, parses: Callable[[str], bool]) -> bool:
+    """The grammar is laxer than C++: it lets a head that was broken off run into the next."""
+    bare = without_templates(head)
+    return (
+        head.count("__global__") <= 1
+        and not re.search(r"__global__\s+(?:int|float|double|bool|struct|class|template)\b", head)
+        and ("::" in bare or not re.search(r">\s*template\s*<", head))
+        and parses(head + (";" if mark == ";" else "{};"))
+    )
 
 
 def without_templates(head: str) -> str:

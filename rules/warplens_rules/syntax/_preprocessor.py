@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from warplens_rules.syntax._blocks import blocks, deferred, heads_and_bodies
 from warplens_rules.syntax._conditions import holds
 from warplens_rules.syntax._expansion import Expanded, ExpansionLimit, defined_among, expand
+from warplens_rules.syntax._libraries import is_installed, version_macros
 from warplens_rules.syntax._limits import (
     MAX_INCLUDE_DEPTH,
     MAX_INCLUDES,
@@ -30,7 +31,9 @@ Resolve: TypeAlias = Callable[[str, str], str | None]
 _HEADER_NAME = re.compile(r'\s*("[^"]+"|<[^>]+>)')
 _MACRO_STACK = re.compile(r'\s*(push|pop)_macro\s*\(\s*"(\w+)"')
 _ONCE = Macro("once", None, "")
-_READINGS_PER_FILE = 4
+_READINGS_PER_FILE = 12
+# How the names of the macros start that nvcc sets by the target.
+TARGET_MACROS = "__CUDA_ARCH_"
 
 
 class Include(NamedTuple):
@@ -40,6 +43,20 @@ class Include(NamedTuple):
     name: str
     path: str | None
     angled: bool
+
+
+class LeftOut(NamedTuple):
+    """Text that an `#if` leaves out. `span` starts at the directive that heads it."""
+
+    span: Span
+    directive: Directive
+
+
+class TargetTest(NamedTuple):
+    """A condition that rests on the target, with the macros that it names."""
+
+    condition: str
+    macros: tuple[Macro, ...]
 
 
 @dataclass(eq=False)
@@ -55,6 +72,8 @@ class Reading:
     names: set[str] = field(default_factory=set)
     given: dict[str, Macro] = field(default_factory=dict)
     lookups: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    left_out: list[LeftOut] = field(default_factory=list)
+    target_tests: list[TargetTest] = field(default_factory=list)
     size: int = 0
     cost: int = 0
 
@@ -66,6 +85,8 @@ class Reading:
         self.changes |= other.changes
         self.names |= other.names
         self.lookups |= other.lookups
+        self.left_out += other.left_out
+        self.target_tests += other.target_tests
         self.size += other.size
         self.cost += other.cost
 
@@ -191,9 +212,14 @@ class _FilePass:
         # For each open conditional: whether one of its branches has been taken, or none may be.
         settled: list[bool] = []
         skipping_from: int | None = None
-        position = 0
+        position, heading = 0, None
         for directive in self._source.directives:
             keyword = directive.keyword
+            if heading and skipping_from == len(settled) and keyword.startswith(("el", "endif")):
+                self._reading.left_out.append(
+                    LeftOut(Span(self._path, heading.start, directive.start), heading)
+                )
+                heading = None
             if skipping_from is None:
                 self._waiting.append((position, directive.start, True))
                 position = directive.start
@@ -218,7 +244,13 @@ class _FilePass:
             if skipping_from is None:
                 self._waiting.append((position, directive.end, False))
                 position = directive.end
-        if skipping_from is None:
+            else:
+                heading = heading or directive
+        if heading:
+            self._reading.left_out.append(
+                LeftOut(Span(self._path, heading.start, len(self._source.code)), heading)
+            )
+        else:
             self._waiting.append((position, len(self._source.code), True))
         self._end_passage()
         return self._reading
@@ -232,18 +264,24 @@ class _FilePass:
     def _is_met(self, directive: Directive) -> bool:
         if directive.keyword == "else":
             return True
+        macros, condition, names = self._run.macros, directive.rest, set[str]()
         if directive.keyword.endswith("def"):
-            name = "".join(IDENTIFIER.findall(directive.rest)[:1])
-            self._reading.names.add(name)
-            return (name in self._run.macros or name in UNEXPANDED) != directive.keyword.endswith("ndef")
-        try:
-            return holds(directive.rest, self._run.macros, self._has_include, self._reading.names)
-        except ExpansionLimit as limit:
-            raise Refusal(str(limit), self._span(directive)) from None
+            name, negated = "".join(IDENTIFIER.findall(condition)[:1]), directive.keyword.endswith("ndef")
+            names.add(name)
+            condition, is_met = f"defined {name}", (name in macros or name in UNEXPANDED) != negated
+        else:
+            try:
+                is_met = holds(condition, macros, self._has_include, names)
+            except ExpansionLimit as limit:
+                raise Refusal(str(limit), self._span(directive)) from None
+        self._reading.names |= names
+        if any(name.startswith(TARGET_MACROS) for name in names):
+            named = tuple(macros[name] for name in sorted(names) if name in macros)
+            self._reading.target_tests.append(TargetTest(condition, named))
+        return is_met
 
     def _has_include(self, header: str) -> bool:
-        # A name with no extension is the standard library's, and every toolkit has its own headers.
-        return self._find(header) is not None or "." not in header or header.startswith("<cuda")
+        return self._find(header) is not None or is_installed(header[1:-1])
 
     def _find(self, header: str) -> str | None:
         path = self._reading.lookups[self._path, header] = self._run.resolve(self._path, header)
@@ -291,6 +329,11 @@ class _FilePass:
         path = self._find(header[1])
         reading.includes.append(Include(span, header[1][1:-1], path, header[1][0] == "<"))
         if path is None:
+            for macro in version_macros(header[1][1:-1]):
+                reading.names.add(macro.name)
+                if macro.name not in self._run.macros:
+                    self._set(macro.name, macro)
+                    reading.definitions[macro.name] = macro
             return
         reading.names.add(f"#{path}")
         if f"#{path}" in self._run.macros:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -55,6 +56,11 @@ def parse_repaired(fragment: Fragment) -> Node:
         if fragment.changed:
             root = fragment.parse()
     return root
+
+
+@lru_cache(maxsize=256)
+def parses(declaration: str) -> bool:
+    return not parse_repaired(Fragment(declaration, 0, len(declaration))).has_error
 
 
 def _dependent_casts(fragment: Fragment) -> None:

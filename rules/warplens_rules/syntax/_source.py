@@ -15,6 +15,8 @@ from warplens_rules.syntax._text import LITERAL, blank, emptied
 _COMMENT_OR_LITERAL = re.compile(rf"//(?:[^\n\\]++|\\ ?\n?)*+|/\*|{LITERAL}")
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _DIRECTIVE = re.compile(r"\n[ \t]*(#)[ \t]*(\w*)[^\n]*")
+_DIGRAPHS = {"<%": "{ ", "%>": " }", "<:": "[ ", ":>": " ]", "%:%:": "##  ", "%:": "# "}
+_DIGRAPH = re.compile(r"<%|%>|<:(?!:[^:>])|:>|%:%:|%:")
 _OUR_COMMENT = re.compile(r"//[/!]?\s*warplens:\s*(.*?)\s*$", re.DOTALL)
 
 
@@ -46,9 +48,12 @@ class Source:
         plain = text.replace("\r\n", " \n").replace("\r", "\n") if "\r" in text else text
         for space in "\ufeff\f\v\x1a":
             plain = plain.replace(space, " ")
+        both = self._without_comments(plain, recovering=False)
+        if "/*" in plain and both[1].count("{") != both[1].count("}"):
+            self.comments = []
+            both = self._without_comments(plain, recovering=True)
         self.plain, self.code = (
-            _SPLICE.sub(lambda splice: " " * len(splice.group()), each)
-            for each in self._without_comments(plain)
+            _SPLICE.sub(lambda splice: " " * len(splice.group()), each) for each in _without_digraphs(*both)
         )
         # Offsets in the matches are one too high, for the line end that is put first.
         self.directives = [
@@ -69,7 +74,8 @@ class Source:
             self._macros[directive.start] = parse_definition(directive.rest, self.path, start)
         return self._macros[directive.start]
 
-    def _without_comments(self, text: str) -> tuple[str, str]:
+    def _without_comments(self, text: str, *, recovering: bool) -> tuple[str, str]:
+        """While `recovering`, a comment that would swallow the end of a function ends with its line."""
         plain: list[str] = []
         code: list[str] = []
         position, last_close = 0, text.rfind("*/")
@@ -77,7 +83,10 @@ class Source:
             start, found = match.start(), match.group()
             before = text[position:start]
             if found == "/*":
-                found = _block_comment(text, start, text.find("*/", start + 2) if start < last_close else -1)
+                close = text.find("*/", start + 2) if start < last_close else -1
+                if recovering and close > 0 and _swallows_code(text, start, close):
+                    close = -1
+                found = _block_comment(text, start, close)
             elif found[0] == "/":
                 if "warplens:" in found and (ours := _OUR_COMMENT.match(found)):
                     self.comments.append(Comment(Span(self.path, start, start + ours.end(1)), ours[1]))
@@ -88,9 +97,20 @@ class Source:
         return "".join(plain) + text[position:], "".join(code) + text[position:]
 
 
+def _without_digraphs(plain: str, code: str) -> tuple[str, str]:
+    matches = list(_DIGRAPH.finditer(code)) if "<%" in code or "<:" in code or "%:" in code else []
+    if not matches:
+        return plain, code
+    both = list(plain), list(code)
+    for match in matches:
+        for characters in both:
+            characters[match.start() : match.end()] = _DIGRAPHS[match[0]]
+    return "".join(both[0]), "".join(both[1])
+
+
 def _block_comment(text: str, start: int, close: int) -> str:
     """What replaces the comment at `start`."""
-    if close < 0 or _swallows_code(text[start + 2 : close], text[start - 1 : start] in "\n"):
+    if close < 0:
         # It is still being typed: only its own function is damaged.
         end = text.find("\n", start)
         return "@".ljust((len(text) if end < 0 else end) - start)
@@ -102,8 +122,9 @@ def _block_comment(text: str, start: int, close: int) -> str:
     return " " * len(comment) if in_directive or spliced else blank(comment)
 
 
-def _swallows_code(comment: str, starts_line: bool) -> bool:
+def _swallows_code(text: str, start: int, close: int) -> bool:
     """Whether a comment runs past the end of its function and is closed only by a later comment."""
+    comment, starts_line = text[start + 2 : close], text[start - 1 : start] in "\n"
     return (
         "/*" in comment and "\n}" in comment and (not starts_line or comment.count("}") > comment.count("{"))
     )
