@@ -134,9 +134,9 @@ def _declaration(
             if not depth and _is_inside_head(code[start:at]) and (end := closing(code, at)) > 0:
                 position = end
                 continue
-        if body == len(code) and (cut := _abandoned_head(code, start, at, depth)):
-            if not _is_one_head(code[start:at], character, parses):
-                return cut, cut, False
+        cut = _abandoned_head(code, start, at, depth) if body == len(code) else None
+        if cut and not _is_one_head(code[start:at], character, parses):
+            return cut, cut, False
         if character != "{":
             return body, position if character == ";" else at, False
         body = min(body, at)

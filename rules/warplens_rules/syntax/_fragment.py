@@ -35,7 +35,7 @@ _PLAIN = (
 _ANNOTATION = re.compile(
     # A first character lets the regex engine skip ahead. It then steps back, and group 1 is the annotation.
     r"[_ar#\[A-Z](?<!\w\w)(?<=(?=("
-    rf"\b({_WITH_ARGUMENTS})\s*(?=\()|\b({_PLAIN})\b|(\[\[[^\[\]]*\]\])|(\#\s*pragma[^\n]*)"
+    rf"\b({_WITH_ARGUMENTS})\s*(?=\()|\b({_PLAIN})\b|(\[\s*\[[^\[\]]*\]\s*\])|(\#\s*pragma[^\n]*)"
     # A macro from a header that was not read, where only a specifier can stand.
     rf"|\b({_CAPS})(?=\s+(?:{_BUILT_IN}|{_NOT_A_TYPE}|__global__|__device__|__host__)"
     r"|\s+(?!const\b|volatile\b|and\b|or\b|operator\b|__)\w+(?:\s+(?!__|asm\b)\w|\s*[*&]+\s*\w+\s*\()"
@@ -46,6 +46,8 @@ _ANNOTATION = re.compile(
 )
 _RAW_PREFIX = re.compile(r'\b(?:u8|[LuU])?R"')
 _SPACED_LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
+_SPACED_ANGLES = re.compile(r"<\s+<|>\s+>")
+_SPACED_OPERATOR = re.compile(r"\boperator\s*(?:(?:new|delete)\s*)?(\(\s+\)|\[\s+\])")
 _NEW_POINTER = re.compile(r"\bnew\s+[\w:<>, ]*[\w>]([\s*]*\*)")
 _EMPTY_FUNCTION = re.compile(r"\)\s*(?:const\s*)?\{\s*\}\s*;")
 _FORMAT_MACRO = re.compile(r'"\.*"(?:(?<!extern "\.")\s*(PRI\w+|[A-Z_][A-Z0-9_]+\b))?')
@@ -128,7 +130,10 @@ class Fragment:
                     match.start() + self.shift,
                     text[match.start() : match.start(1)].replace("const ", " " * 6),
                 )
-        if "< <" in text or "> >" in text:
+        if "operator" in text:
+            for match in _SPACED_OPERATOR.finditer(text):
+                self.patch(match.start(1) + self.shift, "".join(match[1].split()).rjust(len(match[1])))
+        if _SPACED_ANGLES.search(text):
             for match in _SPACED_LAUNCH.finditer(text):
                 self.patch(match.start(1) + self.shift, "<<<".ljust(len(match[1])))
                 self.patch(match.start(3) + self.shift, ">>>".rjust(len(match[3])))

@@ -32,6 +32,12 @@ _UNNAMED_ENUM = re.compile(r"\benum\s*(:[\w:\s]+)\{")
 _OPENS_ASSIGNMENT = re.compile(
     r"(?:[^\w\s>\])]|\breturn)\s*(\()(?:[^=,;()]|\([^=;()]*\)){1,200}(?<![<>!])=(?!=)"
 )
+_UNNAMED_DEFAULT = re.compile(r"[\w>]\s*[*&]+(?<!operator[*&])(\s)\s*=(?!=)")
+_CAPTURES = re.compile(r"(?:[=(,{;]|\breturn)\s*\[([^\[\];]*)\]\s*[({\w]")
+_DIRECT_CAPTURE = re.compile(r"[\[,]\s*&?\s*\w+\s*([({])")
+_DIRECT_DESIGNATOR = re.compile(r"[{,]\s*\.\s*[^\W\d]\w*\s*(\{)")
+_CASE_RANGE = re.compile(r"\bcase\s+([^:;]+\.\.\.[^:;]+):")
+_TYPEOF = re.compile(r"\b_{0,2}typeof_{0,2}\s*\(")
 _MAX_ARGUMENT_PARSES = 200
 
 
@@ -41,6 +47,10 @@ def parse_repaired(fragment: Fragment) -> Node:
         _dependent_casts,
         _assembly_operands,
         _default_braces,
+        _unnamed_defaults,
+        _member_pointers,
+        _direct_initialisers,
+        _extensions,
         _unnamed_enums,
         _comma_assignments,
         _macro_specifiers,
@@ -84,6 +94,43 @@ def _default_braces(fragment: Fragment) -> None:
     )
     for match in (*_DEFAULT_BRACES.finditer(code), *in_launches):
         fragment.stand_in(match.start(1) + fragment.shift, match.end(1) + fragment.shift, "0")
+
+
+def _unnamed_defaults(fragment: Fragment) -> None:
+    """The grammar wants a name in `f(char * = nullptr)`."""
+    for match in _UNNAMED_DEFAULT.finditer(fragment.code):
+        fragment.patch(match.start(1) + fragment.shift, "_")
+
+
+def _member_pointers(fragment: Fragment) -> None:
+    """The grammar has `.*` but no `->*`."""
+    for match in re.finditer(r"(?<!operator)(?<!operator )->\*", fragment.code):
+        fragment.patch(match.start() + fragment.shift, " .*")
+
+
+def _direct_initialisers(fragment: Fragment) -> None:
+    """The grammar wants `=` in the capture `[n{1}]` and after the designator in `{.n{1}}`."""
+    code = fragment.code
+    captures = (
+        found
+        for listed in _CAPTURES.finditer(code)
+        for found in _DIRECT_CAPTURE.finditer(code, listed.start(1) - 1, listed.end(1))
+    )
+    for match in (*captures, *_DIRECT_DESIGNATOR.finditer(code)):
+        start, end = match.start(1), closing(code, match.start(1))
+        if end > 0 and len(list(_arguments(code, start + 1, end - 1))) == 1:
+            fragment.patch(start + fragment.shift, "=")
+            fragment.patch(end - 1 + fragment.shift, " ")
+
+
+def _extensions(fragment: Fragment) -> None:
+    """GNU's `case 1 ... 3` and `typeof(x)` become a value and a type that are not known."""
+    code = fragment.code
+    for match in _CASE_RANGE.finditer(code):
+        fragment.stand_in(match.start(1) + fragment.shift, match.end(1) + fragment.shift, "0")
+    for match in _TYPEOF.finditer(code):
+        if (end := closing(code, match.end() - 1)) > 0:
+            fragment.patch(match.start() + fragment.shift, "_" * (end - match.start()))
 
 
 def _unnamed_enums(fragment: Fragment) -> None:
