@@ -11,7 +11,7 @@ FLAG = ("--baseline", "known.json")
 @pytest.fixture
 def project(tmp_path):
     write(tmp_path, {"src/a.cu": REMOVED + NARROWING, "src/b.cu": REMOVED})
-    done = warplens(tmp_path, "check", *FLAG)
+    done = warplens(tmp_path, "check", *FLAG, "--update-baseline")
     assert (done.returncode, "Wrote 3 findings" in done.stderr) == (0, True)
     return tmp_path
 
@@ -46,6 +46,15 @@ def test_another_file_is_not_taken_for_a_baseline_or_overwritten(project):
     assert (project / "src" / "b.cu").read_text() == REMOVED
 
 
-def test_a_diff_starts_no_baseline(project):
-    done = warplens(project, "check", "--diff", "--baseline", "new.json")
-    assert done.stdout.startswith(("--- ", "diff ")) and not (project / "new.json").exists()
+def test_a_missing_baseline_is_an_error_and_is_not_written(project):
+    done = warplens(project, "check", "--fix", "--baseline", "new.json")
+    assert (done.returncode, "--update-baseline writes it" in done.stderr) == (2, True)
+    assert not (project / "new.json").exists() and (project / "src" / "b.cu").read_text() == REMOVED
+
+
+def test_a_kernel_that_does_not_parse_can_be_accepted_and_is_still_named(project):
+    write(project, {"src/c.cu": "__global__ void k() { int i = 1 }"})
+    assert warplens(project, "check", *FLAG).returncode == 1
+    warplens(project, "check", *FLAG, "--update-baseline")
+    done = warplens(project, "check", *FLAG)
+    assert (done.returncode, "src/c.cu:1: The kernel `k` was not analysed" in done.stdout) == (0, True)

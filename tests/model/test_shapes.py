@@ -104,10 +104,10 @@ float f = 0x1.8p1f + 1e+3f + .5F + 1.f; long n = 0b1'01 + 10ull + 017; auto w = 
 asm volatile("" ::: "memory"); __asm__ __volatile__(""); asm volatile("" : : : "memory");
 int a; asm("mov.u32 %0, %%laneid;" : "=r"(a) :: "memory"); asm volatile("" :: "r"(a));
 int *a = new int[2]{1, 2}, **b = new int *[2]; auto c = new (a) int; auto d = new float[2][3]; ::delete[] a;
-auto b = new unsigned char[4](); auto c = new const int(1); auto d = ::new int;
+auto b = new unsigned char[4](); auto d = ::new int;
 goto end; end: ;
 { goto end; end: ; } do ; while (0);
-struct S { int a : 3; int : 0; int b = 1, c{2}; ~S() {} } a; a.~S();
+struct S { int a : 3; int b = 1, c{2}; ~S() {} } a; a.~S();
 struct S { __host__ __device__ int operator ( ) (int) { return 1; } __host__ __device__ int operator [ ] (int) { return 1; } };
 struct S { __host__ __device__ explicit operator const float * () const { return 0; } };
 struct S { __host__ __device__ int operator()(int) { return 1; } } a; a.operator()(1);

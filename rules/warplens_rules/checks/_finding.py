@@ -65,6 +65,22 @@ class KernelStatus:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """What was not analysed. `unparsed` marks GPU code that could not be read."""
+
+    kind: Literal["kernel", "launch", "function"]
+    name: str
+    span: Span
+    reason: str
+    unparsed: bool = False
+
+    @property
+    def message(self) -> str:
+        subject = {"kernel": "The kernel", "launch": "The launch of", "function": "The function"}[self.kind]
+        return f"{subject} `{self.name}` was not analysed: {self.reason}."
+
+
+@dataclass(frozen=True)
 class Report:
     """All that the rules say of one file. Every finding lies in that file; related places may not."""
 
@@ -75,3 +91,5 @@ class Report:
     unused_ignores: tuple[tuple[Span, str], ...] = ()
     # One line for each rule or evaluator that crashed; the others' findings stand.
     failures: tuple[str, ...] = ()
+    # Each kernel among them is also in `kernels`, as skipped.
+    gaps: tuple[Gap, ...] = ()

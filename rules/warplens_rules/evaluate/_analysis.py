@@ -26,7 +26,7 @@ from warplens_rules.evaluate._options import Options
 from warplens_rules.evaluate._resolve import constant, resolve_arguments, resolve_type
 from warplens_rules.evaluate._runner import Outcome, Runner, can_run
 from warplens_rules.evaluate._sampler import Sampler
-from warplens_rules.evaluate._status import are_idle, what_is_missing
+from warplens_rules.evaluate._status import UNPARSED, are_idle, what_is_missing
 from warplens_rules.evaluate._survey import Survey
 from warplens_rules.evaluate._trace_cache import TraceCache
 from warplens_rules.evaluate._units import Units, instance_of
@@ -104,6 +104,14 @@ class Analysis:
         with self.workspace.assuming(self.path, text):
             program = self.workspace.program(self.path, self.program.build)
             yield Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
+
+    def for_program(self, program: Program, options: Options, kernels: list[ir.Function]) -> Analysis:
+        """The analysis of another reading of the file, for only these of its kernels."""
+        runner = self.runner.fork()
+        runner.options = options
+        other = Analysis(self.workspace, program, runner, self._traces.fork())
+        other.kernels = kernels
+        return other
 
     @cached_property
     def kernels(self) -> list[ir.Function]:
@@ -225,7 +233,7 @@ class Analysis:
     def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
         outcomes = self.outcomes(kernel)
         if not outcomes:
-            return "skipped", "it has a syntax error"
+            return "skipped", UNPARSED
         reason = what_is_missing(outcomes, self.launches_of(kernel), self.where)
         return "partial" if reason else "complete", reason
 

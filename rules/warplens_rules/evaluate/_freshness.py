@@ -14,6 +14,8 @@ from warplens_rules.model._types import extent, innermost
 
 _UNWRITTEN, _GOOD, _SPOILED = 0, 1, 2
 _WIDEST_ACCESS = 64
+# More than any GPU gives a block. Only a sampled size, or a launch that fails, goes past it.
+_LARGEST_SHARED = 512 << 10
 
 
 class _Cells:
@@ -37,7 +39,7 @@ class Freshness:
         self.filled: list[Memory] = []
 
     def declare(self, memory: Memory) -> None:
-        if (memory.size or 0) > 0:
+        if 0 < (memory.size or 0) <= _LARGEST_SHARED:
             self._shared[memory] = _Cells(memory, len(self.threads.blocks))
 
     def trust(self, memory: Memory) -> None:

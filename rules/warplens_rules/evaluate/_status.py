@@ -12,6 +12,7 @@ from warplens_rules.evaluate._runner import Outcome
 from warplens_rules.evaluate._taint import NOT_FROM_SOURCE, SAMPLED
 from warplens_rules.model import _ir as ir
 
+UNPARSED = "it has a syntax error, or C++ that Warplens can't parse"
 _BARRIER = re.compile(r"__syncthreads\w*")
 _Guarded = tuple[ir.Call, tuple[ir.Node, ...]]
 

@@ -15,7 +15,7 @@ from warplens_rules.syntax._limits import Refusal
 from warplens_rules.syntax._lines import LineIndex
 from warplens_rules.syntax._macros import Macro
 from warplens_rules.syntax._preprocessor import Include, Reading
-from warplens_rules.syntax._source import Comment
+from warplens_rules.syntax._source import Comment, Source
 from warplens_rules.syntax._span import Span
 
 __all__ = ["BuildOptions", "Program"]
@@ -67,6 +67,9 @@ class Program:
     def text(self, path: str) -> str:
         return self._sources[path].text
 
+    def source(self, path: str) -> Source:
+        return self._sources[path]
+
     def lines(self, path: str) -> LineIndex:
         return self._sources[path].lines
 
@@ -101,7 +104,7 @@ class Program:
             function
             for chunk in self.units[device].with_code(path)
             if chunk.mentions(mentioning)
-            for function in _defined(chunk.declarations)
+            for function in defined_functions(chunk.declarations)
             if mentioning in function.text
         ]
 
@@ -111,7 +114,10 @@ class Program:
             chunk for chunk in self.chunks(True) if "__global__" in chunk.head or "_GLOBAL" in chunk.head
         )
         return [
-            function for chunk in chunks for function in _defined(chunk.declarations) if function.is_kernel
+            function
+            for chunk in chunks
+            for function in defined_functions(chunk.declarations)
+            if function.is_kernel
         ]
 
     def owns(self, node: ir.Node | ir.Place) -> bool:
@@ -136,9 +142,9 @@ def _place(node: ir.Node | ir.Place) -> ir.Place:
     return node if isinstance(node, ir.Place) else node.at
 
 
-def _defined(declarations: Iterable[ir.Declaration]) -> Iterator[ir.Function]:
+def defined_functions(declarations: Iterable[ir.Declaration]) -> Iterator[ir.Function]:
     for declaration in declarations:
         if isinstance(declaration, ir.Function) and declaration.lower_body:
             yield declaration
         elif isinstance(declaration, ir.Struct):
-            yield from _defined(declaration.members)
+            yield from defined_functions(declaration.members)

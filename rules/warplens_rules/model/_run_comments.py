@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from warplens_rules.model._comment_values import STRING, BadValue, Values, parse
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Constant: TypeAlias = Callable[[str], int | float | None]
 
 _LONGEST_COMMENT = 20_000
+_KEYWORDS = ("run", "expect", "ignore")
 _KEYWORD = re.compile(r"warplens\s*:\s*(run|expect)\b")
 _CONTINUATION = re.compile(r"\s*//(?!\s*warplens\s*:\s*(?:run|expect|ignore)\b)(?:\s*warplens\s*:)?")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -121,9 +123,23 @@ def comment_errors(program: Program, constant: Constant) -> list[CommentError]:
             errors.append(CommentError(span, f"this file defines no kernel named `{name}`"))
         else:
             errors.append(CommentError(span, f"this `{keyword}` comment must stand just above a kernel"))
+    errors += _unknown_comments(program)
     for kernel in kernels:
         errors += kernel_comments(program, kernel, constant).errors
     return sorted(errors, key=lambda error: error.span.start)
+
+
+def _unknown_comments(program: Program) -> Iterator[CommentError]:
+    """A misspelt `expect` would pass for one that holds."""
+    continued = [span for _, _, span, _ in _comments(program, program.path)]
+    for span, text in program.source(program.path).near_misses:
+        yield CommentError(span, f"`{text}` is not read; write `// warplens:` in front of the keyword")
+    for span, text in program.comments(program.path):
+        word = re.match(r"[\w-]*", text)
+        if word and word[0] not in _KEYWORDS and not any(x.start < span.start < x.end for x in continued):
+            close = get_close_matches(word[0].lower(), _KEYWORDS, n=1)
+            advice = f"did you mean `{close[0]}`?" if close else "write `run`, `expect` or `ignore`"
+            yield CommentError(span, f"`warplens: {word[0]}` means nothing; {advice}")
 
 
 def _comments(program: Program, path: str) -> Iterator[tuple[Function | None, str, Span, _Text]]:

@@ -74,6 +74,7 @@ class Reading:
     lookups: dict[tuple[str, str], str | None] = field(default_factory=dict)
     left_out: list[LeftOut] = field(default_factory=list)
     target_tests: list[TargetTest] = field(default_factory=list)
+    pragmas: list[tuple[str, Span]] = field(default_factory=list)
     size: int = 0
     cost: int = 0
 
@@ -87,6 +88,7 @@ class Reading:
         self.lookups |= other.lookups
         self.left_out += other.left_out
         self.target_tests += other.target_tests
+        self.pragmas += other.pragmas
         self.size += other.size
         self.cost += other.cost
 
@@ -294,6 +296,8 @@ class _FilePass:
 
     def _obey(self, directive: Directive) -> None:
         keyword, rest = directive.keyword, directive.rest
+        if keyword == "pragma":
+            self._reading.pragmas.append((rest.strip(), self._span(directive)))
         if keyword == "define":
             # A project empties CUDA's specifiers for a build without CUDA, which is not the one to check.
             if (macro := self._source.macro(directive)) and (macro.body or macro.name not in UNEXPANDED):

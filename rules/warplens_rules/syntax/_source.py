@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ _SPLICE = re.compile(r"\\[ \t]*\n")
 _DIRECTIVE = re.compile(r"\n[ \t]*(#)[ \t]*(\w*)[^\n]*")
 _DIGRAPHS = {"<%": "{ ", "%>": " }", "<:": "[ ", ":>": " ]", "%:%:": "##  ", "%:": "# "}
 _DIGRAPH = re.compile(r"<%|%>|<:(?!:[^:>])|:>|%:%:|%:")
+_NEAR_MISS = re.compile(
+    r"(?:/\*+|//[/!]?)[ \t]*(?:wa?r\w{0,2}[ -]?le?n\w{0,2})[ \t]*[:;]?[ \t]*"
+    r"(?:run[^\n<]*<<<|expect\b|ignore\b)",
+    re.IGNORECASE,
+)
 _OUR_COMMENT = re.compile(r"//[/!]?\s*warplens:\s*(.*?)\s*$", re.DOTALL)
 
 
@@ -67,6 +73,20 @@ class Source:
     @cached_property
     def lines(self) -> LineIndex:
         return LineIndex(self.text)
+
+    @property
+    def near_misses(self) -> list[Comment]:
+        """The starts of comments that look meant for Warplens, and are not read."""
+        ours = {comment.span.start for comment in self.comments}
+        return [
+            Comment(Span(self.path, *match.span()), match[0])
+            for match in _NEAR_MISS.finditer(self.text)
+            if match.start() not in ours and self.plain[match.start()].isspace()
+        ]
+
+    def directive_at(self, offset: int) -> Directive | None:
+        before = bisect_right(self.directives, offset, key=lambda directive: directive.start)
+        return self.directives[before - 1] if before and offset < self.directives[before - 1].end else None
 
     def macro(self, directive: Directive) -> Macro | None:
         if directive.start not in self._macros:

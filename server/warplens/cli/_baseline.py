@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warplens.cli._common import UsageError
-from warplens.cli._results import FileResult, Result
+from warplens.cli._results import NOT_ANALYSED, FileResult, Result
 from warplens.cli._rewriting import write_atomically
 from warplens.settings._files import absolute, read_text
 
@@ -50,15 +50,15 @@ class Baseline:
                 raise UsageError(f"{self._name} was written by a newer Warplens")
             return [Entry(*(str(entry[key]) for key in Entry._fields)) for entry in content["accepted"]]
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            advice = "name a new file, and Warplens writes it"
+            advice = "name a new file, and --update-baseline writes it"
             raise UsageError(f"{self._name} is not a Warplens baseline ({error!r}); {advice}") from error
 
     def update(self, files: Sequence[FileResult]) -> int:
         """Accepts these findings, and says how many. What this run did not look for stays as it is."""
-        kept = Counter(self._entries) - Counter(self._in_scope(files))
+        kept = Counter(self._entries) - Counter(self._in_scope([x for x in files if not x.failures]))
         entries = [entry for entry in kept.elements() if (self._file.parent / entry.path).exists()]
-        accepted = [self._entry(finding) for file in files for finding in file.findings]
-        self._entries = sorted(entries + accepted)
+        accepted = [self._entry(finding) for file in files for finding in (*file.findings, *file.unparsed)]
+        self._entries = sorted((Counter(entries) | Counter(accepted)).elements())
         rows = ",\n".join(f"  {json.dumps(entry._asdict())}" for entry in self._entries)
         try:
             write_atomically(str(self._file), f'{{"version": {_VERSION}, "accepted": [\n{rows}\n]}}\n')
@@ -73,18 +73,22 @@ class Baseline:
         # The second round finds those whose function was renamed.
         for blanks in ({}, {"function": ""}):
             left = Counter(entry._replace(**blanks) for entry in left.elements())
-            for file in files:
+            for findings in (each for file in files for each in (file.findings, file.unparsed)):
                 new = []
-                for finding in file.findings:
+                for finding in findings:
                     if left[entry := self._entry(finding)._replace(**blanks)] > 0:
                         left[entry] -= 1
                     else:
                         new.append(finding)
-                file.findings = new
+                findings[:] = new
         return total - left.total(), left.total()
 
     def _in_scope(self, files: Sequence[FileResult]) -> list[Entry]:
-        rules = {self._relative(file.path): self._rules_for(file.path) for file in files if not file.error}
+        rules = {
+            self._relative(file.path): {*self._rules_for(file.path), NOT_ANALYSED}
+            for file in files
+            if not file.error
+        }
         return [entry for entry in self._entries if entry.rule in rules.get(entry.path, ())]
 
     def _entry(self, finding: Result) -> Entry:

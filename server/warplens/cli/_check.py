@@ -32,7 +32,8 @@ from warplens.cli._results import FileResult
 from warplens.cli._rewriting import patch
 from warplens.cli._text_format import counted, print_pieces
 from warplens.settings import _values as values
-from warplens.settings._files import CUDA_SUFFIXES, read_text, sources_under
+from warplens.settings._files import CUDA_SUFFIXES, SOURCE_SUFFIXES, read_text, sources_under
+from warplens.settings._languages import GPU_SUFFIXES
 from warplens.settings._project import Projects
 from warplens_rules.checks._finding import Severity
 from warplens_rules.syntax._limits import Refusal
@@ -53,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name in ("block", "grid"):
         about = f"the {name} of kernels with no launch in sight"
         add(f"--{name}", type=flag_type(values.shape), metavar="X[,Y[,Z]]", help=about)
-    add("--baseline", metavar="FILE", help="report only what FILE lacks; a missing FILE is written")
+    add("--baseline", metavar="FILE", help="report only what FILE lacks")
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
     add("--fail-on", choices=(*_SEVERITIES, "never"), help="the least severity that gives exit status 1")
     add("--statistics", action="store_true", help="count the findings per rule")
@@ -78,21 +79,29 @@ def run(arguments: argparse.Namespace) -> int:
     baseline = None
     if arguments.baseline:
         baseline = Baseline(arguments.baseline, lambda path: projects.of(path).rules_for(path))
+        if not baseline.exists and not arguments.update_baseline:
+            raise UsageError(f"the baseline {arguments.baseline} does not exist; --update-baseline writes it")
 
     files = _with_progress(check_files(paths, plan, arguments.jobs), len(paths))
     if plan.fixes.write:
         write_fixes(files, named, lambda again: check_files(again, plan, arguments.jobs))
+    files = _without_other_languages(files, named)
     notes = _apply(baseline, files, arguments) if baseline else []
     _print(files, arguments, notes)
 
-    if any(file.error for file in files):
+    if any(file.errors for file in files):
         return BAD_USAGE
-    return FAILED if any(_fails(file, projects) for file in files if file.findings) else CLEAN
+    return (
+        FAILED if any(_fails(file, projects) for file in files if file.findings or file.unparsed) else CLEAN
+    )
 
 
 def _files_to_check(named: Sequence[str], folders: Sequence[str], projects: Projects) -> list[str]:
     found = {path for path in named if path not in folders}
-    found.update(path for folder in folders for path in sources_under(folder) if _holds_cuda(path))
+    suffixes = (*SOURCE_SUFFIXES, *GPU_SUFFIXES)
+    found.update(
+        path for folder in folders for path in sources_under(folder, suffixes=suffixes) if _holds_cuda(path)
+    )
     owners = {path: projects.of(path) for path in sorted(found)}
     report_settings(*dict.fromkeys(owners.values()))
     # A file that links reach by several names is checked, and fixed, once.
@@ -105,9 +114,20 @@ def _files_to_check(named: Sequence[str], folders: Sequence[str], projects: Proj
 
 def _holds_cuda(path: str) -> bool:
     try:
-        return path.endswith(CUDA_SUFFIXES) or any(map((read_text(path) or "").__contains__, _CUDA_CODE))
+        is_kernels = path.endswith((*CUDA_SUFFIXES, *GPU_SUFFIXES)) and not path.endswith(".ipynb")
+        return is_kernels or any(map((read_text(path) or "").__contains__, _CUDA_CODE))
     except Refusal:
         return False
+
+
+def _without_other_languages(files: list[FileResult], named: Sequence[str]) -> list[FileResult]:
+    """Those that only lie beside CUDA files are named, and fail nothing."""
+    if all(file.is_other_language for file in files):
+        return files
+    beside = {file.path: file.error for file in files if file.is_other_language and file.path not in named}
+    for path, error in beside.items():
+        warn(f"left out: {(error or '').replace(path, shown(path))}")
+    return [file for file in files if file.path not in beside]
 
 
 def _with_progress(results: Iterable[FileResult], total: int) -> list[FileResult]:
@@ -123,7 +143,7 @@ def _with_progress(results: Iterable[FileResult], total: int) -> list[FileResult
 
 
 def _apply(baseline: Baseline, files: Sequence[FileResult], arguments: argparse.Namespace) -> list[str]:
-    if arguments.update_baseline or not (baseline.exists or arguments.diff):
+    if arguments.update_baseline:
         accepted = baseline.update(files)
         baseline.subtract(files)
         return [f"Wrote {counted(accepted, 'finding')} to the baseline {arguments.baseline}."]
@@ -157,9 +177,9 @@ def _print(files: Sequence[FileResult], arguments: argparse.Namespace, notes: li
     for warning in dict.fromkeys(warning for file in files for warning in file.warnings):
         warn(warning)
     for file in files:
-        if file.error:
-            named = file.error.replace(file.path, shown(file.path))
-            warn(named if file.path in file.error else f"{shown(file.path)}: {named}")
+        for error in file.errors:
+            named = error.replace(file.path, shown(file.path))
+            warn(named if file.path in error else f"{shown(file.path)}: {named}")
     for note in notes:
         print(note, file=sys.stderr)
 
@@ -170,7 +190,7 @@ def _print_text(files: Sequence[FileResult], arguments: argparse.Namespace) -> N
             fixable = f"{row['fixable']} fixable" if row["fixable"] else ""
             print(f"{row['count']:>6}  {row['rule']:<26}{row['category']:<13}{fixable}".rstrip())
     else:
-        print_pieces(_text_format.findings(files))
+        print_pieces([*_text_format.gaps(files), *_text_format.findings(files)])
     for line in _text_format.summary(files, fixed=arguments.fix, unsafe=arguments.unsafe_fixes):
         print(line)
 
@@ -178,4 +198,4 @@ def _print_text(files: Sequence[FileResult], arguments: argparse.Namespace) -> N
 def _fails(file: FileResult, projects: Projects) -> bool:
     least = projects.of(file.path).settings.fail_on
     failing = () if least == "never" else _SEVERITIES[: _SEVERITIES.index(least) + 1]
-    return any(finding.severity in failing for finding in file.findings)
+    return any(finding.severity in failing for finding in (*file.findings, *file.unparsed))

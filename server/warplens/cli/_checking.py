@@ -13,8 +13,9 @@ from itertools import chain, groupby
 
 from warplens.cli._comment_warnings import comment_warnings
 from warplens.cli._fixing import Fixes, fixing
-from warplens.cli._results import FileResult, KernelResult, Place, Remedy, Result
+from warplens.cli._results import NOT_ANALYSED, FileResult, GapResult, KernelResult, Place, Remedy, Result
 from warplens.settings._checker import Checker
+from warplens.settings._languages import OtherLanguage
 from warplens.settings._project import Project, Projects
 from warplens.settings._settings import Layer
 from warplens_rules.checks._finding import Finding, Report
@@ -49,7 +50,7 @@ class _Session:
         try:
             self._check(self._checker_of(project), result)
         except Refusal as refusal:
-            result.error = str(refusal)
+            result.error, result.is_other_language = str(refusal), isinstance(refusal, OtherLanguage)
         except Exception as error:
             result.error = f"crashed, which is a bug in Warplens: {error!r}"
         return result
@@ -68,14 +69,20 @@ class _Session:
             self._record(checker, analysis, report, result)
 
     def _record(self, checker: Checker, analysis: Analysis, report: Report, result: FileResult) -> None:
-        path = result.path
         result.findings = _results(analysis, report)
         result.kernels = [
             KernelResult(status.name, _place(analysis, status.span).line, status.analysis, status.reason)
             for status in report.kernels
         ]
-        result.warnings = [f"{path}: internal error in {failure}" for failure in report.failures]
-        result.warnings += filter(None, [checker.build(path).problem])
+        for gap in report.gaps:
+            place, message = _place(analysis, gap.span), _printable(gap.message)
+            result.gaps.append(GapResult(gap.kind, gap.name, place, _printable(gap.reason), message))
+            if gap.unparsed:
+                result.unparsed.append(
+                    Result(NOT_ANALYSED, "robustness", "warning", place, gap.name, message, (), ())
+                )
+        result.failures = [f"internal error in {failure}" for failure in report.failures]
+        result.warnings += filter(None, [checker.build(result.path).problem])
         result.warnings += comment_warnings(analysis)
 
 

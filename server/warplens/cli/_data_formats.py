@@ -18,7 +18,12 @@ def as_json(files: Sequence[FileResult]) -> dict[str, Any]:
         "kernels": [
             {"path": shown(file.path), **asdict(kernel)} for file in files for kernel in file.kernels
         ],
-        "errors": [{"path": shown(file.path), "message": file.error} for file in files if file.error],
+        "not_analysed": [
+            {**_place(gap.place), "kind": gap.kind, "name": gap.name, "reason": gap.reason}
+            for file in files
+            for gap in file.gaps
+        ],
+        "errors": [{"path": shown(file.path), "message": error} for file in files for error in file.errors],
     }
 
 

@@ -43,7 +43,7 @@ def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple
     analysis = checker.analyse(result.path)
     if fixes.apply:
         before = analysis.text(result.path)
-        mended = mend(analysis, checker.report, lambda proposal: proposal.fix.safe or fixes.unsafe)
+        mended = mend(analysis, checker.findings, lambda proposal: proposal.fix.safe or fixes.unsafe)
         result.inputs = frozenset(analysis.files)
         if mended.text != before:
             result.rewrite, result.fix_count = (before, mended.text), mended.fixes

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from warplens_rules.checks._finding import Category, Severity
 
+NOT_ANALYSED = "not-analysed"
+
 
 @dataclass(frozen=True)
 class Place:
@@ -48,11 +50,26 @@ class KernelResult:
     reason: str | None
 
 
+@dataclass(frozen=True)
+class GapResult:
+    kind: str
+    name: str
+    place: Place
+    reason: str
+    message: str
+
+
 @dataclass
 class FileResult:
     path: str
     findings: list[Result] = field(default_factory=list)
     kernels: list[KernelResult] = field(default_factory=list)
+    gaps: list[GapResult] = field(default_factory=list)
+    # The gaps that fail the check as a warning does, and that a baseline can accept.
+    unparsed: list[Result] = field(default_factory=list)
+    # The parts of Warplens that crashed on it. What the others found stands.
+    failures: list[str] = field(default_factory=list)
+    is_other_language: bool = False
     # Why the file could not be checked or written.
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -61,3 +78,8 @@ class FileResult:
     fix_count: int = 0
     # With --fix, the files that the findings rest on.
     inputs: frozenset[str] = frozenset()
+
+    @property
+    def errors(self) -> list[str]:
+        """Each gives exit status 2."""
+        return [*filter(None, [self.error]), *self.failures]

@@ -18,7 +18,7 @@ _WIDEST_EXCERPT = 160
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("x") else "s")
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("x", "ch")) else "s")
 
 
 def print_pieces(pieces: Iterable[Piece]) -> None:
@@ -32,9 +32,24 @@ def print_pieces(pieces: Iterable[Piece]) -> None:
     Console(soft_wrap=True).print(Text.assemble(*cleaned), end="")
 
 
+def gaps(files: Sequence[FileResult]) -> list[Piece]:
+    """One line for each thing that was not analysed, or only in part."""
+    pieces: list[Piece] = []
+    for file in files:
+        failing = {result.place for result in file.unparsed}
+        lines = [(gap.place.line, gap.message) for gap in file.gaps if gap.place not in failing]
+        lines += [
+            (kernel.line, f"The kernel `{kernel.name}` was analysed in part: {kernel.reason}.")
+            for kernel in file.kernels
+            if kernel.analysis == "partial"
+        ]
+        pieces += [(f"{shown(file.path)}:{line}: {message}\n", "dim") for line, message in sorted(lines)]
+    return [*pieces, ("\n", "")] if pieces else []
+
+
 def findings(files: Sequence[FileResult]) -> Iterator[Piece]:
     for file in files:
-        for finding in file.findings:
+        for finding in sorted((*file.findings, *file.unparsed), key=lambda each: each.place.line):
             yield from _finding(finding)
 
 
@@ -75,7 +90,7 @@ def _width(text: str) -> int:
 
 
 def summary(files: Sequence[FileResult], *, fixed: bool, unsafe: bool) -> Iterator[str]:
-    found = [finding for file in files for finding in file.findings]
+    found = [finding for file in files for finding in (*file.findings, *file.unparsed)]
     kernels = [kernel for file in files for kernel in file.kernels]
     complete = sum(kernel.analysis == "complete" for kernel in kernels)
     if fixed:
@@ -86,7 +101,11 @@ def summary(files: Sequence[FileResult], *, fixed: bool, unsafe: bool) -> Iterat
     counts = ", ".join(counted(count, noun) for noun, count in tally.items() if count)
     checked = counted(sum(not file.error for file in files), "file")
     coverage = f" {complete:,} of {counted(len(kernels), 'kernel')} analysed completely." if kernels else ""
-    yield f"{counts or 'No findings'} in {checked}.{coverage}"
+    kinds = [gap.kind for file in files for gap in file.gaps]
+    unread = [counted(kinds.count(kind), kind) for kind in ("kernel", "launch", "function") if kind in kinds]
+    coverage += f" Not analysed: {', '.join(unread)}." if unread else ""
+    nothing = "Incomplete: nothing found" if unread or any(x.errors for x in files) else "No findings"
+    yield f"{counts or nothing} in {checked}.{coverage}"
     safe = sum(any(fix.safe for fix in finding.fixes) for finding in found)
     risky = sum(bool(finding.fixes) for finding in found) - safe
     offers = [f"--fix mends {safe:,}"] if safe and not fixed else []

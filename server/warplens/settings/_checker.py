@@ -1,4 +1,4 @@
-"""Analyses and fixes a project's files as its settings say. The command line and the server share it."""
+"""Analyses a project's files as its settings say. The command line and the server share it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from dataclasses import replace
 
 from warplens.settings._build import Build, build_for
 from warplens.settings._installation import find_toolkit
+from warplens.settings._languages import refuse_hip, refuse_other_language
 from warplens.settings._project import Project
 from warplens.settings._toolkit_api import toolkit_api
 from warplens.settings._unused_ignores import UNUSED_IGNORE, unused_ignore
 from warplens_rules.checks._engine import check
 from warplens_rules.checks._finding import Report
+from warplens_rules.checks._other_targets import EVERY_TARGET, with_other_targets
+from warplens_rules.checks._statuses import with_gaps
 from warplens_rules.evaluate._analysis import Analyser, Analysis
 from warplens_rules.evaluate._options import Options
+from warplens_rules.evaluate._stack import with_deep_stack
 from warplens_rules.model._workspace import Workspace
 
 
@@ -36,6 +40,7 @@ class Checker:
     def analyse(
         self, path: str, *, sweep: bool = True, cancelled: Callable[[], bool] | None = None
     ) -> Analysis:
+        refuse_other_language(path)
         settings, build = self.project.settings, self.build(path)
         if settings.toolkit not in self._toolkit_versions:
             toolkit = find_toolkit(settings.toolkit)
@@ -51,13 +56,35 @@ class Checker:
             sweep=sweep,
             offers=self._offers,
         )
-        return self._analyser.analyse(path, build.options, options, cancelled)
+        analysis = self._analyser.analyse(path, build.options, options, cancelled)
+        refuse_hip(analysis.program)
+        return analysis
+
+    def findings(self, analysis: Analysis) -> Report:
+        """What fixes rest on. It spares the other targets, unless an ignore may be there for one of them."""
+        report = self._check(analysis)
+        return self.report(analysis) if report.unused_ignores else report
 
     def report(self, analysis: Analysis) -> Report:
-        rules = self.project.rules_for(analysis.path)
-        report = check(analysis, [rule for rule in rules if rule != UNUSED_IGNORE])
+        """A sweep also takes in the code for other GPUs: all, or those of the build, unless one is set."""
+
+        def accounted(each: Analysis) -> Report:
+            report = self._check(each)
+            return with_deep_stack(lambda: with_gaps(each, report))
+
+        report = accounted(analysis)
+        if analysis.options.sweep and analysis.program.readings[1].target_tests:
+            build = self.build(analysis.path)
+            targets = {"default": EVERY_TARGET, "build": build.architectures}.get(build.arch_source, ())
+            report = with_other_targets(analysis, report, targets, accounted)
+        return self._with_unused_ignores(analysis, report)
+
+    def _check(self, analysis: Analysis) -> Report:
+        return check(analysis, [x for x in self.project.rules_for(analysis.path) if x != UNUSED_IGNORE])
+
+    def _with_unused_ignores(self, analysis: Analysis, report: Report) -> Report:
         # Without a sweep, an ignore may seem unused only because its finding needs one.
-        if not analysis.options.sweep or UNUSED_IGNORE not in rules:
+        if not analysis.options.sweep or UNUSED_IGNORE not in self.project.rules_for(analysis.path):
             return report
         unused = (unused_ignore(analysis.text(span.path), span, rule) for span, rule in report.unused_ignores)
         findings = sorted((*report.findings, *unused), key=lambda finding: finding.span.start)

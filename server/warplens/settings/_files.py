@@ -161,7 +161,9 @@ class DiskReader:
         return tuple(sorted(sources_under(self.root, recursive=self._recursive)))
 
 
-def sources_under(top: str, *, recursive: bool = True) -> Iterator[str]:
+def sources_under(
+    top: str, *, recursive: bool = True, suffixes: tuple[str, ...] = SOURCE_SUFFIXES
+) -> Iterator[str]:
     """Leaves out hidden folders, Python environments, linked folders and what .gitignore files name."""
     pending: deque[tuple[str, _Ignores]] = deque([(top, _ignores_above(top))])
     budget = MAX_LISTED_ENTRIES
@@ -181,7 +183,7 @@ def sources_under(top: str, *, recursive: bool = True) -> Iterator[str]:
             if entry.is_dir(follow_symlinks=False):
                 if recursive and not name.startswith(".") and not _ignored(entry.path + os.sep, ignores):
                     pending.append((entry.path, ignores))
-            elif name.endswith(SOURCE_SUFFIXES) and _is_file(entry) and not _ignored(entry.path, ignores):
+            elif name.endswith(suffixes) and _is_file(entry) and not _ignored(entry.path, ignores):
                 yield entry.path
 
 

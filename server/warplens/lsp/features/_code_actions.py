@@ -121,7 +121,7 @@ class _Request:
             )
 
         def ask(checker: Checker, analysis: Analysis) -> Mended:
-            return mend(analysis, checker.report, wanted)
+            return mend(analysis, checker.findings, wanted)
 
         if not any(wanted(Proposal(fix, finding)) for finding in self._shown for fix in finding.fixes):
             return ()
