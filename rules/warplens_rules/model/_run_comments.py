@@ -94,8 +94,11 @@ def kernel_comments(
 ) -> KernelComments:
     """All that the comments say of one kernel. Values in `given` replace those of the same name."""
     found = KernelComments()
-    run = None
-    for owner, keyword, span, body in _comments(program, program.span(kernel.name_at).path):
+    run, path = None, program.span(kernel.name_at).path
+    for error, is_for_run in _unknown_comments(program, path):
+        if is_for_run and (owner := _owner(program, error.span, "")) and owner.name_at == kernel.name_at:
+            found.errors.append(error)
+    for owner, keyword, span, body in _comments(program, path):
         if owner is None or owner.name_at != kernel.name_at:
             continue
         try:
@@ -123,23 +126,25 @@ def comment_errors(program: Program, constant: Constant) -> list[CommentError]:
             errors.append(CommentError(span, f"this file defines no kernel named `{name}`"))
         else:
             errors.append(CommentError(span, f"this `{keyword}` comment must stand just above a kernel"))
-    errors += _unknown_comments(program)
+    errors += [error for error, _ in _unknown_comments(program, program.path)]
     for kernel in kernels:
         errors += kernel_comments(program, kernel, constant).errors
-    return sorted(errors, key=lambda error: error.span.start)
+    return sorted({(x.span, str(x)): x for x in errors}.values(), key=lambda error: error.span.start)
 
 
-def _unknown_comments(program: Program) -> Iterator[CommentError]:
-    """A misspelt `expect` would pass for one that holds."""
-    continued = [span for _, _, span, _ in _comments(program, program.path)]
-    for span, text in program.source(program.path).near_misses:
-        yield CommentError(span, f"`{text}` is not read; write `// warplens:` in front of the keyword")
-    for span, text in program.comments(program.path):
+def _unknown_comments(program: Program, path: str) -> Iterator[tuple[CommentError, bool]]:
+    """Each with whether it looks meant for a run: a misspelt `expect` would pass for one that holds."""
+    for span, text in program.source(path).near_misses:
+        message = f"`{text}` is not read; start the comment with `// warplens:`"
+        yield CommentError(span, message), not text.lower().endswith("ignore")
+    continued = [span for _, _, span, _ in _comments(program, path)]
+    for span, text in program.comments(path):
         word = re.match(r"[\w-]*", text)
         if word and word[0] not in _KEYWORDS and not any(x.start < span.start < x.end for x in continued):
             close = get_close_matches(word[0].lower(), _KEYWORDS, n=1)
             advice = f"did you mean `{close[0]}`?" if close else "write `run`, `expect` or `ignore`"
-            yield CommentError(span, f"`warplens: {word[0]}` means nothing; {advice}")
+            error = CommentError(span, f"`warplens: {word[0]}` means nothing; {advice}")
+            yield error, close in (["run"], ["expect"])
 
 
 def _comments(program: Program, path: str) -> Iterator[tuple[Function | None, str, Span, _Text]]:

@@ -74,7 +74,7 @@ class Source:
     def lines(self) -> LineIndex:
         return LineIndex(self.text)
 
-    @property
+    @cached_property
     def near_misses(self) -> list[Comment]:
         """The starts of comments that look meant for Warplens, and are not read."""
         ours = {comment.span.start for comment in self.comments}
