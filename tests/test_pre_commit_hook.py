@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import write
+from tests.support.sources import REMOVED
 
 clientlib = pytest.importorskip("pre_commit.clientlib")
 
 CHECKOUT = Path(__file__).parents[1]
-BUGGY = (CHECKOUT / "examples" / "saxpy.cu").read_text()
 CLEAN = "__global__ void clear(float *x, int n) { if (threadIdx.x < n) x[threadIdx.x] = 0; }\n"
 
 
@@ -42,20 +42,20 @@ def pre_commit(tmp_path):
 
 
 def test_it_passes_clean_cuda_and_takes_no_other_files(pre_commit):
-    status, output = pre_commit({"clean.cu": CLEAN, "saxpy.cu.txt": BUGGY})
+    status, output = pre_commit({"clean.cu": CLEAN, "saxpy.cu.txt": REMOVED})
     assert status == 0 and "Passed" in output, output
 
 
 def test_it_reports_each_buggy_file_in_one_run(pre_commit):
     buggy = ["-dash.cu", "header.cuh", "my kernels/a b.cu", "plain.cu"]
-    status, output = pre_commit(dict.fromkeys(buggy, BUGGY) | {"clean.cu": CLEAN})
-    reported = [line.split(":")[0] for line in output.splitlines() if line.endswith("[unchecked-launch]")]
+    status, output = pre_commit(dict.fromkeys(buggy, REMOVED) | {"clean.cu": CLEAN})
+    reported = [line.split(":")[0] for line in output.splitlines() if line.endswith("[removed-api]")]
     assert (status, reported) == (1, buggy), output
     assert "in 5 files" in output
 
 
 def test_a_fix_stops_the_commit_until_it_is_staged(pre_commit, tmp_path):
-    status, output = pre_commit({"a b.cu": BUGGY}, args=["--fix"])
+    status, output = pre_commit({"a b.cu": REMOVED}, args=["--fix"])
     assert status == 1 and "files were modified" in output, output
-    assert "cudaGetLastError" in (tmp_path / "project" / "a b.cu").read_text()
+    assert "cudaDeviceSynchronize" in (tmp_path / "project" / "a b.cu").read_text()
     assert pre_commit({}, args=["--fix"])[0] == 0

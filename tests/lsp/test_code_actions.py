@@ -37,3 +37,18 @@ async def test_ignore_here_silences_one_finding(start_editor):
     await editor.apply("a.cu", await editor.action("a.cu", "cudaThread", "ignore removed-api"))
     assert "    // warplens: ignore[removed-api]\n    return" in editor.texts["a.cu"]
     assert [diagnostic.range.start.line for diagnostic in await editor.diagnostics("a.cu")] == [7]
+
+
+async def test_a_fix_that_fails_its_trial_is_not_on_offer(editor):
+    editor.open("a.cu", "__global__ void k() { cudaThreadSynchronize(); }\n")
+    actions = await editor.actions("a.cu", "cudaThread", only=["quickfix", "source.fixAll"])
+    assert [action.title for action in actions] == ["Ignore removed-api here"]
+
+
+async def test_ignore_here_covers_all_the_dropped_statuses_of_a_function(start_editor):
+    editor = await start_editor(settings={"backgroundCompile": False})
+    editor.open("a.cu", "void f(float *a, float *b) {\n  cudaFree(a);\n  cudaFree(b);\n}\n")
+    action = await editor.action("a.cu", "cudaFree(a)", "ignore unchecked-call")
+    assert action.edit.document_changes[0].text_document.version == editor.versions["a.cu"]
+    await editor.apply("a.cu", action)
+    assert not await editor.diagnostics("a.cu")

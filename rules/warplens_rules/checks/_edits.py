@@ -72,8 +72,8 @@ def _range(edit: Edit) -> tuple[int, int]:
 
 
 def fixes(title: str, *parts: Edits, safe: bool) -> tuple[Fix, ...]:
-    """One fix made of all the parts, or none if a part is None."""
-    edits = tuple(edit for part in parts for edit in part or ())
+    """One fix made of all the parts, or none if a part is None. An edit that parts share comes once."""
+    edits = tuple(dict.fromkeys(edit for part in parts for edit in part or ()))
     return (Fix(title, edits, safe),) if edits and None not in parts else ()
 
 
@@ -86,7 +86,7 @@ def written(analysis: Analysis, node: ir.Node | ir.Place) -> Span | None:
     chunk, start, end = node.at if isinstance(node, ir.Node) else node
     first = analysis.span(ir.Place(chunk, start, start + 1))
     last = analysis.span(ir.Place(chunk, end - 1, end))
-    before, after = _neighbours(ir.Place(chunk, start, end))
+    before, after = neighbours(ir.Place(chunk, start, end))
     cut_before = first.from_macro and before is not None and analysis.span(before).end > first.start
     cut_after = last.from_macro and after is not None and analysis.span(after).start < last.end
     if cut_before and cut_after and before and after:
@@ -101,7 +101,7 @@ def written(analysis: Analysis, node: ir.Node | ir.Place) -> Span | None:
     return Span(first.path, first.start, last.end)
 
 
-def _neighbours(place: ir.Place) -> tuple[ir.Place | None, ir.Place | None]:
+def neighbours(place: ir.Place) -> tuple[ir.Place | None, ir.Place | None]:
     """The nearest characters on either side that are not blank."""
     chunk, before, after = place
     while before and chunk.text[before - 1].isspace():
@@ -174,7 +174,9 @@ def surround(
     closing: list[str] = []
     edits = []
     if not isinstance(parent, ir.Block | ir.Case):
-        previous = _neighbours(statement.at)[0]
+        if layout.has_unpaired_conditional(text[span.start : span.end]):
+            return None
+        previous = neighbours(statement.at)[0]
         header = analysis.span(previous) if previous else span
         apart = header.end <= span.start and "#" not in text[header.end : span.start]
         if not (own_line and line_end and apart):

@@ -58,17 +58,21 @@ class Ignores:
         for ignores in self._by_line.values():
             yield from ((each.span, rule) for each in ignores for rule in each.rules if rule not in each.used)
 
-    def fix(self, finding: Finding) -> Fix:
-        """Adds the finding's rule to a comment that covers it, or writes a new comment above it."""
-        title, path = f"Ignore {finding.rule} here", finding.span.path
-        for ignore in self._covering(finding.span):
+    def fix(self, finding: Finding, *, with_related: bool = False) -> Fix:
+        spans = (finding.span, *(each.span for each in finding.related if with_related))
+        edits = dict.fromkeys(self._comment(finding.rule, span) for span in spans)
+        return Fix(f"Ignore {finding.rule} here", tuple(edits), safe=True)
+
+    def _comment(self, rule: str, span: Span) -> Edit:
+        """Adds the rule to a comment that covers the span, or writes a new comment above it."""
+        for ignore in self._covering(span):
             bracket = self._text.find("]", ignore.span.start, ignore.span.end)
             if bracket >= 0 and ignore.rules:
-                return Fix(title, (Edit(Span(path, bracket, bracket), f", {finding.rule}"),), safe=True)
-        start = self._lines.line_start(self._logical_line(finding.span.start))
+                return Edit(Span(span.path, bracket, bracket), f", {rule}")
+        start = self._lines.line_start(self._logical_line(span.start))
         start += self._text.startswith("\ufeff", start)
-        comment = f"{indentation(self._text, start)}// warplens: ignore[{finding.rule}]{self._lines.newline}"
-        return Fix(title, (Edit(Span(path, start, start), comment),), safe=True)
+        comment = f"{indentation(self._text, start)}// warplens: ignore[{rule}]{self._lines.newline}"
+        return Edit(Span(span.path, start, start), comment)
 
     def _covering(self, span: Span) -> list[_Ignore]:
         lines = dict.fromkeys((self._logical_line(span.start), self._logical_line(span.end)))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 _BLANKS = re.compile(r"[ \t]*")
 _INDENTED_BODY = re.compile(
     r"^([ \t]*)[^\s/*#][^\r\n]*(?<=\{)[ \t]*\r?\n\1([ \t]+)\w|^\{\r?\n([ \t]+)\w", re.M
 )
 _REST_OF_LINE = re.compile(r"(?:[ \t\f]|/\*(?:(?!\*/)[^\r\n])*\*/)*(?://[^\r\n]*)?(?=[\r\n]|\Z)")
+_CONDITIONAL = re.compile(r"[\r\n][ \t]*#[ \t]*(if|el|endif)")
 _PREAMBLE = re.compile(
     r"\s*(?:(?P<comment>//[^\r\n]*|/\*.*?\*/)"
     r"|#[ \t]*(?P<directive>\w*)(?P<rest>(?:\\\r?\n|/\*.*?\*/|[^\r\n])*))",
@@ -41,13 +43,31 @@ def line_end_after(text: str, offset: int) -> int | None:
 
 def indented(text: str, lines: Sequence[str], indent: str) -> list[str]:
     """Puts `indent` before each line, and the file's own step in place of each tab."""
-    body = _INDENTED_BODY.search(text)
-    step = body[2] or body[3] if body else "    "
+    step = _step(text)
+    # A file may mix styles, and then the place itself knows better.
+    if indent.replace(step, ""):
+        step = "\t" if indent[0] == "\t" else indent if len(indent) < len(step) else step
     return [indent + line.replace("\t", step) for line in lines]
+
+
+@lru_cache(maxsize=1)
+def _step(text: str) -> str:
+    body = _INDENTED_BODY.search(text)
+    return body[2] or body[3] if body else "    "
 
 
 def on_one_line(lines: Sequence[str]) -> str:
     return " ".join(line.strip() for line in lines)
+
+
+def has_unpaired_conditional(code: str) -> bool:
+    """Whether the code starts and ends in different branches of an `#if`. No brackets can enclose it."""
+    depth = 0
+    for keyword in _CONDITIONAL.findall(code):
+        if keyword != "if" and not depth:
+            return True
+        depth += {"if": 1, "endif": -1}.get(keyword, 0)
+    return depth != 0
 
 
 def above_pragmas(text: str, offset: int) -> int:

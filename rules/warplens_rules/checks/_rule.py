@@ -37,3 +37,5 @@ class Rule:
     from_compiler: bool = False
     # It gives no error or warning, so the trial of another rule's fix can do without it.
     only_advises: bool = False
+    # The related places of a finding are more of its kind, and each takes an ignore comment of its own.
+    gathers: bool = False

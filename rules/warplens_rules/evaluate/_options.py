@@ -16,6 +16,8 @@ class Options:
     grid: Shape | None = None
     # The toolkit in use, as (major, minor).
     toolkit: tuple[int, int] = (13, 0)
+    # False when none is installed, and the version is assumed.
+    has_toolkit: bool = True
     # Whether to sweep over sampled inputs: always in the CLI, and in the server when idle.
     sweep: bool = True
     # The API of the user's own toolkit, in place of the table that comes with Warplens.

@@ -26,14 +26,21 @@ class Fixes:
     write: bool = False
     # Whether the output names the findings' fixes. If not, they need no trial.
     listed: bool = True
+    # The folders, with links resolved, in which files may be written.
+    folders: frozenset[Path] = frozenset()
 
     @classmethod
     def asked_for(cls, arguments: argparse.Namespace) -> Fixes:
+        """A link that is named itself, as pre-commit names them, may lead anywhere below the current folder."""
+        named = [Path(name) for name in arguments.paths]
+        folders = {path if path.is_dir() else path.parent for path in named}
+        folders |= {Path() for path in named if not path.is_dir()}
         return cls(
             apply=arguments.fix or arguments.diff,
             unsafe=arguments.unsafe_fixes,
             write=arguments.fix and not arguments.diff,
             listed=not arguments.diff and arguments.format != "github",
+            folders=frozenset(folder.resolve() for folder in folders),
         )
 
 
@@ -45,7 +52,10 @@ def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple
         before = analysis.text(result.path)
         mended = mend(analysis, checker.findings, lambda proposal: proposal.fix.safe or fixes.unsafe)
         result.inputs = frozenset(analysis.files)
-        if mended.text != before:
+        target = Path(result.path).resolve()
+        if mended.text != before and fixes.folders.isdisjoint(target.parents):
+            result.warnings.append(f"{result.path} is not fixed: it links to {target}, outside the checked folders")
+        elif mended.text != before:
             result.rewrite, result.fix_count = (before, mended.text), mended.fixes
     if fixes.write and result.rewrite:
         with analysis.as_if(result.rewrite[1]) as edited:
@@ -62,14 +72,13 @@ def _report(checker: Checker, analysis: Analysis, fixes: Fixes) -> Report:
 
 
 def write_fixes(
-    files: list[FileResult], named: Sequence[str], check: Callable[[Sequence[str]], Iterable[FileResult]]
+    files: list[FileResult], check: Callable[[Sequence[str]], Iterable[FileResult]]
 ) -> None:
     """Files that rest on a rewritten one are fixed again, so that a second run has nothing to do."""
     places = {file.path: index for index, file in enumerate(files)}
-    allowed = {Path(path).resolve() for path in named}
     fresh = files[:]
     for rounds_left in reversed(range(_MOST_ROUNDS)):
-        written = {file.path for file in fresh if file.rewrite and _write(file, *file.rewrite, allowed)}
+        written = {file.path for file in fresh if file.rewrite and _write(file, *file.rewrite)}
         stale = [file.path for file in files if not file.error and file.inputs & (written - {file.path})]
         if not (stale and rounds_left):
             return
@@ -79,18 +88,11 @@ def write_fixes(
             files[places[file.path]] = file
 
 
-def _write(file: FileResult, before: str, after: str, allowed: set[Path]) -> bool:
-    target = Path(file.path).resolve()
-    if allowed.isdisjoint((target, *target.parents)):
-        reason = f"it links to {target}, outside the checked folders; name the file to have it fixed"
-    else:
-        try:
-            # Another hard link to it may have been fixed already.
-            if target.read_bytes() != after.encode("utf-8", "surrogateescape"):
-                write_atomically(file.path, after, replacing=before)
-        except OSError as error:
-            reason = error.strerror or str(error)
-        else:
-            return True
-    file.error, file.fix_count, file.findings = f"can't write the fixes: {reason}", 0, []
-    return False
+def _write(file: FileResult, before: str, after: str) -> bool:
+    try:
+        # Another hard link to it may have been fixed already.
+        if Path(file.path).read_bytes() != after.encode("utf-8", "surrogateescape"):
+            write_atomically(file.path, after, replacing=before)
+    except OSError as error:
+        file.error, file.fix_count, file.findings = f"can't write the fixes: {error.strerror}", 0, []
+    return not file.error

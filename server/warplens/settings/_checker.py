@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from warplens.settings._build import Build, build_for
-from warplens.settings._installation import find_toolkit
+from warplens.settings._installation import find_toolkit, toolkit_version
 from warplens.settings._languages import refuse_hip, refuse_other_language
 from warplens.settings._project import Project
 from warplens.settings._toolkit_api import toolkit_api
@@ -51,6 +51,7 @@ class Checker:
             block=settings.block,
             grid=settings.grid,
             toolkit=version,
+            has_toolkit=toolkit_version(settings.toolkit) is not None,
             # The shipped table is that of the default toolkit, and needs no parse.
             api=None if version == Options.toolkit else toolkit_api(settings.toolkit),
             sweep=sweep,

@@ -101,3 +101,18 @@ def test_legal_or_uncertain_code_is_quiet(code):
 def test_the_host_compiler_ignores_the_device_specifier(path, more, count):
     text = "struct P { __device__ void set() {} };\nvoid f(P p) { p.set(); }\n" + more
     assert sum(each.rule == RULE for each in report(text, name=path).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        ("float f(float x) { return x; }", "also_for_gcc.h"),
+        ("float f(float x) {\n#ifdef LOG\n  std::cout << x;\n#endif\n  return x;\n}", "a.cu"),
+        ("float f(float x) { Timer timer; return x; }", "a.cu"),
+        ("float f(float x) { return x * unread_scale; }", "a.cu"),
+    ],
+)
+def test_marking_is_unsafe_where_some_build_may_not_compile(function, name):
+    text = function + "\n__global__ void k(float *x) { *x = f(*x); }"
+    [finding] = report(text, RULE, name=name).findings
+    assert [fix.safe for fix in finding.fixes] == [False]

@@ -9,7 +9,7 @@ def kernel(body):
     return f"template <class T> __global__ void k(float *x, int *n, T *t) {{ int s = 0; {body} }}"
 
 
-def test_the_fix_is_safe_when_the_sum_goes_to_a_float():
+def test_the_fix_gives_the_sum_the_type_of_its_terms_and_is_unsafe():
     fixture = """
         __global__ void k(const double *x, float *out) {
             long total = 0;
@@ -18,7 +18,7 @@ def test_the_fix_is_safe_when_the_sum_goes_to_a_float():
             *out = total;
         }
     """
-    assert expect(fixture)[0].fixes[0].safe
+    assert not expect(fixture)[0].fixes[0].safe
     assert "double total = 0;" in fixed(fixture)
 
 

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from tests.support.rules import expect, fixed, report
+from warplens_rules.model._api import Api
 
 RULE = "removed-api"
 
@@ -37,6 +40,15 @@ def test_severity_follows_the_toolkit_and_the_architecture():
     expect(text, RULE, toolkit=(8, 0), arch="sm_61")
 
 
+def test_nothing_is_an_error_without_a_toolkit_that_lacks_it():
+    text = "void f(CUcontext c) { cudaThreadExit(); cuCtxCreate(&c, 0, 0); }"
+    assert [each.severity for each in report(text, RULE).findings] == ["error"] * 2
+    assert [each.severity for each in report(text, RULE, has_toolkit=False).findings] == ["information"] * 2
+    table = {"version": [13, 1], "enums": {}, "flags": [], "functions": {"cudaThreadExit": ["int", [], True]}}
+    kept = report(text, RULE, toolkit=(13, 1), api=Api(json.dumps(table))).findings
+    assert [each.severity for each in kept] == ["information", "error"]
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -45,6 +57,7 @@ def test_severity_follows_the_toolkit_and_the_architecture():
         "#ifdef HAVE_SHFL_SYNC\n#else\n__device__ int f(int x) { return __shfl(x, 0); }\n#endif",
         "__device__ int f(int x) {\n#if __CUDA_ARCH__ < 700\nx = __shfl(x, 0);\n#endif\nreturn x; }",
         "#define __shfl(x, l) __shfl_sync(~0u, x, l)\n__device__ int f(int x) { return __shfl(x, 0); }",
+        "#define CUDA_FORCE_CDP1_IF_SUPPORTED\n__global__ void k() { cudaDeviceSynchronize(); }",
         "int cudaThreadSynchronize(); void f() { cudaThreadSynchronize(); }",
         "struct Mine { int clockRate; }; int f(Mine m, Unread u) { return m.clockRate + u.clockRate; }",
         "template <class T> struct texture {}; texture<float> t; int surface;",

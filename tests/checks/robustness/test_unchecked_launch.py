@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rules import assert_compiles, expect, fixed, needs_nvcc, report
+from tests.support.rules import assert_compiles, expect, fixed, mended, needs_nvcc, offered, report
 
 RULE = "unchecked-launch"
 KERNEL = "__global__ void k(float *out) { out[0] = 1; }\n"
@@ -24,7 +24,7 @@ def test_the_message_names_the_output_and_says_that_synchronising_is_not_enough(
             return cudaDeviceSynchronize();
         }
     """)
-    assert finding.severity == "warning"
+    assert finding.severity == "information"
     assert "synchronising does not" in finding.message
 
 
@@ -134,6 +134,8 @@ def added(prelude, signature="void f(float *p)", **settings):
             "void checkCuda(cudaError_t r) { if (r != cudaSuccess) throw r; }",
             "checkCuda(cudaGetLastError());",
         ),
+        ("void insist(cudaError_t);\nvoid g() { insist(cudaFree(0)); }", "insist(cudaGetLastError());"),
+        ("void insist(cudaError_t, int);\n#define CK(x) insist(x, __LINE__)", "CK(cudaGetLastError());"),
         ("#define CK(x) if (x != cudaSuccess) puts(cudaGetErrorString(x))", "CK(cudaPeekAtLastError());"),
         (
             "#include <torch/all.h>\nvoid g() { AT_CUDA_CHECK(cudaFree(0)); }",
@@ -156,10 +158,11 @@ def test_the_fix_uses_the_projects_idiom(prelude, expected):
         "#define TRY(x) { cudaError_t e = x; if (e != cudaSuccess) return e; }",
         "#define CHECK(x) if ((status = x) != cudaSuccess) throw 1",
         CHECK + "#undef CHECK",
+        "bool cuda_ok(cudaError_t e) { if (e) return false; return true; }",
     ],
 )
 def test_a_macro_that_would_not_work_is_not_used(prelude):
-    assert added(prelude).startswith("if (cudaError_t error = cudaGetLastError()) { fprintf(")
+    assert added(prelude).startswith("if (cudaError_t error = cudaPeekAtLastError()) { fprintf(")
 
 
 def test_a_macro_counts_only_where_it_is_visible():
@@ -167,12 +170,12 @@ def test_a_macro_counts_only_where_it_is_visible():
     assert "fprintf" in fixed(f"{KERNEL}void f(float *p) {{ {LAUNCH} }}\n{CHECK}", RULE)
 
 
-def test_the_plain_check_returns_the_error_and_leaves_only_main():
+def test_the_plain_check_returns_the_error_only_as_a_status():
     assert (
         added("", "cudaError_t f(float *p)")
         == "if (cudaError_t error = cudaGetLastError()) { return error; }"
     )
-    assert "return 1;" in added("float *p;", "int main()")
+    assert "return" not in added("float *p;", "int main()")
     assert "return" not in added("", "int f(float *p)")
 
 
@@ -203,7 +206,7 @@ def test_a_launch_in_a_macro_is_reported_and_fixed_once_there():
     assert lines(IN_MACROS) == [2, 4, 6, 12]
     after = fixed(IN_MACROS, RULE)
     assert lines(after) == []
-    assert after.count("cudaGetLastError") == 4
+    assert after.count("cudaPeekAtLastError") == 4
 
 
 @pytest.mark.parametrize(
@@ -233,3 +236,83 @@ int main() { switch (1) { case 0: k<<<1, 1>>>(0); break; default: break; } }
 """
     assert_compiles(fixed(IN_MACROS + more, RULE))
     assert_compiles(fixed(CHECK + IN_MACROS + more, RULE))
+    assert_compiles(mended(CHECK + IN_MACROS + more, RULE))
+
+
+@pytest.mark.parametrize(
+    ("prelude", "signature", "unsafe"),
+    [
+        ("", "int main()", []),
+        (CHECK, "void f()", ["Check the launch with CHECK"]),
+        (CHECK, "void f() noexcept", []),
+        (CHECK + "struct S { ~S(); };", "S::~S()", []),
+        ("", "cudaError_t f()", ["Check the launch and return its error"]),
+        ("#include <torch/all.h>", "void f()", ["Check the launch with C10_CUDA_KERNEL_LAUNCH_CHECK"]),
+    ],
+)
+def test_only_the_check_that_peeks_and_prints_is_safe(prelude, signature, unsafe):
+    text = f"{prelude}\n{KERNEL}float *p;\n{signature} {{\n    {LAUNCH}\n}}\n"
+    [finding] = offered(text, RULE)
+    assert [fix.title for fix in finding.fixes if not fix.safe] == unsafe
+    assert mended(text, RULE).partition(LAUNCH)[2] == (
+        "\n    if (cudaError_t error = cudaPeekAtLastError()) {\n"
+        '        fprintf(stderr, "CUDA error after launching k: %s\\n", cudaGetErrorString(error));\n'
+        "    }\n}\n"
+    )
+
+
+BRANCHES = f"""{KERNEL}void f(float *p, int n) {{
+    if (n)
+#ifdef A
+        k<<<2, 1>>>(p);
+#else
+        {LAUNCH}
+#endif
+    else
+        do {LAUNCH} while (n--);
+#ifdef A
+    if (n)
+#endif
+    {LAUNCH}
+#ifdef A
+    else n++;
+#endif
+    if (n) goto done;
+    switch (n) {{ case 0: {LAUNCH} case 1: {LAUNCH}{LAUNCH} }}
+done:
+    {LAUNCH}
+}}
+"""
+
+
+@needs_nvcc
+@pytest.mark.parametrize("branch", ["", "#define A\n"])
+def test_the_safe_fix_compiles_under_every_branch(branch):
+    after = mended(BRANCHES, RULE)
+    assert after.count("cudaPeekAtLastError") == BRANCHES.count(LAUNCH)
+    assert_compiles(branch + after)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("void f(float *p) {\n if (p)\n#if 1\n k<<<1, 1>>>(\n#else\n k<<<2, 1>>>(\n#endif\n p);\n}", {}),
+        (
+            "#define GO(p) k<<<1, 1>>>(p)\nvoid f() { GO(0); }\n#ifdef A\nvoid g() { return GO(0); }\n#endif",
+            {},
+        ),
+        ("void f() { k<<<1, 1>>>(0); }", {"files": {"hip.h": "#define cudaError_t hipError_t\n"}}),
+        (
+            "void f() { k<<<1, 1>>>(0); }",
+            {"name": "part.cuh", "files": {"main.cu": 'namespace n {\n#include "part.cuh"\n}\n'}},
+        ),
+    ],
+)
+def test_no_fix_is_safe_that_some_build_would_not_compile(text, settings):
+    [finding] = report(KERNEL + text + "\n", RULE, **settings).findings
+    assert not any(fix.safe for fix in finding.fixes)
+
+
+def test_the_safe_fix_hides_no_alarm():
+    text = f"{KERNEL}void f(float *p) {{ k<<<1, 2048>>>(p); }}\n"
+    assert [each.rule for each in report(mended(text), "launch-config", RULE).findings] == ["launch-config"]

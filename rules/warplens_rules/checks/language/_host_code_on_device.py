@@ -30,7 +30,8 @@ __global__ void square_all(float *values)
 ## Fix
 
 Marks the called function `__host__ __device__`, when it is in this file and holds nothing that the other side
-is known to lack. It is safe unless the function calls something that is out of sight.
+is known to lack. It is safe for a plain function of a `.cu` file that holds no `#if`, uses only built-in
+types, and calls nothing that is out of sight.
 """
 
 from __future__ import annotations
@@ -292,7 +293,7 @@ def _mark_for_both(analysis: Analysis, functions: list[ir.Function]) -> tuple[Fi
     if not defined or len(functions) > 2 or any(each.at.chunk.path != analysis.path for each in functions):
         return ()
     edits = [_add_specifiers(analysis, each) for each in functions]
-    safe = all(_calls_are_in_sight(analysis, each) for each in defined)
+    safe = analysis.path.endswith(".cu") and all(_is_all_in_sight(analysis, each) for each in defined)
     return fixes(f"Mark {functions[0].name} __host__ __device__", *edits, safe=safe)
 
 
@@ -307,11 +308,18 @@ def _add_specifiers(analysis: Analysis, function: ir.Function) -> Edits:
     return None if first.from_macro else (insertion(first.path, first.start, f"{missing} "),)
 
 
-def _calls_are_in_sight(analysis: Analysis, function: ir.Function) -> bool:
-    typer = Typer(analysis.program, function)
-    return all(
-        typer.meanings(call.callee) or called_name(call) in library.ON_BOTH_SIDES
-        for call in tree_of(function).all(ir.Call)
+def _is_all_in_sight(analysis: Analysis, function: ir.Function) -> bool:
+    """A class may hide calls in its constructors and operators, and an overrider must match its base."""
+    typer, tree, span = Typer(analysis.program, function), tree_of(function), analysis.span(function)
+    if (
+        function.scope
+        or function.template is not None
+        or "#" in analysis.text(span.path)[span.start : span.end]
+    ):
+        return False
+    types = (typer.resolve(each) for each in tree.all(ir.NamedType) if each.text != "void")
+    return all(isinstance(each, IntType | FloatType) and "half" not in each.name for each in types) and all(
+        typer.meanings(use) or use.identifier in library.ON_BOTH_SIDES for use in tree.all(ir.Name)
     )
 
 

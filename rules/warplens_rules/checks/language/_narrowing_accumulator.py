@@ -30,8 +30,8 @@ __global__ void row_sums(const float *table, float *sums, int width)
 
 ## Fix
 
-Gives a local accumulator the type of its terms. It is safe when the sum only goes on to floating-point
-variables, unsafe when it has other uses, and not offered where an integer is required.
+Gives a local accumulator the type of its terms. It is unsafe, since the result changes and the rounding may
+be meant. It is not offered where an integer is required.
 """
 
 from __future__ import annotations
@@ -107,7 +107,7 @@ def _sum(analysis: Analysis, tree: Tree, typer: Typer, assignment: ir.Assign) ->
         f"{target} has type `{integer.name}`, so each `{typer.of(assignment.value).name}` that is added"
         f" loses its fraction: ten terms of 0.9 sum to 0. Make it `{terms}`, or round each term on purpose.",
         (Related(analysis.span(variable.name_at), f"{target} is declared here"),) if variable else (),
-        _retype(analysis, tree, typer, variable, terms) if variable else (),
+        _retype(analysis, tree, variable, terms) if variable else (),
     )
 
 
@@ -194,37 +194,22 @@ def _only_assigned(tree: Tree, name: ir.Name) -> ir.Expr | None:
     return None
 
 
-def _retype(
-    analysis: Analysis, tree: Tree, typer: Typer, variable: ir.Variable, terms: str
-) -> tuple[Fix, ...]:
+def _retype(analysis: Analysis, tree: Tree, variable: ir.Variable, terms: str) -> tuple[Fix, ...]:
     declaration = tree.parent[variable]
     alone = isinstance(declaration, ir.Declare) and len(declaration.declarations) == 1
     if not alone or not isinstance(variable.type, ir.NamedType) or variable.type.volatile:
         return ()
-    safe = True
     for use in tree.uses(variable):
         user = next(each for each in tree.ancestors(use) if not _keeps_meaning(each))
         if isinstance(user, ir.Index | ir.Switch) or getattr(user, "operator", None) in _INTEGER_OPERATORS:
             return ()
         if isinstance(user, ir.Call) and called_name(user).endswith("printf"):
             return ()
-        safe = safe and _stays_floating(tree, typer, user, variable)
-    return fixes(f"Make {variable.name} {terms}", replace(analysis, variable.type, terms), safe=safe)
+    return fixes(f"Make {variable.name} {terms}", replace(analysis, variable.type, terms), safe=False)
 
 
 def _keeps_meaning(node: ir.Node) -> bool:
     return isinstance(node, ir.Binary) and node.operator in ("+", "-", "*")
-
-
-def _stays_floating(tree: Tree, typer: Typer, user: ir.Node, variable: ir.Variable) -> bool:
-    match user:
-        case ir.Assign():
-            return tree.variable(user.target) is variable or isinstance(typer.of(user.target), FloatType)
-        case ir.Variable():
-            return isinstance(typer.resolve(user.type), FloatType)
-        case ir.Return():
-            return isinstance(typer.resolve(tree.owner(user).result), FloatType)
-    return False
 
 
 RULE = Rule("narrowing-accumulator", "bug", check)

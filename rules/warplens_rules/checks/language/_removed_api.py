@@ -5,9 +5,9 @@ CUDA 13 removed `cudaThreadSynchronize` and its kin and several fields of `cudaD
 parameters of `cudaMemPrefetchAsync` and others. Shuffles and votes without `_sync` do not exist from `sm_70`
 on.
 
-What is removed is an error, and what is only deprecated is information. With no toolkit installed, the rule
-assumes CUDA 13.0. Code that a test of the version, or of an unknown `HAVE_` macro, may leave out is not
-reported.
+It is an error only if the toolkit in use lacks the name for the target. What that toolkit still has is
+information, and so is everything when no toolkit is installed. Code that a test of the version, or of an
+unknown `HAVE_` macro, may leave out is not reported.
 
 ## Example
 
@@ -31,6 +31,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks._edits import fixes
@@ -62,7 +63,9 @@ _PROBE = re.compile(r"\b\w*(?:VERSION|_VER|_MAJOR|HAVE_|HAS_|SUPPORT)\w*")
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
-    return (each for each in _problems(analysis) if not _under_unknown_probe(analysis, each.span))
+    for problem in _problems(analysis):
+        if not _under_unknown_probe(analysis, problem.span):
+            yield problem if analysis.options.has_toolkit else replace(problem, severity="information")
 
 
 def _problems(analysis: Analysis) -> Iterator[Problem]:
@@ -97,10 +100,14 @@ def _function(analysis: Analysis, tree: Tree, typer: Typer, use: ir.Name) -> Ite
     elif name in retired.UNSYNCHRONISED:
         yield from _unsynchronised(analysis, use)
     elif name == "cudaDeviceSynchronize":
-        if not tree.function.runs_on_host:
+        if not tree.function.runs_on_host and not _keeps_old_device_runtime(analysis):
             yield from _report(analysis, use, f"`{name}` in device code", retired.DEVICE_SYNCHRONIZE)
     elif analysis.options.toolkit >= (13, 0) and (advice := _changed_in_13(typer, name, call)):
         yield Problem("error", _place(analysis, use), f"CUDA 13 changed the parameters of `{name}`. {advice}")
+
+
+def _keeps_old_device_runtime(analysis: Analysis) -> bool:
+    return "CUDA_FORCE_CDP1_IF_SUPPORTED" in analysis.program.macros and analysis.architecture.number < 90
 
 
 def _changed_in_13(typer: Typer, name: str, call: ir.Call) -> str | None:
@@ -119,7 +126,12 @@ def _changed_in_13(typer: Typer, name: str, call: ir.Call) -> str | None:
 def _report(analysis: Analysis, node: ir.Node, what: str, entry: retired.Retired) -> Iterator[Problem]:
     toolkit, span = analysis.options.toolkit, _place(analysis, node)
     severity: Severity
-    if entry.removed and toolkit >= entry.removed:
+    is_declared = analysis.options.api is not None and node.text in analysis.options.api.functions
+    if (
+        entry.removed
+        and toolkit >= entry.removed
+        and (entry is retired.DEVICE_SYNCHRONIZE or not is_declared)
+    ):
         severity, state = "error", f"was removed in CUDA {_version(entry.removed)}"
     elif toolkit >= entry.deprecated:
         severity = "information"

@@ -36,7 +36,8 @@ void run(float *values) { reverse<<<1, threads>>>(values); }
 
 ## Fix
 
-Writes the value that every launch in sight gives. It is safe, and offered only when the launches agree.
+Writes the value that every launch in sight gives. It is offered only when they agree, and is unsafe: a
+launch out of sight, or under another `#if`, may need more. For `warpSize` alone it is safe.
 """
 
 from __future__ import annotations
@@ -123,7 +124,8 @@ def _problem(analysis: Analysis, tree: Tree, variable: ir.Variable, parts: list[
     if None not in values:
         advice = f"Use a constant ({first} is {values[0]} in every launch in sight)"
         edits = (replace(analysis, part, str(value)) for part, value in zip(parts, values, strict=True))
-        offered = fixes(f"Size {variable.name} with constants from the launch", *edits, safe=True)
+        safe = all(part.text == "warpSize" for part in parts)
+        offered = fixes(f"Size {variable.name} with constants from the launch", *edits, safe=safe)
     if "__shared__" in variable.specifiers:
         advice += ", or declare it `extern __shared__` with no size and pass its bytes in the launch"
     return Problem("error", analysis.span(parts[0]), f"{cause} {advice}.", fixes=offered)

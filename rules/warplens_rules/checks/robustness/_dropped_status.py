@@ -1,15 +1,22 @@
-"""Calls whose status nothing reads, and the fix that tests it."""
+"""Calls whose status nothing reads, and the edits that test it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from warplens_rules.checks import _layout as layout
-from warplens_rules.checks._edits import fixes, insertion, wrap, written
-from warplens_rules.checks._finding import Edit, Fix
+from warplens_rules.checks._edits import Edits, insertion, written
+from warplens_rules.checks._finding import Edit
+from warplens_rules.checks._spreading import realigned, spread
 from warplens_rules.checks._tree import Tree, called_name
-from warplens_rules.checks.robustness._idiom import plain_check, project_wrapper, torch_include
+from warplens_rules.checks.robustness._idiom import may_leave, project_wrapper, torch_include
+from warplens_rules.checks.robustness._plain_check import (
+    free_name,
+    may_be_c,
+    printing,
+    returns_status,
+    stdio_include,
+)
 from warplens_rules.model import _ir as ir
 
 if TYPE_CHECKING:
@@ -19,6 +26,22 @@ LAUNCHING_CALLS = frozenset(
     {"cudaLaunchKernel", "cudaLaunchKernelEx", "cudaLaunchKernelExC", "cudaLaunchCooperativeKernel"}
     | {"cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"}
 )
+
+
+class Dropped(NamedTuple):
+    """`type` is `cudaError_t` or `CUresult`."""
+
+    tree: Tree
+    statement: ir.Evaluate
+    call: ir.Call
+    type: str
+
+
+class Test(NamedTuple):
+    """`manner` ends a fix's title: `with CHECK`, `and print`."""
+
+    manner: str
+    edits: Edits
 
 
 def dropped_calls(tree: Tree) -> Iterator[tuple[ir.Evaluate, ir.Call]]:
@@ -33,46 +56,63 @@ def is_written_plainly(analysis: Analysis, statement: ir.Evaluate) -> bool:
     return whole is not None and not call.from_macro and whole.start == call.start
 
 
-def status_fixes(analysis: Analysis, tree: Tree, statement: ir.Evaluate, call: ir.Call) -> tuple[Fix, ...]:
-    """For a call that returns a `cudaError_t`."""
-    span, name = analysis.span(statement), called_name(call)
-    wrapper = project_wrapper(analysis, tree, span.start)
-    if wrapper and wrapper.evaluates_once:
-        # A macro would take the commas of template arguments for its own.
-        before, after = ("((", "))") if "," in call.callee.text else ("(", ")")
-        edits = wrap(analysis, call, wrapper.name + before, after)
-        if _may_break_an_else(tree, statement):
-            edits = _braced(analysis, statement, wrapper.name + before, after)
-        return fixes(f"Check the call with {wrapper.name}", edits, safe=True)
-    if not tree.on_device(call) and (include := torch_include(analysis)) is not None:
-        return fixes(
-            "Check the call with C10_CUDA_CHECK",
-            wrap(analysis, call, "C10_CUDA_CHECK(", ")"),
-            include,
-            safe=True,
-        )
-    if getattr(tree.parent[statement], "setup", None) is statement:
-        return ()
-    check = plain_check(analysis, tree.owner(call), "\0", name)
-    opening, closing = check.lines[0].split("\0")
-    text, end = analysis.text(span.path), analysis.span(call).end
-    if not isinstance(tree.parent[statement], ir.Block | ir.Case):
-        opening, tail = "{ " + opening, " " + layout.on_one_line([*check.lines[1:], "}"])
-    elif layout.starts_line(text, span.start):
-        lines = layout.indented(text, check.lines[1:], layout.indentation(text, span.start))
-        tail = "".join(analysis.lines(span.path).newline + line for line in lines)
-    else:
-        tail = " " + layout.on_one_line(check.lines[1:])
-    edits = (insertion(span.path, span.start, opening), Edit(span._replace(start=end), closing + tail))
-    return fixes(f"Check the call and {check.title}", edits, check.includes, safe=True)
+def handling_test(analysis: Analysis, dropped: Dropped) -> Test | None:
+    """One that acts on a failure in the way of the project, or of the function."""
+    tree, statement, call, status_type = dropped
+    if not may_leave(tree, call):
+        return None
+    if status_type == "cudaError_t":
+        wrapper = project_wrapper(analysis, tree, analysis.span(statement).start)
+        if wrapper and wrapper.evaluates_once and wrapper.name != called_name(call):
+            return Test(f"with {wrapper.name}", _wrapped(analysis, dropped, wrapper.name))
+        if not tree.on_device(call) and (include := torch_include(analysis)) is not None:
+            return Test("with C10_CUDA_CHECK", (*_wrapped(analysis, dropped, "C10_CUDA_CHECK"), *include))
+    if not returns_status(tree.owner(call), status_type):
+        return None
+    name = free_name(analysis, tree.function.at.chunk.identifiers)
+    return Test("and return", _tested(analysis, dropped, name, f"return {name};"))
+
+
+def printing_test(analysis: Analysis, dropped: Dropped) -> Test:
+    tree, _, call, status_type = dropped
+    name = free_name(analysis, tree.function.at.chunk.identifiers)
+    line = printing(f"{called_name(call)} failed", name, status_type, on_device=tree.on_device(call))
+    edits, include = _tested(analysis, dropped, name, line), stdio_include(analysis, tree.function)
+    return Test("and print", None if edits is None or include is None else (*edits, *include))
+
+
+def _tested(analysis: Analysis, dropped: Dropped, name: str, action: str) -> Edits:
+    tree, statement, _, status_type = dropped
+    declared = f"{status_type} {name} = "
+    # C declares nothing in a condition.
+    if may_be_c(analysis):
+        lines = (f"if ({name}) {{", f"\t{action}", "}")
+        return spread(analysis, tree, statement, lines, prefix=declared, own_scope=True)
+    return spread(analysis, tree, statement, (f"\t{action}", "}"), prefix=f"if ({declared}", ending=") {")
+
+
+def _wrapped(analysis: Analysis, dropped: Dropped, wrapper: str) -> tuple[Edit, ...]:
+    tree, statement, call, _ = dropped
+    whole, span = analysis.span(statement), analysis.span(call)
+    # A macro would take the commas of template arguments for its own.
+    before, after = (f"{wrapper}((", "))") if "," in call.callee.text else (f"{wrapper}(", ")")
+    closing = [insertion(span.path, span.end, after)]
+    if _may_break_an_else(tree, statement):
+        before = "{ " + before
+        closing.append(insertion(span.path, whole.end, " }"))
+    moved = realigned(analysis.text(span.path), span, len(before))
+    return insertion(span.path, span.start, before), *moved, *closing
 
 
 def _may_break_an_else(tree: Tree, statement: ir.Statement) -> bool:
-    """Many checking macros are a bare block, after which a semicolon ends the whole `if`."""
-    parent = tree.parent[statement]
-    return isinstance(parent, ir.If) and parent.then is statement and parent.otherwise is not None
-
-
-def _braced(analysis: Analysis, statement: ir.Evaluate, before: str, after: str) -> tuple[Edit, ...]:
-    span, end = analysis.span(statement), analysis.span(statement.expression).end
-    return insertion(span.path, span.start, "{ " + before), Edit(span._replace(start=end), after + "; }")
+    """Many checking macros are a bare block or `if`, which spoils an `else` or a `while` that follows."""
+    inner: ir.Node = statement
+    for outer in tree.ancestors(statement):
+        if isinstance(outer, ir.Block | ir.Case):
+            break
+        if isinstance(outer, ir.If) and outer.then is inner and outer.otherwise is not None:
+            return True
+        if isinstance(outer, ir.Loop) and not outer.tests_first:
+            return True
+        inner = outer
+    return False

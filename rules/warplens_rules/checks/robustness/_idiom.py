@@ -16,6 +16,7 @@ from warplens_rules.syntax._span import Span
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
     from warplens_rules.model._program import Program
+    from warplens_rules.syntax._macros import Macro
 
 # From widely used libraries. With their headers unread, they are trusted in a file that already uses them.
 _WELL_KNOWN = (
@@ -33,6 +34,8 @@ _STATUS = "warplens_status"
 _STATUS_TYPE = re.compile(r"\bcudaError(?:_t)?\b")
 _PLAUSIBLE_NAME = re.compile(r"cu|gpu|ch[e]?c?k|err|safe|try|call|assert|handle|verify|^[A-Z_]{1,4}$", re.I)
 _OTHER_LIBRARY = re.compile(r"blas|dnn|fft|rand|solver|sparse|nccl|mpi|nvrtc|nvml|npp|jpeg|drv|driver", re.I)
+_NO_THROW = re.compile(r"\bnoexcept\b(?!\s*\(\s*false)|\bthrow\s*\(\s*\)")
+_GIVEN_A_STATUS = re.compile(r"\b(\w++)\s*\(\s*cuda[A-Z]\w*\s*\(")
 _UNDEFINED = re.compile(r"#\s*undef\s+(\w+)")
 _CALLED = re.compile(r"\b(\w++)\s*\(")
 _STRING = re.compile(r'"(?:\\.|[^"\\])*"')
@@ -50,12 +53,12 @@ class Wrapper(NamedTuple):
     needs_context: bool = False
 
 
-class Check(NamedTuple):
-    """Lines that test a status, and the edits that add what they need."""
-
-    title: str
-    lines: tuple[str, ...]
-    includes: tuple[Edit, ...] = ()
+def may_leave(tree: Tree, node: ir.Node) -> bool:
+    """Whether a check at the node may throw or exit: not in a destructor or a `noexcept` function."""
+    around = (each for each in tree.ancestors(node) if isinstance(each, ir.Function))
+    return not any(
+        each.name.startswith("~") or _NO_THROW.search(each.text.partition("{")[0]) for each in around
+    )
 
 
 def project_wrapper(analysis: Analysis, tree: Tree | None, offset: int) -> Wrapper | None:
@@ -85,26 +88,10 @@ def torch_include(analysis: Analysis) -> tuple[Edit, ...] | None:
     )
 
 
-def plain_check(analysis: Analysis, owner: ir.Function | None, status: str, what: str) -> Check:
-    """Needs no helper. It returns the error if the function can, and ends no program but from `main`."""
-    # In a `#define`, a common name may be that of a parameter.
-    taken = owner.at.chunk.identifiers if owner else ("error", "status")
-    name = next(each for each in ("error", "status", "cuda_error", "cuda_status_") if each not in taken)
-    test = f"if (cudaError_t {name} = {status})"
-    if owner and owner.result and _STATUS_TYPE.fullmatch(owner.result.text):
-        return Check("return its error", (f"{test} {{", f"\treturn {name};", "}"))
-    printer = "printf(" if owner and owner.runs_on_device else "fprintf(stderr, "
-    report = f'\t{printer}"{what} failed: %s\\n", cudaGetErrorString({name}));'
-    leave = ["\treturn 1;"] if owner and owner.qualified_name == "main" else []
-    return Check(
-        "print its error", (f"{test} {{", report, *leave, "}"), add_include(analysis, "cstdio", "stdio.h")
-    )
-
-
 @remembered
 def _wrappers(analysis: Analysis) -> list[Wrapper]:
     program, text = analysis.program, analysis.text(analysis.path)
-    found = [*_testing_macros(program), *_testing_functions(program)]
+    found = [*_testing_macros(program), *_testing_functions(program, text)]
     for name in _WELL_KNOWN:
         if (
             name in text
@@ -129,7 +116,19 @@ def _testing_macros(program: Program) -> Iterator[Wrapper]:
             continue
         asserted = re.search(rf"\bassert\s*\([^;]*{_STATUS}", code)
         jumps = re.search(rf"\b(?:return|goto|break|continue)\b|(?:^|[;{{(])\s*\w+\s*=[\s(]*{_STATUS}", code)
-        yield Wrapper(name, macro.span, code.count(_STATUS) == 1 and not asserted, bool(jumps))
+        once = code.count(_STATUS) == 1 and not asserted and not _may_vanish(program, macro)
+        yield Wrapper(name, macro.span, once, bool(jumps))
+
+
+def _may_vanish(program: Program, macro: Macro) -> bool:
+    """Whether one of its definitions, under any `#if`, does not evaluate the argument exactly once."""
+    text = program.text(macro.span.path) if macro.span else ""
+    definition = rf"#\s*define\s+{macro.name}\(\s*(\w*)[^)]*\)((?:\\\r?\n|[^\r\n])*)"
+    for parameter, body in re.findall(definition, text):
+        code = re.sub(r"#\s*\w+|//.*|/\*.*?\*/|\b(?:assert|sizeof)\b[^;]*", "", _STRING.sub("", body))
+        if len(re.findall(rf"\b{parameter or '__VA_ARGS__'}\b", code)) != 1:
+            return True
+    return False
 
 
 def _tests_inline(code: str) -> bool:
@@ -146,18 +145,46 @@ def _hands_on(program: Program, macro: str, code: str) -> bool:
     for name in re.findall(rf"(\w+)\s*\([\s(]*(?:{_STATUS}|{kept[1] if kept else _STATUS})\b", code):
         if name in _WELL_KNOWN and not program.declarations(name):
             return True
+        if _is_checker_elsewhere(program, name):
+            return True
         for function in program.declarations(name):
             if isinstance(function, ir.Function) and _tests_parameter(function, "cuda" in macro.lower()):
                 return True
     return False
 
 
-def _testing_functions(program: Program) -> Iterator[Wrapper]:
-    for function in program.functions(mentioning="cudaError"):
-        defaulted = all(each.initial for each in function.parameters[1:])
-        free = not function.scope and not function.runs_on_device
-        if free and defaulted and _PLAUSIBLE_NAME.search(function.name) and _tests_parameter(function, False):
-            yield Wrapper(function.name, program.span(function))
+def _testing_functions(program: Program, text: str) -> Iterator[Wrapper]:
+    """One whose body is out of sight counts if this file already hands it a call's status."""
+    used = set(_GIVEN_A_STATUS.findall(text))
+    defined = [
+        each
+        for each in program.functions(mentioning="cudaError")
+        if (each.name in used or _PLAUSIBLE_NAME.search(each.name)) and _tests_parameter(each, False)
+    ]
+    declared = (program.declarations(name)[0] for name in used if _is_checker_elsewhere(program, name))
+    for function in (*defined, *declared):
+        if isinstance(function, ir.Function) and _acts_itself(function):
+            free = not function.scope and not function.runs_on_device
+            if free and all(each.initial for each in function.parameters[1:]):
+                yield Wrapper(function.name, program.span(function))
+
+
+def _acts_itself(function: ir.Function) -> bool:
+    """One that gives a verdict or a text leaves the acting to its caller."""
+    return function.result is not None and function.result.text in ("void", "cudaError_t", "cudaError")
+
+
+def _is_checker_elsewhere(program: Program, name: str) -> bool:
+    """Whether the unit has only the prototype of a function that takes a status and gives nothing."""
+    declared = program.declarations(name)
+    return bool(declared) and all(
+        isinstance(each, ir.Function)
+        and not each.lower_body
+        and each.result is not None
+        and each.result.text == "void"
+        and any(_STATUS_TYPE.search(first.type.text) for first in each.parameters[:1])
+        for each in declared
+    )
 
 
 def _tests_parameter(function: ir.Function, any_type: bool) -> bool:

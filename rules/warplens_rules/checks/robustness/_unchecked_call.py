@@ -3,7 +3,7 @@
 A failed `cudaMalloc` or `cudaMemcpy` says so only through its result. If that is dropped, the program goes on
 with a null pointer or stale data and fails somewhere else. The rule covers the project's own functions that
 return a status too. It is quiet when `cudaGetLastError` is read later in the same function, and for a cast to
-`void`.
+`void`. A function gets one hint, at its first such call. An ignore comment covers only the call on its line.
 
 ## Example
 
@@ -26,7 +26,10 @@ cudaError_t clear(float *values, size_t count)
 
 ## Fix
 
-Tests a `cudaError_t` in the way that the fix of `unchecked-launch` does. It is safe.
+Tests every dropped status of the function: with the project's own check if that evaluates its argument in
+every build, else by returning the error if the function can, else by printing it. In a destructor or a
+`noexcept` function it only prints. It is unsafe, since a correct program may let a call fail, as one does
+that asks for a GPU and goes on without.
 """
 
 from __future__ import annotations
@@ -36,14 +39,19 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from warplens_rules.checks._edits import fixes
+from warplens_rules.checks._finding import Related
+from warplens_rules.checks._ignores import Ignores
 from warplens_rules.checks._rule import Problem, Rule
-from warplens_rules.checks._tree import called_name, trees_in_file
+from warplens_rules.checks._tree import Tree, called_name, trees_in_file
 from warplens_rules.checks._typer import Typer
 from warplens_rules.checks.robustness._dropped_status import (
     LAUNCHING_CALLS,
+    Dropped,
     dropped_calls,
+    handling_test,
     is_written_plainly,
-    status_fixes,
+    printing_test,
 )
 from warplens_rules.checks.robustness._error_flow import LAST_ERROR, error_flow
 from warplens_rules.model import _ir as ir
@@ -60,24 +68,59 @@ _CALL_STATEMENT = re.compile(r"[;{}):\]]\s*+(?:else\s+|do\s+|for\s*\(\s*)*(\w++)
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
+    ignores = Ignores(analysis)
     for tree in trees_in_file(analysis, partial(_may_drop, analysis)):
-        for statement, call in dropped_calls(tree):
-            name = called_name(call)
-            # A bare `cudaGetLastError()` is the way to clear an error.
-            if name in LAST_ERROR or name in LAUNCHING_CALLS:
-                continue
-            status = _status_type(analysis, tree.function, call)
-            if not status or not is_written_plainly(analysis, statement):
-                continue
-            runtime = status == "cudaError_t"
-            if not (runtime and error_flow(analysis).is_read_locally(tree, call)):
-                yield Problem(
-                    "hint",
-                    analysis.span(call.callee),
-                    f"The `{status}` from `{name}` is dropped, so a failure here would pass unseen."
-                    " Test it, or cast it to `void` if it does not matter.",
-                    fixes=status_fixes(analysis, tree, statement, call) if runtime else (),
-                )
+        heeded = []
+        for each in _dropped(analysis, tree):
+            span = analysis.span(each.call.callee)
+            if ignores.silences(RULE.name, span):
+                # The engine drops it, and so learns that the comment is needed.
+                yield Problem("hint", span, "")
+            else:
+                heeded.append(each)
+        if heeded:
+            yield _problem(analysis, heeded)
+
+
+def _dropped(analysis: Analysis, tree: Tree) -> Iterator[Dropped]:
+    for statement, call in dropped_calls(tree):
+        name = called_name(call)
+        # A bare `cudaGetLastError()` is the way to clear an error.
+        if name in LAST_ERROR or name in LAUNCHING_CALLS:
+            continue
+        status = _status_type(analysis, tree.function, call)
+        if not status or not is_written_plainly(analysis, statement):
+            continue
+        if not (status == "cudaError_t" and error_flow(analysis).is_read_locally(tree, call)):
+            yield Dropped(tree, statement, call, status)
+
+
+def _problem(analysis: Analysis, dropped: list[Dropped]) -> Problem:
+    first, *others = dropped
+    message = f"The `{first.type}` from `{called_name(first.call)}` is dropped"
+    if others:
+        message += (
+            f", and {len(others)} more in `{first.tree.function.name}`, so a failure would pass unseen."
+        )
+        message += " Test each, or cast it to `void` if it does not matter."
+    else:
+        message += (
+            ", so a failure here would pass unseen. Test it, or cast it to `void` if it does not matter."
+        )
+    tests = [handling_test(analysis, each) or printing_test(analysis, each) for each in dropped]
+    title = f"Check the {len(dropped)} calls" if others else "Check the call"
+    if len(manners := {each.manner for each in tests}) == 1:
+        manner = manners.pop()
+        title += f" {manner}" + (
+            "" if manner.startswith("with") else " their errors" if others else " its error"
+        )
+    return Problem(
+        "hint",
+        analysis.span(first.call.callee),
+        message,
+        tuple(Related(analysis.span(each.call.callee), "this status is dropped too") for each in others),
+        fixes(title, *(each.edits for each in tests), safe=False),
+    )
 
 
 def _may_drop(analysis: Analysis, function: ir.Function) -> bool:
@@ -105,4 +148,4 @@ def _status_type(analysis: Analysis, caller: ir.Function, call: ir.Call) -> str 
     return "cudaError_t" if name in _ONLY_IN_CPP else None
 
 
-RULE = Rule("unchecked-call", "robustness", check, only_advises=True)
+RULE = Rule("unchecked-call", "robustness", check, only_advises=True, gathers=True)

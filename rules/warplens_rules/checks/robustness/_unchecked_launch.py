@@ -34,38 +34,53 @@ cudaError_t prepare(float *values)
 
 ## Fix
 
-Adds a check with the project's own macro, if one really tests its argument, or else with
-`C10_CUDA_KERNEL_LAUNCH_CHECK` in a PyTorch extension. Failing those it writes a check that returns the error
-from a function that returns `cudaError_t`, and otherwise prints it. Only in `main` does it end the program.
-It is safe.
+The safe fix looks at the error with `cudaPeekAtLastError` and prints it. The error stays for whoever asks
+next, and the program goes on as before.
+
+Where it can, a second fix acts on the error: with the project's own macro or function, with
+`C10_CUDA_KERNEL_LAUNCH_CHECK` in a PyTorch extension, or by returning it from a function that returns
+`cudaError_t`. That is unsafe, since it clears the error and may return, throw or exit. It is not offered in a
+destructor or a `noexcept` function.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from warplens_rules.checks import _layout as layout
-from warplens_rules.checks._edits import fixes, insert_after, insertion, quoted
+from warplens_rules.checks._edits import Edits, fixes, insert_after, insertion, quoted
 from warplens_rules.checks._finding import Edit, Fix, Related
 from warplens_rules.checks._rule import Problem, Rule
+from warplens_rules.checks._spreading import spread
 from warplens_rules.checks._tree import Tree, called_name, naming, tree_of, trees_in_file
 from warplens_rules.checks.robustness._dropped_status import (
     LAUNCHING_CALLS,
+    Dropped,
     dropped_calls,
+    handling_test,
     is_written_plainly,
-    status_fixes,
+    printing_test,
 )
 from warplens_rules.checks.robustness._error_flow import error_flow
-from warplens_rules.checks.robustness._idiom import Check, plain_check, project_wrapper, torch_include
+from warplens_rules.checks.robustness._idiom import may_leave, project_wrapper, torch_include
 from warplens_rules.checks.robustness._macro_launch import launch_in_macro
+from warplens_rules.checks.robustness._plain_check import (
+    free_name,
+    is_in_every_build,
+    printing,
+    returns_status,
+    stdio_include,
+)
 from warplens_rules.model import _ir as ir
 from warplens_rules.syntax._span import Span
+from warplens_rules.syntax._text import words
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
+_PRINTS = "Check the launch and print its error"
 _CONTINUATION = re.compile(r"[ \t]*\\(?=[\r\n])")
 _SEMICOLON = re.compile(r"(?:[ \t]|\\\r?\n)*;")
 
@@ -85,11 +100,13 @@ def check(analysis: Analysis) -> Iterator[Problem]:
                 message = _message(
                     analysis, tree, launch, f"this launch of {quoted(analysis, launch.callee)}"
                 )
-                yield Problem("warning", span, message, fixes=_check_after(analysis, tree, launch))
+                yield Problem("information", span, message, fixes=_check_after(analysis, tree, launch))
     for definition, uses in in_macros.items():
         related = tuple(Related(analysis.span(each), "the macro is used here") for _, each in uses[:3])
         message = _message(analysis, *uses[0], "the launch in this macro")
-        yield Problem("warning", definition, message, related, _check_in_macro(analysis, definition, uses))
+        yield Problem(
+            "information", definition, message, related, _check_in_macro(analysis, definition, uses)
+        )
     yield from _launching_calls(analysis)
 
 
@@ -110,13 +127,14 @@ def _launching_calls(analysis: Analysis) -> Iterator[Problem]:
             if name not in LAUNCHING_CALLS or not is_written_plainly(analysis, statement):
                 continue
             runtime = name.startswith("cuda")
+            status = "cudaError_t" if runtime else "CUresult"
             if not (runtime and error_flow(analysis).is_read_after(tree, call)):
                 yield Problem(
-                    "warning",
+                    "information",
                     analysis.span(call),
                     f"The status from `{name}` is dropped. If the launch fails, the kernel never runs and the"
                     " program goes on with garbage in its output. Test the status.",
-                    fixes=status_fixes(analysis, tree, statement, call) if runtime else (),
+                    fixes=_test_status(analysis, Dropped(tree, statement, call, status)),
                 )
 
 
@@ -143,29 +161,66 @@ def _output(analysis: Analysis, launch: ir.KernelCall) -> ir.Expr | None:
     return None
 
 
-def _last_error_check(analysis: Analysis, tree: Tree | None, launch: ir.KernelCall, offset: int) -> Check:
-    """`tree` is None inside a `#define`, which may be used in any function."""
+class _Check(NamedTuple):
+    """Lines that test the last error, and the edits that add what they need."""
+
+    title: str
+    lines: tuple[str, ...]
+    includes: Edits = ()
+    safe: bool = False
+
+
+def _test_status(analysis: Analysis, dropped: Dropped) -> tuple[Fix, ...]:
+    offered = fixes(_PRINTS, printing_test(analysis, dropped).edits, safe=True)
+    if handling := handling_test(analysis, dropped):
+        title = f"Check the launch {handling.manner}".replace("and return", "and return its error")
+        return fixes(title, handling.edits, safe=False) + offered
+    return offered
+
+
+def _handling(analysis: Analysis, tree: Tree | None, launch: ir.KernelCall, offset: int) -> Iterator[_Check]:
+    """At most one. `tree` is None inside a `#define`, which may be used in any function."""
     wrapper = project_wrapper(analysis, tree, offset)
     # PyTorch has a check of its own for launches.
     if wrapper and not (wrapper.name.startswith(("C10_", "AT_")) and torch_include(analysis) is not None):
         read = "cudaGetLastError()" if wrapper.evaluates_once else "cudaPeekAtLastError()"
-        return Check(f"Check the launch with {wrapper.name}", (f"{wrapper.name}({read});",))
-    if not (tree and tree.on_device(launch)) and (include := torch_include(analysis)) is not None:
+        yield _Check(f"Check the launch with {wrapper.name}", (f"{wrapper.name}({read});",))
+    elif not (tree and tree.on_device(launch)) and (include := torch_include(analysis)) is not None:
         macro = "C10_CUDA_KERNEL_LAUNCH_CHECK"
-        return Check(f"Check the launch with {macro}", (f"{macro}();",), include)
-    what = f"Launch of {called_name(launch)}" if tree and called_name(launch) else "Kernel launch"
-    plain = plain_check(analysis, tree.owner(launch) if tree else None, "cudaGetLastError()", what)
-    return plain._replace(title=f"Check the launch and {plain.title}")
+        yield _Check(f"Check the launch with {macro}", (f"{macro}();",), include)
+    elif tree and returns_status(tree.owner(launch)):
+        name = free_name(analysis, tree.function.at.chunk.identifiers)
+        lines = (f"if (cudaError_t {name} = cudaGetLastError()) {{", f"\treturn {name};", "}")
+        yield _Check("Check the launch and return its error", lines)
+
+
+def _printing(analysis: Analysis, tree: Tree, launch: ir.KernelCall, kernel: str, name: str) -> _Check:
+    # The error may be an earlier call's, so the words don't blame the launch.
+    what = f"CUDA error after launching {kernel or 'a kernel'}"
+    report = printing(what, name, on_device=tree.on_device(launch))
+    lines = (f"if (cudaError_t {name} = cudaPeekAtLastError()) {{", f"\t{report}", "}")
+    return _Check(_PRINTS, lines, stdio_include(analysis, tree.function), is_in_every_build(analysis))
 
 
 def _check_after(analysis: Analysis, tree: Tree, launch: ir.KernelCall) -> tuple[Fix, ...]:
-    statement = tree.parent[launch]
+    """The project's own way comes first, so that `--unsafe-fixes` takes it."""
+    statement, name = tree.parent[launch], free_name(analysis, tree.function.at.chunk.identifiers)
     if not isinstance(statement, ir.Evaluate):
         return ()
-    added = _last_error_check(analysis, tree, launch, analysis.span(launch).start)
-    return fixes(
-        added.title, insert_after(analysis, tree.function, statement, *added.lines), added.includes, safe=True
+    handling = (
+        _handling(analysis, tree, launch, analysis.span(launch).start) if may_leave(tree, launch) else ()
     )
+    offered: list[Fix] = []
+    for title, lines, includes, safe in (
+        *handling,
+        _printing(analysis, tree, launch, called_name(launch), name),
+    ):
+        if len(lines) == 1:
+            edits = insert_after(analysis, tree.function, statement, *lines)
+        else:
+            edits = spread(analysis, tree, statement, lines)
+        offered += fixes(title, edits, includes, safe=safe)
+    return tuple(offered)
 
 
 def _check_in_macro(
@@ -178,27 +233,46 @@ def _check_in_macro(
     first_use = min(
         analysis.span(each).start if each.at.chunk.path == path else span.start for _, each in uses
     )
-    added = _last_error_check(analysis, None, uses[0][1], first_use)
-    semicolon = _SEMICOLON.match(text, span.end)
-    # Without braces of the macro's own, a second statement would fall outside an `if` around its use.
     preceding = text[text.rfind("define", 0, span.start) : span.start]
-    in_braces = preceding.count("{") > preceding.count("}")
-    in_braces = in_braces and all(
+    # Without braces of the macro's own, a second statement would fall outside an `if` around its use.
+    in_braces = preceding.count("{") > preceding.count("}") and all(
         isinstance(tree.parent[tree.parent[each]], ir.Block | ir.Case) for tree, each in uses
     )
+    # A bare launch is an expression, and may be used as one where this analysis does not look.
+    stays_valid = bool(_SEMICOLON.match(text, span.end)) or _is_used_only_as_statement(analysis, preceding)
+    handling = (
+        _handling(analysis, None, uses[0][1], first_use) if all(may_leave(*use) for use in uses) else ()
+    )
+    checks = (*handling, _printing(analysis, *uses[0], "", free_name(analysis, words(preceding))))
+    return tuple(
+        fix
+        for title, lines, includes, safe in checks
+        for fix in fixes(
+            title, _in_macro(analysis, span, lines, in_braces), includes, safe=safe and stays_valid
+        )
+    )
+
+
+def _is_used_only_as_statement(analysis: Analysis, definition: str) -> bool:
+    """Under every `#if`. What other files do with a header's macro is unknown."""
+    name, text = re.findall(r"\w+", definition)[1], analysis.text(analysis.path)
+    as_value = re.search(rf"(?:\breturn|[(,?=&|]|\(void\))[\s\\]*\b{name}\b", text)
+    return analysis.path.endswith(".cu") and not as_value
+
+
+def _in_macro(analysis: Analysis, span: Span, check: Sequence[str], in_braces: bool) -> tuple[Edit, ...]:
+    text, path = analysis.text(span.path), span.path
+    semicolon = _SEMICOLON.match(text, span.end)
     newline, indent = analysis.lines(path).newline, layout.indentation(text, span.start)
-    lines = layout.indented(text, added.lines, indent)
-    edits: tuple[Edit, ...]
+    lines = layout.indented(text, check, indent)
     if not (semicolon and in_braces):
         gap = f" \\{newline}{indent}" if layout.starts_line(text, span.start) else " "
         tail = f";{gap}{layout.on_one_line(lines)} }} while (0)"
-        edits = (insertion(path, span.start, "do { "), insertion(path, span.end, tail))
-    elif backslash := _CONTINUATION.match(text, semicolon.end()):
+        return insertion(path, span.start, "do { "), insertion(path, span.end, tail)
+    if backslash := _CONTINUATION.match(text, semicolon.end()):
         column = backslash.end() - layout.line_start(text, backslash.end()) - 2
-        edits = (insertion(path, backslash.end(), "".join(f"{newline}{line:{column}} \\" for line in lines)),)
-    else:
-        edits = (insertion(path, semicolon.end(), " " + layout.on_one_line(lines)),)
-    return fixes(added.title, edits, added.includes, safe=True)
+        return (insertion(path, backslash.end(), "".join(f"{newline}{line:{column}} \\" for line in lines)),)
+    return (insertion(path, semicolon.end(), " " + layout.on_one_line(lines)),)
 
 
-RULE = Rule("unchecked-launch", "robustness", check)
+RULE = Rule("unchecked-launch", "robustness", check, only_advises=True)

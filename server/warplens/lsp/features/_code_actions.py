@@ -95,7 +95,7 @@ class _Request:
                 actions.append(self.editing(f"Fix every {rule} in this file", edits, _QUICK_FIX, finding))
         for rule, finding in {finding.rule: finding for finding in here}.items():
             if rule in all_rules():
-                ignore = self._snapshot.ignores.fix(finding)
+                ignore = self._snapshot.ignores.fix(finding, with_related=all_rules()[rule].gathers)
                 actions.append(self.editing(ignore.title, ignore.edits, _QUICK_FIX, finding))
         rewrites = dict.fromkeys(fix for fix, finding in passed if finding is None)
         return [*actions, *(self.editing(fix.title, fix.edits, _REWRITE) for fix in rewrites)]
@@ -103,7 +103,7 @@ class _Request:
     def _quick_fixes(self, passed: Sequence[Proposal]) -> Iterator[types.CodeAction]:
         for fix, finding in {fix: finding for fix, finding in passed if finding}.items():
             action = self.editing(fix.title, fix.edits, _QUICK_FIX, finding)
-            action.is_preferred = fix.safe and fix == finding.fixes[0]
+            action.is_preferred = fix == next((each for each in finding.fixes if each.safe), None)
             yield action
 
     async def _passing(self, proposals: tuple[Proposal, ...]) -> Sequence[Proposal]:
