@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     files = _with_progress(check_files(paths, plan, arguments.jobs), len(paths))
     if plan.fixes.write:
-        write_fixes(files, named, lambda again: check_files(again, plan, arguments.jobs))
+        write_fixes(files, lambda again: check_files(again, plan, arguments.jobs))
     files = _without_other_languages(files, named)
     notes = _apply(baseline, files, arguments) if baseline else []
     _print(files, arguments, notes)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from warplens.cli._common import shown
 from warplens.cli._results import FileResult
 from warplens.cli._rewriting import write_atomically
 from warplens.settings._checker import Checker
@@ -31,7 +32,7 @@ class Fixes:
 
     @classmethod
     def asked_for(cls, arguments: argparse.Namespace) -> Fixes:
-        """A link that is named itself, as pre-commit names them, may lead anywhere below the current folder."""
+        """A link that is named itself, as pre-commit does, may lead anywhere below the current folder."""
         named = [Path(name) for name in arguments.paths]
         folders = {path if path.is_dir() else path.parent for path in named}
         folders |= {Path() for path in named if not path.is_dir()}
@@ -47,21 +48,19 @@ class Fixes:
 @contextmanager
 def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple[Analysis, Report]]:
     """Notes the fixed text in `result`, and gives the analysis of the file as this run will leave it."""
-    analysis = checker.analyse(result.path)
+    analysis, refusals = checker.analyse(result.path), []
     if fixes.apply:
-        before = analysis.text(result.path)
+        before, target = analysis.text(result.path), Path(result.path).resolve()
         mended = mend(analysis, checker.findings, lambda proposal: proposal.fix.safe or fixes.unsafe)
         result.inputs = frozenset(analysis.files)
-        target = Path(result.path).resolve()
         if mended.text != before and fixes.folders.isdisjoint(target.parents):
-            result.warnings.append(f"{result.path} is not fixed: it links to {target}, outside the checked folders")
+            refusals.append(f"{shown(result.path)} is not fixed: it is {target}, outside the checked folders")
         elif mended.text != before:
             result.rewrite, result.fix_count = (before, mended.text), mended.fixes
-    if fixes.write and result.rewrite:
-        with analysis.as_if(result.rewrite[1]) as edited:
-            yield edited, _report(checker, edited, fixes)
-    else:
-        yield analysis, _report(checker, analysis, fixes)
+    rewrite = result.rewrite if fixes.write else None
+    with analysis.as_if(rewrite[1]) if rewrite else nullcontext(analysis) as final:
+        yield final, _report(checker, final, fixes)
+    result.warnings += refusals
 
 
 def _report(checker: Checker, analysis: Analysis, fixes: Fixes) -> Report:
@@ -71,9 +70,7 @@ def _report(checker: Checker, analysis: Analysis, fixes: Fixes) -> Report:
     return replace(report, findings=tuple(replace(finding, fixes=()) for finding in report.findings))
 
 
-def write_fixes(
-    files: list[FileResult], check: Callable[[Sequence[str]], Iterable[FileResult]]
-) -> None:
+def write_fixes(files: list[FileResult], check: Callable[[Sequence[str]], Iterable[FileResult]]) -> None:
     """Files that rest on a rewritten one are fixed again, so that a second run has nothing to do."""
     places = {file.path: index for index, file in enumerate(files)}
     fresh = files[:]

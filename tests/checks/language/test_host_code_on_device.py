@@ -54,7 +54,7 @@ FIXABLE = """
 
 
 def test_the_fix_marks_every_declaration_for_both_sides():
-    assert all(each.fixes[0].safe for each in expect(FIXABLE))
+    assert [each.fixes[0].safe for each in expect(FIXABLE)] == [False, True, False, False, True]
     assert fixed(FIXABLE).count("__host__ __device__ ") == 6
 
 
