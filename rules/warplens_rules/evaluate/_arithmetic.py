@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from warplens_rules.evaluate._conversions import as_int64, boolean, convert, integer, rounded, truth, wrapped
+from warplens_rules.evaluate._conversions import (
+    as_int64,
+    boolean,
+    computed,
+    convert,
+    integer,
+    spoiled_by,
+    truth,
+    wrapped,
+)
 from warplens_rules.evaluate._taint import UNMODELLED
 from warplens_rules.evaluate._values import Array, Value, Wrap, bounds, lanes_value, unknown_from
 from warplens_rules.model._ir import Node
@@ -16,8 +25,10 @@ from warplens_rules.model._types import (
     BOOL,
     INT,
     LONG,
+    LONG_LONG,
     NO_RANK,
     UNKNOWN,
+    UNSIGNED_LONG_LONG,
     VOID,
     FloatType,
     IntType,
@@ -41,6 +52,9 @@ _BITWISE: dict[str, Operator] = {"&": operator.and_, "|": operator.or_, "^": ope
 _NATURAL: dict[str, Operator] = {**_RING, **_BITWISE, "/": operator.floordiv, "%": operator.mod}
 _INT64_LIMIT = 1 << 63
 _INT_MAX = INT.highest
+_LONG_LONGS = (LONG_LONG, UNSIGNED_LONG_LONG)
+# Any allocation may start at a multiple of this, so code that aligns an address has to work there too.
+_ALIGNMENT = 1024
 
 
 def promoted(type_: Type) -> Type:
@@ -52,6 +66,8 @@ def common_type(left: Type, right: Type) -> Type:
     type_ = left if left.rank >= right.rank else right
     if type_.rank == INT.rank:
         return type_ if type_ is INT else promoted(type_)
+    if type_.__class__ is IntType and (left in _LONG_LONGS or right in _LONG_LONGS):
+        return _LONG_LONGS[not type_.signed]
     return UNKNOWN if type_.rank == NO_RANK else type_
 
 
@@ -74,6 +90,10 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
     if type_ is not INT or right.type is not INT:
         if type_.__class__ is PointerType or right.type.__class__ is PointerType:
             return _pointer_operation(symbol, left, right)
+        if (left.memory or right.memory) and not _follows_from_offsets(symbol, left, right):
+            return unknown_from(
+                BOOL if symbol in COMPARISONS else common_type(type_, right.type), left, right
+            )
         if symbol in ("<<", ">>"):
             return _shift(symbol, left, right, node)
         if type_ is not right.type or type_.__class__ is not FloatType:
@@ -110,6 +130,20 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
     ):
         result.memory = left.memory or right.memory
     return result
+
+
+def _follows_from_offsets(symbol: str, left: Value, right: Value) -> bool:
+    """Of an address held in an integer, only the offset into its allocation is known."""
+    if left.data is None or right.data is None:
+        return True
+    if left.memory and right.memory:
+        return left.memory is right.memory and (symbol == "-" or symbol in COMPARISONS)
+    if symbol == "+" or (symbol == "-" and left.memory):
+        return True
+    low, high = bounds(right if left.memory else left)
+    if symbol == "%" and left.memory:
+        return low == high > 0 and _ALIGNMENT % low == 0
+    return symbol == "&" and (0 <= low <= high < _ALIGNMENT or bool(high >> 30))
 
 
 def _operand(value: Value, type_: Type, node: Node | None) -> Value:
@@ -243,7 +277,7 @@ def _float_operation(symbol: str, left: Value, right: Value) -> Value:
     apply = np.divide if symbol == "/" else _RING.get(symbol)
     if apply is None or left.type.__class__ is not FloatType:
         return unknown_from(left.type, left, right)
-    return Value(left.type, rounded(apply(left.data, right.data), left.type), left.taint | right.taint)
+    return Value(left.type, computed(apply(left.data, right.data), left.type), left.taint | right.taint)
 
 
 def displace(base: Value, result: Value, index: Value, scale: int) -> None:
@@ -309,10 +343,12 @@ def unary(symbol: str, operand: Value, node: Node | None = None) -> Value:
     type_ = promoted(operand.type)
     if symbol == "+":
         return convert(operand, type_)
-    if operand.data is None or not isinstance(type_, (IntType, FloatType)):
+    if operand.data is None or operand.memory or not isinstance(type_, (IntType, FloatType)):
         return unknown_from(type_, operand)
     if isinstance(type_, FloatType):
-        return Value(type_, -operand.data, operand.taint)
-    if symbol == "-":
-        return binary("-", Value(type_, 0), operand, node)
-    return lanes_value(type_, wrapped(~operand.data, type_), operand.taint)
+        result = Value(type_, computed(-operand.data, type_), operand.taint)
+    elif symbol == "-":
+        result = binary("-", Value(type_, 0), operand, node)
+    else:
+        result = lanes_value(type_, wrapped(~operand.data, type_), operand.taint)
+    return spoiled_by(result, operand)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.evaluate._rounding import MODES, fitted, fitted_integer
 from warplens_rules.evaluate._taint import POSITION
 from warplens_rules.evaluate._values import (
     NULL_OFFSET,
@@ -29,6 +30,7 @@ from warplens_rules.model._types import (
     DOUBLE,
     FLOAT,
     HALF,
+    INT,
     LONG,
     SHORT,
     UNSIGNED,
@@ -39,6 +41,13 @@ from warplens_rules.model._types import (
 )
 
 _STORAGE: dict[Type, Any] = {HALF: np.float16, BFLOAT16: np.float32, FLOAT: np.float32, DOUBLE: np.float64}
+# The one NaN that a GPU computes in each type narrower than `double`: all bits but the sign.
+_NANS: dict[Type, Any] = {
+    HALF: np.uint16(0x7FFF).view(np.float16),
+    BFLOAT16: np.uint32(0x7FFF0000).view(np.float32),
+    FLOAT: np.uint32(0x7FFFFFFF).view(np.float32),
+}
+_DOUBLE_DIGITS = 52
 
 
 def as_int64(data: Any) -> Any:
@@ -76,14 +85,31 @@ def rounded(data: Any, type_: Type) -> Any:
     if storage is None:
         return None
     if type_ is BFLOAT16:
-        single = np.asarray(data, np.float32)
-        bits = single.view(np.uint32).astype(np.int64)
-        nearest = ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).astype(np.uint32).view(np.float32)
-        result = np.where(np.isnan(single), single, nearest)
-        return result if data.__class__ is Array else float(result)
+        nearest = fitted(np.asarray(data, np.float64), type_)
+        data = nearest if data.__class__ is Array else float(nearest)
     if data.__class__ is Array:
         return data.astype(storage, copy=False)
     return float(data) if type_ is DOUBLE else float(storage(data))
+
+
+def computed(data: Any, type_: Type) -> Any:
+    """The result of an operation on floats, which keeps neither the sign nor the payload of a NaN."""
+    data = rounded(data, type_)
+    if data.__class__ is not Array:
+        return data if data == data or type_ is DOUBLE else float(_NANS[type_])
+    if type_ is DOUBLE or not (missing := np.isnan(data)).any():
+        return data
+    return np.where(missing, _NANS[type_], data)
+
+
+def spoiled_by(result: Value, *operands: Value) -> Value:
+    """A result is garbage in the lanes where an operand is, also if the other lanes' values are known."""
+    for operand in operands:
+        if operand.garbage is not None and result.data is not None:
+            result = result.retyped(result.type)
+            result.garbage = unknown_from(result.type, *operands).garbage
+            break
+    return result
 
 
 def truth(value: Value) -> Any:
@@ -92,7 +118,7 @@ def truth(value: Value) -> Any:
     if value.memory is None:
         if data.__class__ is int:
             return data != 0
-    elif value.type.__class__ is PointerType:
+    elif value.type.__class__ is PointerType or (value.type.__class__ is IntType and data is not None):
         if value.memory.may_be_null:
             return None
         return data > NULL_OFFSET // 2 if data.__class__ is Array and value.low < NULL_OFFSET // 2 else True
@@ -110,6 +136,7 @@ def boolean(holds: Any, *operands: Value) -> Value:
     result.high = 1
     for operand in operands:
         result.taint |= operand.taint
+        result.garbage = result.garbage or operand.garbage
     return result
 
 
@@ -135,7 +162,7 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
         return unknown_from(type_, value)
     if isinstance(type_, IntType):
         if source.__class__ is FloatType:
-            result = lanes_value(type_, _truncated(data, type_), value.taint)
+            result = whole_number(value, type_)
         else:
             low, high = bounds(value)
             if type_.lowest <= low and high <= type_.highest:
@@ -144,14 +171,35 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
             blamed = None if _is_bit_pattern(value, node) else node
             result = integer(type_, data, value.taint, cause.exact if cause else data, blamed, cause)
             result.memory = value.memory
-    elif kind is FloatType:
-        if data.__class__ is Array and isinstance(source, IntType) and value.high >> 63:
-            data = data.view(np.uint64)
-        result = Value(type_, rounded(data, type_), value.taint)
+    elif kind is FloatType and type_ in _STORAGE and value.memory is None:
+        if source.__class__ is FloatType:
+            keeps_nan = DOUBLE in (source, type_) or (source is BFLOAT16 and type_ is FLOAT)
+            result = Value(type_, (rounded if keeps_nan else computed)(data, type_), value.taint)
+        elif type_ is not DOUBLE and max(map(abs, bounds(value))) >> _DOUBLE_DIGITS:
+            result = rounded_by(value, type_, "rn")
+        else:
+            result = Value(type_, rounded(exact_integers(value), type_), value.taint)
     else:
         return unknown_from(type_, value)
-    result.origin = value.origin
+    result.origin, result.garbage = value.origin, value.garbage
     return result
+
+
+def exact_integers(value: Value) -> Any:
+    return value.data.view(np.uint64) if value.data.__class__ is Array and value.high >> 63 else value.data
+
+
+def rounded_by(value: Value, type_: Type, mode: str) -> Value:
+    """A conversion from or to a float, in one of the four rounding modes."""
+    if not isinstance(value.data, (int, float, Array)) or value.memory is not None:
+        return unknown_from(type_, value)
+    if isinstance(type_, IntType):
+        return whole_number(value, type_, mode)
+    if isinstance(value.type, IntType):
+        data = fitted_integer(exact_integers(value), type_, mode)
+    else:
+        data = fitted(np.asarray(value.data, np.float64), type_, mode)
+    return Value(type_, computed(data if np.ndim(data) else float(data), type_), value.taint)
 
 
 def _is_bit_pattern(value: Value, node: Node | None) -> bool:
@@ -166,16 +214,47 @@ def _to_pointer(value: Value, type_: Type) -> Value:
     return Value(type_, 0 if null else None, value.taint)
 
 
-def _truncated(data: Any, type_: IntType) -> Any:
-    """The GPU saturates, in at least 32 bits, and turns NaN into zero."""
-    low, high = (
-        (type_.lowest, type_.highest) if type_.size >= 4 else (-(1 << 31) * type_.signed, (1 << 31) - 1)
-    )
+def whole_number(value: Value, type_: IntType, mode: str = "rz") -> Value:
+    """The GPU saturates: from `float` and `double` in at least 32 bits, whose lower ones it then keeps."""
+    source, data = value.type, value.data
+    through = type_ if type_.size >= 4 or source.size == 2 else INT if type_.signed else UNSIGNED
+    low, high = through.lowest, through.highest
+    for_nan = 1 << through.bits - 1 if 8 in (source.size, type_.size) else 0
     if data.__class__ is not Array:
-        whole = 0 if math.isnan(data) else int(min(max(data, low), high))
-        return wrapped(min(whole, high), type_)
-    clipped = np.clip(np.nan_to_num(data.astype(np.float64)), low, math.nextafter(high + 1, 0))
-    return wrapped(clipped.astype(np.int64 if type_.signed else np.uint64).view(np.int64), type_)
+        whole = for_nan if math.isnan(data) else min(int(MODES[mode](min(max(data, low), high + 1.0))), high)
+        return Value(type_, wrapped(whole, type_), value.taint)
+    data = MODES[mode](data.astype(np.float64))
+    inside = np.clip(data, low, math.nextafter(high + 1, 0)).astype(np.int64 if type_.signed else np.uint64)
+    inside = np.where(data >= high + 1.0, as_int64(high), inside.view(np.int64))
+    return lanes_value(
+        type_, wrapped(np.where(np.isnan(data), as_int64(for_nan), inside), type_), value.taint
+    )
+
+
+def _stored(data: Any, type_: Type) -> Any:
+    """A float in its own format. A cast would set a bit of some NaNs, which may be other data on a ride."""
+    storage = np.dtype(_STORAGE[type_])
+    if data.__class__ is Array or data == data or type_ is DOUBLE:
+        return np.asarray(data, storage)
+    wide, digits, sign = (
+        int(np.float64(data).view(np.uint64)),
+        np.finfo(storage).nmant,
+        8 * storage.itemsize - 1,
+    )
+    bits = wide >> 63 << sign | (wide >> _DOUBLE_DIGITS - digits) % (1 << sign)
+    return np.asarray(bits, f"u{storage.itemsize}").view(storage)
+
+
+def _widened(stored: Any) -> float:
+    """The reverse of `_stored`."""
+    if stored == stored or stored.itemsize == 8:
+        return float(stored)
+    bits, digits = int(stored.view(f"u{stored.itemsize}")), np.finfo(stored.dtype).nmant
+    wide = (
+        bits >> 8 * stored.itemsize - 1 << 63
+        | (-1 << digits | bits) % (1 << 11 + digits) << _DOUBLE_DIGITS - digits
+    )
+    return float(np.uint64(wide).view(np.float64))
 
 
 def to_bits(value: Value) -> Any:
@@ -187,7 +266,7 @@ def to_bits(value: Value) -> Any:
         return data if type_.size == 8 else value.data & ((1 << 8 * type_.size) - 1)
     if type_ not in _STORAGE:
         return None
-    stored = np.asarray(data, _STORAGE[type_])
+    stored = _stored(data, type_)
     bits = stored.view(f"u{stored.itemsize}")
     bits = bits >> 16 if type_ is BFLOAT16 else bits
     return bits.astype(np.int64) if data.__class__ is Array else int(bits)
@@ -203,14 +282,14 @@ def from_bits(bits: Any, type_: Type, taint: int = 0) -> Value:
     storage = np.dtype(_STORAGE[type_])
     whole = np.asarray(as_int64(bits << 16 if type_ is BFLOAT16 else bits), np.int64)
     data = whole.astype(f"u{storage.itemsize}").view(storage)
-    return Value(type_, data if bits.__class__ is Array else float(data), taint)
+    return Value(type_, data if bits.__class__ is Array else _widened(data), taint)
 
 
 def reinterpret(value: Value, type_: Type) -> Value:
     """The same bytes read as another scalar type of the same size."""
     if value.data is None or value.memory is not None or not isinstance(value.data, (int, float, Array)):
         return value.retyped(type_)
-    return from_bits(to_bits(value), type_, value.taint)
+    return spoiled_by(from_bits(to_bits(value), type_, value.taint), value)
 
 
 def same(first: Value, second: Value) -> bool:
@@ -219,9 +298,9 @@ def same(first: Value, second: Value) -> bool:
     one, other = first.data, second.data
     if first.memory is not second.memory or one is None:
         return False
-    return one is other or (
-        isinstance(one, (int, float)) and isinstance(other, (int, float)) and one == other
-    )
+    if one is other or not isinstance(one, (int, float)) or not isinstance(other, (int, float)):
+        return one is other
+    return one == other and (one != 0 or math.copysign(1, one) == math.copysign(1, other))
 
 
 def join(first: Value, second: Value, taint: int) -> Value:
@@ -246,9 +325,17 @@ def _padded(aggregate: Value, fuller: dict[int, Value]) -> Any:
     return {at: from_bits(bits, item.type, fill.taint) for at, item in fuller.items()} | own
 
 
+def _selected_garbage(mask: Mask, taken: Value, other: Value, fact: Any) -> Garbage | None:
+    lanes = either(
+        both(mask, taken.garbage.lanes) if taken.garbage else False,
+        without(other.garbage.lanes, mask) if other.garbage else False,
+    )
+    return None if lanes is False else Garbage(lanes, fact)
+
+
 def select(mask: Mask, taken: Value, other: Value, taint: int) -> Value:
     """`taken` in the lanes of `mask`, `other` elsewhere. `taint` is that of the condition."""
-    if mask is True or same(taken, other):
+    if mask is True or (taken.garbage is other.garbage and same(taken, other)):
         return taken
     if mask is False:
         return other
@@ -272,18 +359,18 @@ def select(mask: Mask, taken: Value, other: Value, taint: int) -> Value:
         result = unknown_from(type_, taken, other)
         result.sources = (mask, *result.sources)
         result.taint, result.memory = taint, memory
-        if result.garbage is not None:
-            lanes = either(
-                both(mask, taken.garbage.lanes) if taken.garbage else False,
-                without(other.garbage.lanes, mask) if other.garbage else False,
-            )
-            result.garbage = None if lanes is False else Garbage(lanes, result.garbage.fact)
+        result.garbage = result.garbage and _selected_garbage(mask, taken, other, result.garbage.fact)
         return result
+    garbage = taken.garbage or other.garbage
+    garbage = garbage and _selected_garbage(mask, taken, other, garbage.fact)
     if type_.__class__ is FloatType:
-        return Value(type_, np.where(mask, one, two).astype(_STORAGE[type_], copy=False), taint)
+        result = Value(type_, np.where(mask, _stored(one, type_), _stored(two, type_)), taint)
+        result.garbage = garbage
+        return result
     result = Value(type_, np.where(mask, as_int64(one), as_int64(two)), taint)
     (low, high), (other_low, other_high) = bounds(taken), bounds(other)
     result.low, result.high, result.memory = min(low, other_low), max(high, other_high), memory
+    result.garbage = garbage
     cause = taken.wrap or other.wrap
     if cause is not None:
         exact = [as_int64(wrapped(v.wrap.exact, LONG) if v.wrap else v.data) for v in (taken, other)]

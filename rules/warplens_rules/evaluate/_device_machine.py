@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._assembly import run_assembly
 from warplens_rules.evaluate._conversions import convert, truth
 from warplens_rules.evaluate._device_libraries import (
@@ -17,12 +18,13 @@ from warplens_rules.evaluate._entities import Foreign, Frame
 from warplens_rules.evaluate._facts import Uninitialised
 from warplens_rules.evaluate._groups import Group, group_function, group_method
 from warplens_rules.evaluate._lane_pacing import PacedMachine
-from warplens_rules.evaluate._math import call_math
+from warplens_rules.evaluate._math import WITH_OUTPUTS, call_math, with_outputs
 from warplens_rules.evaluate._spin_waits import arrivals
 from warplens_rules.evaluate._taint import BLOCK, CLAMPED, EXCHANGED, LOADED, POSITION, VARYING
 from warplens_rules.evaluate._tuples import TUPLE_FUNCTIONS, tuple_function
 from warplens_rules.evaluate._values import (
     NOTHING,
+    ZERO,
     Array,
     Ref,
     Value,
@@ -42,15 +44,19 @@ from warplens_rules.model._types import (
     UNKNOWN,
     UNSIGNED_CHAR,
     UNSIGNED_LONG,
+    VOID,
     PointerType,
     Type,
     array_of,
+    pointer_to,
 )
 
 _ATOMIC = re.compile(r"atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(_block|_system)?")
 _CACHED_ACCESS = re.compile(r"__(ld(g|cg|ca|cs|lu|cv)|st(wb|cg|cs|wt))")
+_BARRIER = re.compile(r"__syncthreads(?:_(count|and|or))?")
+_FENCE = re.compile(r"__threadfence(_block|_system|_cluster)?")
 # Projects declare these again for their IDE, or define them for old GPUs.
-_REDECLARED = re.compile(rf"__syncthreads\w*|__threadfence\w*|{_ATOMIC.pattern}|{_CACHED_ACCESS.pattern}")
+_REDECLARED = re.compile("|".join(pattern.pattern for pattern in (_BARRIER, _FENCE, _ATOMIC, _CACHED_ACCESS)))
 _NO_EFFECT = frozenset(
     [
         "static_assert",
@@ -78,22 +84,38 @@ class DeviceMachine(PacedMachine):
         if identifier in _NO_EFFECT:
             return NOTHING
         try:
-            result = self._built_in_call(identifier, given, node, f)
+            result = (
+                self._extreme(name, given, node)
+                if identifier in ("min", "max", "umax")
+                else self._built_in_call(identifier, given, node, f)
+            )
         except (IndexError, TypeError, ValueError):
             # A half-typed call has too few arguments.
             result = self.opaque_call(f"`{identifier}`", given, node)
         return result or super().foreign_call(name, given, node, f)
 
+    def _extreme(self, name: Foreign, given: list[Value], node: ir.Node) -> Value | None:
+        operands = [self.read(item, node) for item in given]
+        if name.arguments and isinstance(name.arguments[0], Type) and len(given) == 2:
+            operands = [convert(item, name.arguments[0], node) for item in operands]
+        if name.identifier != "min" and len(given) == 2:
+            for one, other in (operands, operands[::-1]):
+                if number(other) is not None and not other.taint:
+                    below_zero(self.watcher, one, node, "max")
+        standard = name.arguments or name.path.startswith(("std::", "cuda::std::", "thrust::"))
+        result = call_math(self, f"std::{name.identifier}" if standard else name.identifier, operands, node)
+        if result and name.identifier == "min" and result.taint & POSITION:
+            return result.retyped(result.type, CLAMPED)
+        return result
+
     def _built_in_call(self, name: str, given: list[Value], node: ir.Node, f: Frame) -> Value | None:
         def values() -> list[Value]:
             return [self.read(item, node) for item in given]
 
-        if name.startswith("__syncthreads"):
+        if match := _BARRIER.fullmatch(name):
             predicates = values()
             self.block_barrier(node)
-            return (
-                self.block_vote(name.removeprefix("__syncthreads_"), predicates[0]) if predicates else NOTHING
-            )
+            return self.block_vote(match[1], convert(predicates[0], INT)) if match[1] else NOTHING
         if name in WARP_INTRINSICS:
             return WARP_INTRINSICS[name](self, values(), node)
         if match := _ATOMIC.fullmatch(name):
@@ -114,14 +136,17 @@ class DeviceMachine(PacedMachine):
             if not stored:
                 return self.load(ref, node)
             self.store(ref, self.coerce(stored[0], ref.type, node, f), node)
-        elif name.startswith("__threadfence"):
+        elif _FENCE.fullmatch(name):
             self.fenced = True
             if f.function is not None and node in arrivals(f.function):
                 self.watcher.cut("grid")
-        elif name in ("frexp", "frexpf", "modf", "modff") and len(given) == 2:
-            number_, pointer = values()
-            self.store(self._target(pointer), unknown_from(self._target(pointer).type, number_), node)
-            return unknown_from(number_.type, number_)
+        elif name in WITH_OUTPUTS:
+            argument, *pointers = values()
+            refs = [self._target(pointer) for pointer in pointers]
+            result, *outputs = with_outputs(name, argument, [ref.type for ref in refs])
+            for ref, output in zip(refs, outputs, strict=True):
+                self.store(ref, output, node)
+            return result if WITH_OUTPUTS[name][0] else NOTHING
         elif name == "__float_to_tf32":
             return unknown_from(FLOAT, *values())
         elif name.startswith("__cvta_"):
@@ -134,22 +159,17 @@ class DeviceMachine(PacedMachine):
             self.print(values(), node)
         elif name in ("clock", "clock64"):
             return Value(LONG_LONG, None, VARYING)
-        elif name in ("memcpy", "__builtin_memcpy", "memset", "__pipeline_memcpy_async"):
-            self._bytes(name == "memset", node, *values()[:3])
-        elif name == "min" and (least := call_math(self, name, values(), node)) is not None:
-            return least.retyped(least.type, CLAMPED) if least.taint & POSITION else least
-        elif name in ("max", "umax") and len(given) == 2:
-            operands = values()
-            for one, other in (operands, operands[::-1]):
-                if number(other) is not None and not other.taint:
-                    below_zero(self.watcher, one, node, "max")
-            return call_math(self, name, operands, node)
-        elif name.startswith(("sincos", "__sincos")) and len(given) == 3:
-            angle, sine, cosine = values()
-            for pointer, function in ((sine, "sin"), (cosine, "cos")):
-                ref = self._target(pointer)
-                result = call_math(self, function + "pi" * ("pi" in name), [angle], node)
-                self.store(ref, convert(result or angle, ref.type), node)
+        elif name in ("memcpy", "__builtin_memcpy", "memset"):
+            target, source, count = values()
+            self._bytes(name == "memset", node, target, source, count)
+            return target.retyped(pointer_to(VOID))
+        elif name == "__pipeline_memcpy_async":
+            target, source, count, zeros = (*values(), ZERO)[:4]
+            copied = binary("-", count, zeros)
+            self._bytes(False, node, target, source, copied)
+            self._bytes(
+                True, node, binary("+", target.retyped(pointer_to(UNSIGNED_CHAR)), copied), ZERO, zeros
+            )
         else:
             return None
         return NOTHING
@@ -167,6 +187,8 @@ class DeviceMachine(PacedMachine):
         if size is None:
             if target.memory is not None:
                 self.forget(target.memory, LOADED | count.taint)
+            return
+        if not size:
             return
         ref = ref_at(target, array_of(UNSIGNED_CHAR, size))
         if not fills:

@@ -6,25 +6,20 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal
 
+import numpy as np
+
 from warplens_rules.evaluate._arithmetic import binary
-from warplens_rules.evaluate._conversions import convert
+from warplens_rules.evaluate._conversions import convert, select, spoiled_by, truth
 from warplens_rules.evaluate._lane_machine import LaneMachine
 from warplens_rules.evaluate._taint import EXCHANGED, THREAD, VARYING
 from warplens_rules.evaluate._threads import WARP
-from warplens_rules.evaluate._values import NOTHING, Value, lanes_value, number, unknown_from
-from warplens_rules.evaluate._warp import reduce_lanes, shuffle, vote
+from warplens_rules.evaluate._values import NOTHING, ZERO, Value, both, lanes_value, number, unknown_from
+from warplens_rules.evaluate._warp import moved, shuffle, unknown_lanes, vote
 from warplens_rules.model._ir import Node
-from warplens_rules.model._types import DIM3, INT, UNKNOWN, UNSIGNED, UNSIGNED_LONG_LONG, OpaqueType
+from warplens_rules.model._types import DIM3, INT, NO_RANK, UNKNOWN, UNSIGNED, UNSIGNED_LONG_LONG, OpaqueType
 
 GROUP = OpaqueType("thread_group", "thread_group")
-_OPERATIONS = {
-    "plus": "add",
-    "less": "min",
-    "greater": "max",
-    "bit_and": "and",
-    "bit_or": "or",
-    "bit_xor": "xor",
-}
+_OPERATIONS = {"plus": "+", "less": "<", "greater": ">", "bit_and": "&", "bit_or": "|", "bit_xor": "^"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ def group_method(m: LaneMachine, group: Group, name: str, given: list[Value], no
         whole = rank if name == "meta_group_rank" else binary("+", size, Value(UNSIGNED, group.size - 1))
         return binary("/", whole, Value(UNSIGNED, group.size))
     if name in ("block_rank", "num_blocks"):
-        return _flat(m, "blockIdx", "gridDim", node)[name == "num_blocks"]
+        return convert(_flat(m, "blockIdx", "gridDim", node)[name == "num_blocks"], UNSIGNED_LONG_LONG)
     built_in = {
         "group_index": "blockIdx",
         "thread_index": "threadIdx",
@@ -110,6 +105,29 @@ def group_method(m: LaneMachine, group: Group, name: str, given: list[Value], no
     return None
 
 
+def _collective(m: LaneMachine, name: str, symbol: str, size: int, value: Value) -> Value:
+    """In the order of CUDA's headers, on which the rounding of floats depends."""
+    threads = m.threads
+    rank = threads.lane_in_warp % size
+
+    def at(source: Value, lanes: Any) -> Value:
+        return moved(m, source, np.clip(lanes, 0, threads.count - 1))
+
+    def combined(own: Value, other: Value) -> Value:
+        if symbol in "<>":
+            return spoiled_by(select(truth(binary(symbol, other, own)), other, own, 0), own, other)
+        return spoiled_by(convert(binary(symbol, own, other), value.type), own, other)
+
+    steps = [1 << bit for bit in range(size.bit_length() - 1)]
+    for step in reversed(steps) if name == "reduce" else ():
+        value = combined(value, at(value, threads.lanes - rank + (rank ^ step)))
+    for step in steps if name != "reduce" else ():
+        value = select(rank >= step, combined(value, at(value, threads.lanes - step)), value, 0)
+    if name == "exclusive_scan":
+        value = select(rank > 0, at(value, threads.lanes - 1), convert(ZERO, value.type), 0)
+    return value.retyped(value.type, EXCHANGED)
+
+
 def group_function(
     m: LaneMachine, name: str, explicit: tuple[Any, ...], given: list[Value], node: Node
 ) -> Value | None:
@@ -131,11 +149,15 @@ def group_function(
         return Value(GROUP, Group("tile", size, group.size) if size and known else Group("coalesced"))
     if name in ("reduce", "inclusive_scan", "exclusive_scan") and len(given) > 1:
         synchronise(m, group, node)
-        mask = _tile_mask(m, group)
-        operation = _OPERATIONS.get(getattr(given[-1].type, "identifier", "")) if given[2:] else "add"
-        if mask is not None and operation and (name != "exclusive_scan" or operation == "add"):
-            below = (1 << m.threads.lane_in_warp + (name == "inclusive_scan")) - 1
-            result = reduce_lanes(m, operation, mask.data & (-1 if name == "reduce" else below), given[1])
+        value, mask = given[1], _tile_mask(m, group)
+        symbol = _OPERATIONS.get(getattr(given[2].type, "identifier", "")) if given[2:] else "+"
+        # A tile that lacks some of its threads gives nothing defined.
+        whole = mask is not None and both(m.mask, m.threads.ballot(m.mask) & mask.data != mask.data) is False
+        if mask is not None and symbol and (name != "exclusive_scan" or symbol == "+"):
+            if value.data is None or m.doubts or not whole or value.type.rank == NO_RANK:
+                result = unknown_lanes(m, mask.data, value)
+            else:
+                result = _collective(m, name, symbol, group.size, value)
             result.taint |= 0 if name == "reduce" else THREAD
             return result
         result = unknown_from(given[1].type or UNKNOWN, given[1])

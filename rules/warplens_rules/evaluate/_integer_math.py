@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from warplens_rules.evaluate._arithmetic import binary
-from warplens_rules.evaluate._conversions import convert, to_bits, wrapped
+from warplens_rules.evaluate._conversions import convert, reinterpret, to_bits, wrapped
 from warplens_rules.evaluate._flow import Flow
-from warplens_rules.evaluate._values import Value, bounds, lanes_value, unknown_from
+from warplens_rules.evaluate._primitives import Function, components
+from warplens_rules.evaluate._values import Value, bounds, lanes_value, ref_at, unknown_from
 from warplens_rules.model import _types as types
 from warplens_rules.model._ir import Node
-from warplens_rules.model._types import INT, LONG_LONG, UNSIGNED, UNSIGNED_LONG_LONG, IntType
+from warplens_rules.model._types import (
+    DOUBLE,
+    INT,
+    LONG_LONG,
+    UNSIGNED,
+    UNSIGNED_LONG_LONG,
+    IntType,
+    StructType,
+)
 
-Function: TypeAlias = Callable[[Flow, list[Value], Node], Value]
+_PARTS = {8: (types.SIGNED_CHAR, types.UNSIGNED_CHAR), 16: (types.SHORT, types.UNSIGNED_SHORT)}
 
 
 def _integer(result: IntType, operand: IntType, apply: Callable[..., Any]) -> Function:
@@ -25,7 +34,10 @@ def _integer(result: IntType, operand: IntType, apply: Callable[..., Any]) -> Fu
     def run(m: Flow, given: list[Value], node: Node) -> Value:
         values = [convert(item, operand) for item in given]
         unknown = unknown_from(result, *values)
-        if any(item.data is None for item in values) or len(values) != apply.__code__.co_argcount:
+        if (
+            any(item.data is None or item.memory for item in values)
+            or len(values) != apply.__code__.co_argcount
+        ):
             return unknown
         if all(item.data.__class__ is int for item in values):
             return Value(result, wrapped(apply(*(item.data for item in values)), result), unknown.taint)
@@ -46,14 +58,43 @@ def _permute_bytes(low: int, high: int, selector: int) -> int:
     return sum(((high << 32 | low) >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i for i in range(4))
 
 
-def _dot4(m: Flow, given: list[Value], node: Node) -> Value:
-    type_ = UNSIGNED if given[0].type is UNSIGNED else INT
-    byte = types.UNSIGNED_CHAR if type_ is UNSIGNED else types.SIGNED_CHAR
-    return _integer(
-        type_,
-        type_,
-        lambda a, b, c: c + sum(wrapped(a >> s, byte) * wrapped(b >> s, byte) for s in (0, 8, 16, 24)),
-    )(m, given, node)
+def _parts(word: int, part: IntType) -> list[int]:
+    return [wrapped(word >> shift, part) for shift in range(0, 32, part.bits)]
+
+
+def _word(m: Flow, value: Value, node: Node) -> Value:
+    """The bytes of a `char4` or its kin, as an integer of the same signedness."""
+    if not isinstance(value.type, StructType):
+        return value
+    signed = getattr(components(m, value, node)[0].type, "signed", True)
+    return m.load(ref_at(m.temporary(value, node), INT if signed else UNSIGNED), node)
+
+
+def _dot(bits: int, skipped: int) -> Function:
+    """The parts of the first word, of that many bits, times the bytes of the second."""
+
+    def run(m: Flow, given: list[Value], node: Node) -> Value:
+        words = [_word(m, item, node) for item in given]
+        type_ = UNSIGNED if words[0].type is UNSIGNED else INT
+        part, byte = (_PARTS[size][not type_.signed] for size in (bits, 8))
+        return _integer(
+            type_,
+            type_,
+            lambda a, b, c: c + sum(map(operator.mul, _parts(a, part), _parts(b, byte)[skipped:])),
+        )(m, words, node)
+
+    return run
+
+
+def _half_of_double(shift: int) -> Function:
+    half = _integer(INT, LONG_LONG, lambda bits: bits >> shift)
+    return lambda m, given, node: half(m, [reinterpret(convert(x, DOUBLE), LONG_LONG) for x in given], node)
+
+
+def _double_of_halves(m: Flow, given: list[Value], node: Node) -> Value:
+    return reinterpret(
+        _integer(LONG_LONG, UNSIGNED, lambda high, low: high << 32 | low)(m, given, node), DOUBLE
+    )
 
 
 def _product_24(type_: IntType) -> Function:
@@ -84,36 +125,54 @@ def _on_bits(type_: IntType, suffix: str) -> dict[str, Function]:
     }
 
 
-def _packed(part: IntType, apply: Callable[[int, int], int], *, saturates: bool = False) -> Function:
+def _packed(
+    part: IntType, apply: Callable[..., int], *, saturates: bool = False, unary: bool = False
+) -> Function:
     """`__vadd4` and its kin, which work on each byte or half of a word."""
 
-    def whole(a: int, b: int) -> int:
-        word = 0
-        for shift in range(0, 32, part.bits):
-            result = apply(wrapped(a >> shift, part), wrapped(b >> shift, part))
-            result = min(max(result, part.lowest), part.highest) if saturates else result
-            word |= result % (1 << part.bits) << shift
-        return word
+    def whole(*words: int) -> int:
+        results = map(apply, *(_parts(word, part) for word in words))
+        held = (min(max(x, part.lowest), part.highest) if saturates else x for x in results)
+        return sum(x % (1 << part.bits) << part.bits * at for at, x in enumerate(held))
 
-    return _integer(UNSIGNED, UNSIGNED, whole)
+    return _integer(UNSIGNED, UNSIGNED, (lambda a: whole(a)) if unary else lambda a, b: whole(a, b))
 
 
-def _on_parts(count: int, signed: IntType, unsigned: IntType) -> dict[str, Function]:
-    found = {
-        f"__vcmpeq{count}": _packed(unsigned, lambda a, b: -(a == b)),
-        f"__vcmpne{count}": _packed(unsigned, lambda a, b: -(a != b)),
-    }
-    for name, apply in (("add", operator.add), ("sub", operator.sub)):
-        found[f"__v{name}{count}"] = _packed(unsigned, apply)
-        found[f"__v{name}ss{count}"] = _packed(signed, apply, saturates=True)
-        found[f"__v{name}us{count}"] = _packed(unsigned, apply, saturates=True)
+def _distance(a: int, b: int) -> int:
+    return abs(a - b)
+
+
+def _summed_distances(part: IntType) -> Function:
+    return _integer(UNSIGNED, UNSIGNED, lambda a, b: sum(map(_distance, _parts(a, part), _parts(b, part))))
+
+
+def _all_bits(test: Callable[[int, int], bool]) -> Callable[[int, int], int]:
+    return lambda a, b: -test(a, b)
+
+
+def _on_parts(signed: IntType, unsigned: IntType) -> dict[str, Function]:
+    found = {"haddu": _packed(unsigned, lambda a, b: a + b >> 1)}
+    for name in ("abs", "neg"):
+        found[name] = _packed(signed, getattr(operator, name), unary=True)
+        found[f"{name}ss"] = _packed(signed, getattr(operator, name), saturates=True, unary=True)
+    for name in ("add", "sub"):
+        found[name] = _packed(unsigned, getattr(operator, name))
+        found[f"{name}ss"] = _packed(signed, getattr(operator, name), saturates=True)
+        found[f"{name}us"] = _packed(unsigned, getattr(operator, name), saturates=True)
     for letter, part in (("s", signed), ("u", unsigned)):
-        found[f"__vmin{letter}{count}"] = _packed(part, min)
-        found[f"__vmax{letter}{count}"] = _packed(part, max)
-        found[f"__vabsdiff{letter}{count}"] = _packed(part, lambda a, b: abs(a - b))
-    return found
+        found[f"min{letter}"] = _packed(part, min)
+        found[f"max{letter}"] = _packed(part, max)
+        found[f"absdiff{letter}"] = _packed(part, _distance)
+        found[f"avg{letter}"] = _packed(part, lambda a, b: a + b + (a + b >= 0) >> 1)
+        found[f"sad{letter}"] = _summed_distances(part)
+        for name in ("eq", "ne", *(f"{order}{letter}" for order in ("lt", "le", "gt", "ge"))):
+            found[f"set{name}"] = _packed(part, getattr(operator, name[:2]))
+            found[f"cmp{name}"] = _packed(part, _all_bits(getattr(operator, name[:2])))
+    return {f"__v{name}{32 // signed.bits}": function for name, function in found.items()}
 
 
+# `__hadd` for integers.
+halving_sum = _integer(INT, INT, lambda a, b: a + b >> 1)
 INTEGER_FUNCTIONS: dict[str, Function] = {
     "__mul24": _product_24(INT),
     "__umul24": _product_24(UNSIGNED),
@@ -135,9 +194,14 @@ INTEGER_FUNCTIONS: dict[str, Function] = {
         UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << min(n, 32) >> 32
     ),
     "__funnelshift_rc": _integer(UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> min(n, 32)),
-    "__dp4a": _dot4,
+    "__dp4a": _dot(8, 0),
+    "__dp2a_lo": _dot(16, 0),
+    "__dp2a_hi": _dot(16, 2),
+    "__double2loint": _half_of_double(0),
+    "__double2hiint": _half_of_double(32),
+    "__hiloint2double": _double_of_halves,
     **_on_bits(UNSIGNED, ""),
     **_on_bits(UNSIGNED_LONG_LONG, "ll"),
-    **_on_parts(4, types.SIGNED_CHAR, types.UNSIGNED_CHAR),
-    **_on_parts(2, types.SHORT, types.UNSIGNED_SHORT),
+    **_on_parts(*_PARTS[8]),
+    **_on_parts(*_PARTS[16]),
 }

@@ -15,7 +15,7 @@ from warplens_rules.evaluate._analysis import Analysis
 from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._atomics import apply_atomic
 from warplens_rules.evaluate._code import Code
-from warplens_rules.evaluate._conversions import truth
+from warplens_rules.evaluate._conversions import spoiled_by, truth
 from warplens_rules.evaluate._data_memory import Ledger, Unmodelled, gather, scatter
 from warplens_rules.evaluate._device_machine import DeviceMachine
 from warplens_rules.evaluate._entities import Foreign, Frame
@@ -72,6 +72,10 @@ class Device:
     unwritten_read: Halt | None = None
 
 
+def _excerpt(node: ir.Node) -> str:
+    return " ".join(node.text.split())[:60]
+
+
 class Simulator(DeviceMachine):
     skips_data = False
     most_private_indices = 4096
@@ -111,7 +115,23 @@ class Simulator(DeviceMachine):
             raise self._halt_for(read)
         if self._unknown is not None:
             self._refuse(*self._unknown)
-        self._refuse(node, f"{role} in `{' '.join(node.text.split())[:60]}`")
+        self._refuse(node, f"{role} in `{_excerpt(node)}`")
+
+    def _stop_if_undefined(self, value: Value) -> None:
+        """A known value is about to matter, and some lanes may hold a stand-in for what nothing defines."""
+        garbage = (unknown_from(VOID, value) if value.data.__class__ is dict else value).garbage
+        if garbage is None or self.quiet or both(self.mask, garbage.lanes) is False:
+            return
+        self.stop_at_fault()
+        fact = garbage.fact
+        if isinstance(fact, facts.BadWarpMask):
+            who = wording.thread(fact.thread, self.facts)
+            message = wording.sentence(
+                f"{who} reads a lane that takes no part, and that undefined value is used"
+            )
+            raise Halt("uninitialized", fact.site.node, message)
+        if fact.memory.space == "local":
+            raise self._halt_for(fact)
 
     def unmodelled(self, node: ir.Node, what: str) -> None:
         if not self.quiet:
@@ -121,6 +141,7 @@ class Simulator(DeviceMachine):
     def decided_by(self, condition: Value, node: ir.Node) -> None:
         if truth(condition) is None and not self.quiet:
             self._lacks(condition, getattr(node, "condition", None) or node, "the condition")
+        self._stop_if_undefined(condition)
 
     def pace(self, progress: Progress) -> Pace:
         if self._longest is None or progress.rounds > self._longest.rounds:
@@ -184,11 +205,22 @@ class Simulator(DeviceMachine):
             and both(self.mask, right.data == 0) is not False
         ):
             self._refuse(node, "an integer division by zero, whose result is undefined")
-        return binary(symbol, left, right, node)
+        return self.compare(symbol, left, right, node)
+
+    def element(self, first: Value, index: Value, node: ir.Node, f: Frame) -> Ref:
+        self._stop_if_undefined(index)
+        return super().element(first, index, node, f)
 
     def compare(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
         # Guards are of interest to the rules only.
-        return binary(symbol, left, right, node)
+        result = spoiled_by(binary(symbol, left, right, node), left, right)
+        if result.data is None and left.data is not None and right.data is not None:
+            return self._noted(result, [left, right], node, _excerpt(node))
+        return result
+
+    def operate(self, symbol: str, left: Value, right: Value, node: ir.Node, f: Frame) -> Value:
+        result = super().operate(symbol, left, right, node, f)
+        return self._noted(result, [left, right], node, _excerpt(node)) if left.type.is_aggregate else result
 
     # Memory
 
@@ -280,14 +312,20 @@ class Simulator(DeviceMachine):
                 self._refuse(node, "a pointer that is stored in shared or global memory")
             self._lacks(error.value, node, "the value stored")
         if ref.memory is not None and ref.memory.space == "shared":
-            self.freshness.write(ref, self.mask, None)
+            undefined = (
+                value.garbage
+                and getattr(getattr(value.garbage.fact, "memory", None), "space", "") != "shared"
+            )
+            self.freshness.write(ref, self.mask, value if undefined else None)
+        else:
+            self._stop_if_undefined(value)
         self._among_batches(ref, node, writes=True, differs=differs)
 
     def _note_if_unwritten(self, ref: Ref, node: ir.Node) -> None:
         """Such a read is harmless when its value is dropped, so the run goes on."""
         if self._device.unwritten_read is None and ref.memory is not None and ref.memory.space == "shared":
-            lanes, _ = self.freshness.unwritten(ref, self.mask)
-            if lanes is not False:
+            lanes, earlier = self.freshness.unwritten(ref, self.mask)
+            if lanes is not False and earlier is None:
                 read = self.watcher.access_fault(facts.Uninitialised, ref, node, False, lanes)
                 self._device.unwritten_read = self._halt_for(read)
 
@@ -317,7 +355,12 @@ class Simulator(DeviceMachine):
         if self.quiet or self.mask is False:
             return unknown
         data, offsets = self._place(ref, node)
-        old = apply_atomic(operation, data, offsets, ref.type, operands, self.threads, self.mask)
+        assert ref.memory is not None
+        for operand in operands:
+            self._stop_if_undefined(operand)
+        old = apply_atomic(
+            operation, data, offsets, ref.type, operands, self.threads, self.mask, ref.memory.space
+        )
         if old is None:
             self._lacks(unknown_from(ref.type, *operands), node, "the operand")
         if operation in ("CAS", "Exch") and self.mask is not True and ref.type.size in (2, 4, 8):
@@ -337,9 +380,16 @@ class Simulator(DeviceMachine):
             return
         if not given or not isinstance(form := given[0].origin, ir.String):
             self._refuse(node, "a `printf` whose format is not a literal")
+        for argument in given[1:]:
+            self._stop_if_undefined(argument)
         lines, room = [], _MOST_OUTPUT - len(self._device.output)
-        for lane in np.flatnonzero(self.threads.spread(self.mask)).tolist():
-            if room > 0:
-                lines.append(printed(form.value, given[1:], lane))
-                room -= len(lines[-1])
+        try:
+            for lane in np.flatnonzero(self.threads.spread(self.mask)).tolist():
+                if room > 0:
+                    lines.append(printed(form.value, given[1:], lane))
+                    room -= len(lines[-1])
+        except Unmodelled as error:
+            self._lacks(error.value, node, "a value printed")
+        except ValueError as error:
+            self._refuse(node, str(error))
         self._device.output += "".join(lines)

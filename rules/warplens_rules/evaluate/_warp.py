@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from warplens_rules.evaluate._conversions import boolean, convert, truth
+from warplens_rules.evaluate._arithmetic import promoted
+from warplens_rules.evaluate._conversions import as_int64, boolean, convert, to_bits, truth
 from warplens_rules.evaluate._facts import BadWarpMask
 from warplens_rules.evaluate._lane_machine import LaneMachine
 from warplens_rules.evaluate._taint import EXCHANGED, THREAD
@@ -65,11 +66,15 @@ def _source_lanes(m: LaneMachine, mode: str, operand: Any, width: int) -> Any:
     return np.where(source < start + width, source, own)
 
 
-def _moved(value: Value, lanes: Any) -> Value:
+def moved(m: LaneMachine, value: Value, lanes: Any) -> Value:
+    """Each lane gets the value of the one that `lanes` names."""
     if value.data.__class__ is dict:
-        return Value(value.type, {at: _moved(item, lanes) for at, item in value.data.items()}, value.taint)
+        return Value(value.type, {at: moved(m, item, lanes) for at, item in value.data.items()}, value.taint)
     result = value.retyped(value.type, EXCHANGED)
-    result.wrap = result.garbage = None
+    result.wrap = None
+    if value.garbage:
+        spoiled = both(m.mask, m.threads.spread(value.garbage.lanes)[lanes])
+        result.garbage = None if spoiled is False else Garbage(spoiled, value.garbage.fact)
     if value.data.__class__ is Array:
         result.data = value.data[lanes]
     return result
@@ -98,13 +103,12 @@ def shuffle(
     source = _source_lanes(m, mode, convert(operand, INT).data, size)
     exists = threads.rank - threads.lane_in_warp + source < threads.per_block
     lanes = np.where(exists, threads.lanes - threads.lane_in_warp + source, threads.lanes)
-    result = _moved(value, lanes)
+    result = moved(m, value, lanes)
     result.taint |= operand.taint
-    spoiled = both(m.mask, threads.spread(value.garbage.lanes)[lanes]) if value.garbage else False
-    fact = value.garbage.fact if value.garbage and spoiled is not False else None
+    spoiled, fact = result.garbage or (False, None)
     if not whole and named is not None and not m.doubts and not _both_sides_shuffle(m.diverged):
         absent = both(m.mask, ~(exists & threads.spread(m.mask)[lanes] & (named >> source & 1 != 0)))
-        if absent is not False and result.data is None:
+        if absent is not False and (result.data is None or not m.skips_data):
             lane = first_lane(absent)
             details: Any = ("source", at_lane(named, lane), int(source[lane]))
             fact = fact or BadWarpMask(m.site(node), threads.thread(lane), m.path | THREAD, *details)
@@ -116,7 +120,7 @@ def shuffle(
 
 def ballot(m: LaneMachine, mask: Value | None, predicate: Value, node: Node) -> tuple[Value, Value]:
     """The lanes of each warp for which the predicate holds, and those that were asked."""
-    named, holds = meet(m, mask, node), truth(predicate)
+    named, holds = meet(m, mask, node), truth(convert(predicate, INT))
     taint = predicate.taint | m.path | EXCHANGED
     if holds is None or m.doubts or (mask is not None and named is None):
         return Value(UNSIGNED, None, taint | THREAD), Value(UNSIGNED, None, taint)
@@ -147,15 +151,24 @@ def peers(m: LaneMachine, named: Any) -> tuple[Any, Any]:
     return lanes, present
 
 
-def reduce_lanes(m: LaneMachine, operation: str, named: Any, value: Value) -> Value:
-    if value.data is None or named is None or m.doubts or not isinstance(value.data, (int, float, Array)):
-        result = unknown_from(value.type, value)
-        result.taint |= EXCHANGED
-        result.garbage = None
-        if value.garbage and named is not None and not m.doubts:
-            spoiled = both(m.mask, m.threads.ballot(both(m.mask, value.garbage.lanes)) & named != 0)
-            result.garbage = None if spoiled is False else Garbage(spoiled, value.garbage.fact)
-        return result
+def unknown_lanes(m: LaneMachine, named: Any, value: Value) -> Value:
+    """The unknown result of combining the values of the lanes in `named`."""
+    result = unknown_from(value.type, value)
+    result.taint |= EXCHANGED
+    result.garbage = _spread_garbage(m, named, value)
+    return result
+
+
+def _spread_garbage(m: LaneMachine, named: Any, value: Value) -> Garbage | None:
+    if not value.garbage or named is None or m.doubts:
+        return None
+    spoiled = both(m.mask, m.threads.ballot(both(m.mask, value.garbage.lanes)) & named != 0)
+    return None if spoiled is False else Garbage(spoiled, value.garbage.fact)
+
+
+def _reduce_lanes(m: LaneMachine, operation: str, named: Any, value: Value) -> Value:
+    if named is None or m.doubts or value.data is None or value.type not in (INT, UNSIGNED):
+        return unknown_lanes(m, named, value)
     lanes, present = peers(m, named)
     data = m.threads.spread(value.data)[lanes]
     if operation in ("min", "max"):
@@ -166,20 +179,17 @@ def reduce_lanes(m: LaneMachine, operation: str, named: Any, value: Value) -> Va
         total = {"add": np.add, "or": np.bitwise_or, "xor": np.bitwise_xor}[operation].reduce(
             np.where(present, data, 0), axis=1
         )
-    exact = lanes_value(LONG, total, value.taint) if data.dtype.kind == "i" else None
-    return (
-        convert(exact, value.type).retyped(value.type, EXCHANGED)
-        if exact
-        else Value(value.type, total.astype(data.dtype), value.taint | EXCHANGED)
-    )
+    result = convert(lanes_value(LONG, total, value.taint), value.type).retyped(value.type, EXCHANGED)
+    result.garbage = _spread_garbage(m, named, value)
+    return result
 
 
 def _match(m: LaneMachine, given: list[Value], node: Node) -> Value:
-    named, value = meet(m, given[0], node), given[1]
-    if value.data is None or named is None or m.doubts:
+    named, value, bits = meet(m, given[0], node), given[1], to_bits(given[1])
+    if bits is None or named is None or m.doubts:
         return Value(UNSIGNED, None, value.taint | EXCHANGED | THREAD)
     lanes, present = peers(m, named)
-    data = m.threads.spread(value.data)
+    data = m.threads.spread(as_int64(bits))
     return lanes_value(
         UNSIGNED,
         ((present & (data[lanes] == data[:, None])) << np.arange(WARP)).sum(axis=1),
@@ -204,7 +214,9 @@ def _sync_warp(m: LaneMachine, given: list[Value], node: Node) -> Value:
 def _shuffle(mode: str, masked: bool) -> Intrinsic:
     def run(m: LaneMachine, given: list[Value], node: Node) -> Value:
         value, operand, width = (*given[masked:], Value(INT, WARP))[:3]
-        return shuffle(m, mode, given[0] if masked else None, value, operand, width, node)
+        return shuffle(
+            m, mode, given[0] if masked else None, convert(value, promoted(value.type)), operand, width, node
+        )
 
     return run
 
@@ -214,7 +226,12 @@ def _vote(kind: str, masked: bool) -> Intrinsic:
 
 
 def _reduce(operation: str) -> Intrinsic:
-    return lambda m, given, node: reduce_lanes(m, operation, meet(m, given[0], node), given[1])
+    def run(m: LaneMachine, given: list[Value], node: Node) -> Value:
+        mask, value = given
+        type_ = UNSIGNED if operation in ("and", "or", "xor") else promoted(value.type)
+        return _reduce_lanes(m, operation, meet(m, mask, node), convert(value, type_))
+
+    return run
 
 
 WARP_INTRINSICS: dict[str, Intrinsic] = {

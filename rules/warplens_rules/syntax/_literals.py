@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
+from decimal import Decimal
 from functools import lru_cache
 
 _INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|\d{1,40})([ulz]*)")
 _FLOAT = re.compile(r"(0x[0-9a-f.]+p[-+]?\d+|[\d.]+(?:e[-+]?\d+)?)(f|l|f32|f64|)")
-_ESCAPE = re.compile(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|(.))", re.DOTALL)
+_ESCAPE = re.compile(
+    r"\\(?:([0-7]{1,3})|x0*([0-9a-fA-F]{1,5})|(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))",
+    re.DOTALL,
+)
 _ESCAPED = dict(zip("abefnrtv", "\a\b\x1b\f\n\r\t\v", strict=True))
 _INTEGER_TYPES = (
     ("int", 31),
@@ -48,17 +53,28 @@ def number(text: str) -> tuple[int | float, str]:
     try:
         real = float.fromhex(match[1]) if text.startswith("0x") else float(match[1])
         if single:
-            (real,) = struct.unpack("f", struct.pack("f", real))
+            real = _single(real, match[1])
     except OverflowError:
         real = float("inf")
     return real, "float" if single else "double"
+
+
+def _single(real: float, digits: str) -> float:
+    """A double that lies halfway between two floats may have been rounded there; the digits decide."""
+    if (
+        not digits.startswith("0x")
+        and (math.frexp(real)[0] * 2**24) % 1 == 0.5
+        and Decimal(digits) != Decimal(real)
+    ):
+        real = math.nextafter(real, math.inf if Decimal(digits) > Decimal(real) else 0)
+    return float(struct.unpack("f", struct.pack("f", real))[0])
 
 
 def _unescaped(match: re.Match[str]) -> str:
     octal, hexadecimal, universal, other = match.groups()
     if other:
         return _ESCAPED.get(other, other)
-    return chr(int(octal, 8) if octal else int(hexadecimal or universal, 16))
+    return chr(int(octal, 8) if octal else int(hexadecimal or universal[1:], 16))
 
 
 def string_value(text: str) -> str:
@@ -71,7 +87,10 @@ def string_value(text: str) -> str:
 
 def character_value(text: str) -> int:
     prefix, _, rest = text.partition("'")
-    value = 0
-    for character in _ESCAPE.sub(_unescaped, rest[:-1]):
+    value, body = 0, rest[:-1]
+    # Without a prefix, each byte of UTF-8 counts as a character.
+    for character in _ESCAPE.sub(
+        _unescaped, body if prefix else body.encode(errors="replace").decode("latin-1")
+    ):
         value = value << 8 | ord(character)
     return value - 256 if not prefix and 128 <= value < 256 else value
