@@ -107,7 +107,7 @@ int *a = new int[2]{1, 2}, **b = new int *[2]; auto c = new (a) int; auto d = ne
 auto b = new unsigned char[4](); auto d = ::new int;
 goto end; end: ;
 { goto end; end: ; } do ; while (0);
-struct S { int a : 3; int b = 1, c{2}; ~S() {} } a; a.~S();
+struct S { int a : 3; int : 0; unsigned : 2; int b = 1, c{2}; ~S() {} } a; a.~S();
 struct S { __host__ __device__ int operator ( ) (int) { return 1; } __host__ __device__ int operator [ ] (int) { return 1; } };
 struct S { __host__ __device__ explicit operator const float * () const { return 0; } };
 struct S { __host__ __device__ int operator()(int) { return 1; } } a; a.operator()(1);

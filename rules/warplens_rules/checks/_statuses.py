@@ -57,17 +57,7 @@ def _hidden(analysis: Analysis, kind: Literal["kernel", "launch"]) -> Iterator[G
 def _why_hidden(analysis: Analysis, written: Written, kind: Literal["kernel", "launch"]) -> str | None:
     program, path, at = analysis.program, analysis.path, written.mark
     source = program.source(path)
-    heading = [
-        next(
-            (
-                x.directive
-                for x in reading.left_out
-                if x.span.path == path and x.span.start <= at < x.span.end
-            ),
-            None,
-        )
-        for reading in program.readings
-    ]
+    heading = [reading.leaving_out(path, at) for reading in program.readings]
     if (directive := heading[1]) and (kind == "kernel" or heading[0]):
         text = " ".join(f"#{directive.keyword} {directive.rest}".split())[:_LONGEST_CONDITION]
         return f"the `{text}` on line {source.lines.position(directive.start)[0] + 1} leaves it out"

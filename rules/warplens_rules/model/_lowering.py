@@ -13,7 +13,7 @@ from tree_sitter import Node
 
 from warplens_rules.model import _ir as ir
 from warplens_rules.syntax._fragment import Fragment, field_id
-from warplens_rules.syntax._repair import parse_repaired
+from warplens_rules.syntax._repair import has_error, parse_repaired
 
 Result = TypeVar("Result")
 # What a name stands for, as far as that decides how C++ parses.
@@ -101,7 +101,7 @@ class Lowering(ABC):
         """Lowering patches the misparses that it meets, and then starts again on the better tree."""
         root, names = parse_repaired(self.fragment), self.names
         for _ in range(_MAX_REPAIR_ROUNDS):
-            self.damaged, self.names = root.has_error, names.new_child()
+            self.damaged, self.names = has_error(root), names.new_child()
             try:
                 result = lower(root)
             except Malformed:

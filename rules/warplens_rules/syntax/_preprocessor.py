@@ -46,10 +46,10 @@ class Include(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """Text that an `#if` leaves out. `span` starts at the directive that heads it."""
+    """A branch that is not taken: the directive that heads it, and where it ends."""
 
-    span: Span
     directive: Directive
+    end: int
 
 
 class TargetTest(NamedTuple):
@@ -72,11 +72,21 @@ class Reading:
     names: set[str] = field(default_factory=set)
     given: dict[str, Macro] = field(default_factory=dict)
     lookups: dict[tuple[str, str], str | None] = field(default_factory=dict)
-    left_out: list[LeftOut] = field(default_factory=list)
+    # For each pass over a file, its path and what was left out. A header may be included several times.
+    left_out: list[tuple[str, list[LeftOut]]] = field(default_factory=list)
     target_tests: list[TargetTest] = field(default_factory=list)
     pragmas: list[tuple[str, Span]] = field(default_factory=list)
     size: int = 0
     cost: int = 0
+
+    def leaving_out(self, path: str, offset: int) -> Directive | None:
+        """The directive that keeps this place out, if no pass over the file takes it in."""
+        found = [
+            next((directive for directive, end in branches if directive.start <= offset < end), None)
+            for other, branches in self.left_out
+            if other == path
+        ]
+        return found[0] if found and all(found) else None
 
     def absorb(self, other: Reading) -> None:
         self.passages += other.passages
@@ -215,12 +225,12 @@ class _FilePass:
         settled: list[bool] = []
         skipping_from: int | None = None
         position, heading = 0, None
+        left_out: list[LeftOut] = []
+        self._reading.left_out.append((self._path, left_out))
         for directive in self._source.directives:
             keyword = directive.keyword
             if heading and skipping_from == len(settled) and keyword.startswith(("el", "endif")):
-                self._reading.left_out.append(
-                    LeftOut(Span(self._path, heading.start, directive.start), heading)
-                )
+                left_out.append(LeftOut(heading, directive.start))
                 heading = None
             if skipping_from is None:
                 self._waiting.append((position, directive.start, True))
@@ -249,9 +259,7 @@ class _FilePass:
             else:
                 heading = heading or directive
         if heading:
-            self._reading.left_out.append(
-                LeftOut(Span(self._path, heading.start, len(self._source.code)), heading)
-            )
+            left_out.append(LeftOut(heading, len(self._source.code)))
         else:
             self._waiting.append((position, len(self._source.code), True))
         self._end_passage()

@@ -68,9 +68,22 @@ def parse_repaired(fragment: Fragment) -> Node:
     return root
 
 
+def has_error(node: Node) -> bool:
+    """The grammar misses a name in the bit field `unsigned : 0`, which needs none."""
+    pending = [node] if node.has_error else []
+    while pending:
+        node = pending.pop()
+        broken = [child for child in node.children if child.has_error]
+        is_unnamed = node.is_missing and node.next_sibling and node.next_sibling.type == "bitfield_clause"
+        if node.is_error or not (broken or is_unnamed):
+            return True
+        pending += broken
+    return False
+
+
 @lru_cache(maxsize=256)
 def parses(declaration: str) -> bool:
-    return not parse_repaired(Fragment(declaration, 0, len(declaration))).has_error
+    return not has_error(parse_repaired(Fragment(declaration, 0, len(declaration))))
 
 
 def _dependent_casts(fragment: Fragment) -> None:

@@ -33,7 +33,7 @@ from warplens.cli._rewriting import patch
 from warplens.cli._text_format import counted, print_pieces
 from warplens.settings import _values as values
 from warplens.settings._files import CUDA_SUFFIXES, SOURCE_SUFFIXES, read_text, sources_under
-from warplens.settings._languages import GPU_SUFFIXES
+from warplens.settings._languages import GPU_SUFFIXES, SCRIPT_SUFFIXES, holds_other_kernels
 from warplens.settings._project import Projects
 from warplens_rules.checks._finding import Severity
 from warplens_rules.syntax._limits import Refusal
@@ -98,10 +98,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _files_to_check(named: Sequence[str], folders: Sequence[str], projects: Projects) -> list[str]:
     found = {path for path in named if path not in folders}
-    suffixes = (*SOURCE_SUFFIXES, *GPU_SUFFIXES)
-    found.update(
-        path for folder in folders for path in sources_under(folder, suffixes=suffixes) if _holds_cuda(path)
-    )
+    for suffixes in ((*SOURCE_SUFFIXES, *GPU_SUFFIXES), SCRIPT_SUFFIXES):
+        listed = (path for folder in folders for path in sources_under(folder, suffixes=suffixes))
+        found.update(filter(_holds_cuda, listed))
+        if found:
+            break
     owners = {path: projects.of(path) for path in sorted(found)}
     report_settings(*dict.fromkeys(owners.values()))
     # A file that links reach by several names is checked, and fixed, once.
@@ -113,11 +114,15 @@ def _files_to_check(named: Sequence[str], folders: Sequence[str], projects: Proj
 
 
 def _holds_cuda(path: str) -> bool:
+    if path.endswith((*CUDA_SUFFIXES, ".hip")):
+        return True
     try:
-        is_kernels = path.endswith((*CUDA_SUFFIXES, *GPU_SUFFIXES)) and not path.endswith(".ipynb")
-        return is_kernels or any(map((read_text(path) or "").__contains__, _CUDA_CODE))
+        text = read_text(path) or ""
     except Refusal:
         return False
+    if path.endswith(SOURCE_SUFFIXES):
+        return any(mark in text for mark in _CUDA_CODE)
+    return holds_other_kernels(path, text)
 
 
 def _without_other_languages(files: list[FileResult], named: Sequence[str]) -> list[FileResult]:

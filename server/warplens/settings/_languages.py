@@ -26,8 +26,10 @@ _SUFFIXES = {
     "a document": ".md .rst .html .tex",
 }
 _LANGUAGES = {suffix: language for language, listed in _SUFFIXES.items() for suffix in listed.split()}
-# Those that a search of a folder names, when they hold kernels.
+# A search of a folder names these when they hold kernels, and scripts too when it finds nothing else.
+SCRIPT_SUFFIXES = (".py", ".jl")
 GPU_SUFFIXES = (".hip", ".ipynb", ".cl", ".cuf", ".metal")
+_KERNELS = re.compile(r"__global__|<<<|\bkernel\s+void|\(global\)|@cuda\b|@triton\.jit")
 _HIP_CALL = re.compile(r"\bhip(?:Malloc|Memcpy|Launch|Free|Device|BlockIdx|ThreadIdx)")
 _CUDA_NAME = re.compile(r"\bcuda[A-Z_]|__CUDA|__NVCC")
 
@@ -35,6 +37,10 @@ _CUDA_NAME = re.compile(r"\bcuda[A-Z_]|__CUDA|__NVCC")
 class OtherLanguage(Refusal):
     def __init__(self, path: str, language: str) -> None:
         super().__init__(f"{path} is {language}, and Warplens reads only CUDA C++")
+
+
+def holds_other_kernels(path: str, text: str) -> bool:
+    return path.endswith((*GPU_SUFFIXES, *SCRIPT_SUFFIXES)) and _KERNELS.search(text) is not None
 
 
 def refuse_other_language(path: str) -> None:

@@ -1,0 +1,179 @@
+"""Nothing is skipped in silence."""
+
+import json
+
+import pytest
+
+from tests.support.cli import warplens, write
+from warplens.cli import main
+from warplens.settings._checker import Checker
+from warplens.settings._project import Projects
+from warplens_rules.evaluate._analysis import Analysis
+from warplens_rules.model._run_comments import comment_errors, kernel_comments
+
+FILL = "__global__ void fill(float *o) { o[threadIdx.x] = 1; }\n"
+SHIFT = """__global__ void shift(float *v) {
+    __shared__ float tile[64];
+%s
+    tile[threadIdx.x + 1] = v[threadIdx.x];
+#else
+    tile[threadIdx.x] = v[threadIdx.x];
+#endif
+    __syncthreads();
+    v[threadIdx.x] = tile[63 - threadIdx.x];
+}
+void run(float *v) { shift<<<1, 64>>>(v); }
+"""
+
+
+def analysed(folder, text, **files):
+    write(folder, {"a.cu": text, **{name.replace("_", "."): each for name, each in files.items()}})
+    checker = Checker(Projects().of(str(folder / "a.cu")))
+    return checker, checker.analyse(str(folder / "a.cu"))
+
+
+def report_of(folder, text, **files):
+    checker, analysis = analysed(folder, text, **files)
+    report = checker.report(analysis)
+    assert report.failures == ()
+    return report
+
+
+def alarms(report):
+    return [(x.rule, x.message.partition(":")[0]) for x in report.findings if x.severity == "error"]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "name", "words"),
+    [
+        ("#ifdef X\n__global__ void k() {}\n#endif", "kernel", "k", "`#ifdef X` on line 2"),
+        ("#if 1\n#else\nvoid f() { fill<<<1, 1>>>(0); }\n#endif", "launch", "fill", "`#else` on line 3"),
+        ("#define K __global__ void k() {}", "kernel", "k", "macro `K`"),
+        ("#define GO fill<<<1, 1>>>(0)", "launch", "fill", "macro `GO`"),
+        ("#define DROP(x)\nDROP(__global__ void k() {})", "kernel", "k", "a macro leaves it out"),
+        ("UNKNOWN(a, __global__ void k() { f(); });", "kernel", "k", "parse"),
+        ("__global__ void k() { int i = 1 }", "kernel", "k", "syntax error"),
+        ("__device__ int f() { return 1 }", "function", "f", "syntax error"),
+        ("void f(float *o) { fill<<<1, 1>>>(o); 1 }", "launch", "fill", "`f` does not parse"),
+        ("void f(float *o) { if (0) fill<<<1, 1>>>(o); }", "launch", "fill", "no evaluated path"),
+        ("void f(void (*g)()) { g<<<1, 1>>>(); }", "launch", "g", "not known which"),
+        ("void f(void *g) { cudaLaunchKernel(g, 1, 1, 0, 0, 0); }", "launch", "g", "not known which"),
+        ("__global__ void k(); void f() { k<<<1, 1>>>(); }", "launch", "k", "definition was not found"),
+        ("__global__ void k(float *o) { fill<<<1, 1>>>(o); }", "launch", "fill", "from device code"),
+        ("auto f = [](float *o) { fill<<<1, 1>>>(o); };", "launch", "fill", "no function"),
+    ],
+)
+def test_what_is_not_analysed_is_named(tmp_path, text, kind, name, words):
+    gaps = report_of(tmp_path, FILL + text).gaps
+    assert [(gap.name, words in gap.reason) for gap in gaps if gap.kind == kind] == [(name, True)], gaps
+
+
+def test_what_is_analysed_is_no_gap(tmp_path):
+    text = """#define KERNEL(name) __global__ void name(float *o) { o[threadIdx.x] = 1; }
+#define GO(k) k<<<1, 32>>>(o)
+KERNEL(a) // __global__ void no() {}
+template <class T> __global__ void b(T *o);
+template <class T> __global__ void b(T *o) { o[threadIdx.x] = 1; }
+template __global__ void b<int>(int *);
+struct S { template <class T> friend S operator<<<T>(S, T); };
+void f(float *o) { puts("k<<<1, 1>>>()"); GO(a); b<float><<<1, 32>>>(o); auto c = [&] { GO(a); }; c(); }
+"""
+    assert report_of(tmp_path, text).gaps == ()
+
+
+def test_a_header_that_is_included_twice_is_not_left_out(tmp_path):
+    checker, _ = analysed(tmp_path, '#include "k.h"\n' * 2, k_h=f"#ifndef K\n#define K\n{FILL}#endif\n")
+    assert checker.report(checker.analyse(str(tmp_path / "k.h"))).gaps == ()
+
+
+@pytest.mark.parametrize(
+    ("test", "target"),
+    [
+        ("#if __CUDA_ARCH__ >= 900", "sm_90"),
+        ("#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700", "sm_60"),
+        ("#if __CUDA_ARCH__ == 890", "sm_89"),
+        ("#ifdef __CUDA_ARCH_FEAT_SM90_ALL", "sm_90a"),
+        ("#if __CUDA_ARCH__ >= 800\ntile[threadIdx.x] = 0;\n#elif __CUDA_ARCH__ >= 700", "sm_75"),
+        ('#include "arch.h"\n#ifdef NEWEST', "sm_100"),
+    ],
+)
+def test_the_branch_for_another_gpu_is_checked(tmp_path, test, target):
+    header = "#define ARCH __CUDA_ARCH__\n#if ARCH >= 900\n#if ARCH >= 1000\n#define NEWEST\n#endif\n#endif\n"
+    assert alarms(report_of(tmp_path, SHIFT % test, arch_h=header)) == [("out-of-bounds", f"On {target}")]
+
+
+def test_a_target_that_is_set_is_the_only_one(tmp_path):
+    assert (
+        alarms(report_of(tmp_path, SHIFT % "#if __CUDA_ARCH__ >= 900", warplens_toml='arch = "sm_80"')) == []
+    )
+
+
+def test_a_branch_in_a_header_is_checked(tmp_path):
+    header = "__device__ int slot() {\n#if __CUDA_ARCH__ >= 900\nreturn 32;\n#endif\nreturn 0; }"
+    text = """#include "slot.h"
+__global__ void k() { __shared__ int s[32]; s[slot() + threadIdx.x] = 1; }
+void f() { k<<<1, 32>>>(); }"""
+    assert alarms(report_of(tmp_path, text, slot_h=header)) == [("out-of-bounds", "On sm_90")]
+
+
+def test_a_kernel_for_another_gpu_is_no_gap_and_its_ignore_is_used(tmp_path):
+    kernel = "__global__ void k() { __shared__ int s[2]; s[2] = 1; } // warplens: ignore[out-of-bounds]"
+    report = report_of(tmp_path, f"#if __CUDA_ARCH__ >= 900\n{kernel}\n#endif\n")
+    assert ([x.analysis for x in report.kernels], report.gaps, report.findings) == (["complete"], (), ())
+
+
+def test_every_format_names_a_kernel_that_does_not_parse(tmp_path):
+    write(
+        tmp_path,
+        {"a.cu": FILL + "__global__ void k() { int i = 1 }\n#if 0\n__global__ void old() {}\n#endif"},
+    )
+    done = warplens(tmp_path, "check")
+    assert (done.returncode, "No findings" in done.stdout) == (1, False)
+    assert "a.cu:2:17: warning: The kernel `k`" in done.stdout and "a.cu:4: The kernel `old`" in done.stdout
+    found = json.loads(warplens(tmp_path, "check", "--format", "json").stdout)
+    assert [(x["name"], x["line"]) for x in found["not_analysed"]] == [("k", 2), ("old", 4)]
+    assert [x["analysis"] for x in found["kernels"]] == ["complete", "skipped", "skipped"]
+
+
+@pytest.mark.parametrize("name", ["a.hip", "a.ipynb", "a.py", "a.cpp"])
+def test_another_language_is_refused_and_left_alone(tmp_path, monkeypatch, capsys, name):
+    text = f"#include <hip/hip_runtime.h>\n{FILL}void f(float *o) {{ fill<<<1, 32>>>(o); }}\n"
+    write(tmp_path, {name: text})
+    monkeypatch.chdir(tmp_path)
+    assert (main(["check", "--fix", name]), main(["check"])) == (2, 2)
+    assert "reads only CUDA C++" in capsys.readouterr().err and (tmp_path / name).read_text() == text
+    write(tmp_path, {"b.cu": FILL})
+    assert main(["check"]) == 0
+
+
+def test_an_internal_error_gives_status_2(tmp_path, monkeypatch, capsys):
+    write(tmp_path, {"a.cu": FILL})
+    monkeypatch.setattr(Analysis, "status", lambda *_: 1 / 0)
+    assert main(["check", str(tmp_path), "--fail-on", "never"]) == 2
+    assert "No findings" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "// warplens: expects o[0] == 5",
+        "// warplens expect o[0] == 5",
+        "// Warplens: expect o[0] == 5",
+        "/* warplens: run <<<1, 1>>>() */",
+    ],
+)
+def test_a_misspelt_comment_is_reported_and_stops_a_run(tmp_path, comment):
+    _, analysis = analysed(tmp_path, f"{comment}\n{FILL}// Warplens runs it.\n")
+    assert len(comment_errors(analysis.program, analysis.constant)) == 1
+    assert len(kernel_comments(analysis.program, analysis.kernels[0], analysis.constant).errors) == 1
+
+
+def test_a_sampled_shared_size_takes_no_memory(tmp_path):
+    resource = pytest.importorskip("resource")
+    text = """__global__ void k(long *o, long n) { extern __shared__ long s[]; s[threadIdx.x] = n; *o = s[0]; }
+void f(long *o, size_t rows, size_t cols) { k<<<rows * cols / 128, 128, 8 * rows * cols>>>(o, rows * cols); }"""
+    write(tmp_path, {"a.cu": text})
+    done = warplens(
+        tmp_path, "check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2)
+    )
+    assert done.returncode < 2, done.stderr
