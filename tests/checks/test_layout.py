@@ -1,6 +1,6 @@
 """Valid code gives the same result in any layout and under any names.
 
-The test takes a seeded sample. `python -m tests.checks.test_layout [FILE...]` tries every case, or these files.
+The test takes a seeded sample. `python -m tests.checks.test_layout [FILE...]` tries all, or these files.
 """
 
 import random

@@ -170,8 +170,8 @@ def test_a_misspelt_comment_is_reported_and_stops_a_run(tmp_path, comment):
 
 def test_a_sampled_shared_size_takes_no_memory(tmp_path):
     resource = pytest.importorskip("resource")
-    text = """__global__ void k(long *o, long n) { extern __shared__ long s[]; s[threadIdx.x] = n; *o = s[0]; }
-void f(long *o, size_t rows, size_t cols) { k<<<rows * cols / 128, 128, 8 * rows * cols>>>(o, rows * cols); }"""
+    text = """__global__ void k(long *o, long n) { extern __shared__ long s[]; s[threadIdx.x] = n; }
+void f(long *o, size_t h, size_t w) { k<<<h * w / 128, 128, 8 * h * w>>>(o, h * w); }"""
     write(tmp_path, {"a.cu": text})
     done = warplens(
         tmp_path, "check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2)
