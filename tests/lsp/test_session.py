@@ -1,6 +1,9 @@
 """Settings from the editor, wrong requests, and the server's end."""
 
 import asyncio
+import json
+import subprocess
+import sys
 from concurrent.futures import Future
 
 import pytest
@@ -70,6 +73,43 @@ async def test_wrong_requests_get_errors_and_the_server_carries_on(editor):
             types.HoverParams(editor.identifier(name), far)
         )
     assert await editor.diagnostics("a.cu", RULE)
+
+
+def test_unknown_enum_values_are_tolerated_and_a_request_after_shutdown_is_refused():
+    capabilities = {
+        "general": {"positionEncodings": ["utf-7"]},
+        "workspace": {"workspaceEdit": {"resourceOperations": ["copy"], "failureHandling": "retry"}},
+        "textDocument": {
+            "hover": {"contentFormat": ["html", "markdown"]},
+            "documentSymbol": {"symbolKind": {"valueSet": [1, 99]}},
+            "completion": {"completionItem": {"tagSupport": {"valueSet": [7]}}, "insertTextMode": 9},
+            "publishDiagnostics": {"tagSupport": {"valueSet": [1, 2, 3]}},
+        },
+    }
+    item = {"uri": "untitled:a", "languageId": "cuda", "version": 1, "text": "int a = warpSize;"}
+    place = {"textDocument": {"uri": item["uri"]}, "position": {"line": 0, "character": 9}}
+    command = [sys.executable, "-m", "warplens", "serve"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+
+        def send(method, params=None, **identity):
+            body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **identity}).encode()
+            server.stdin.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+            server.stdin.flush()
+            while identity:
+                length, *_ = iter(server.stdout.readline, b"\r\n")
+                answer = json.loads(server.stdout.read(int(length.split()[1])))
+                if answer.get("id") == identity["id"]:
+                    return answer
+            return None
+
+        start = {"processId": None, "rootUri": None, "capabilities": capabilities, "trace": "compact"}
+        assert send("initialize", start, id=1)["result"]["capabilities"]["positionEncoding"] == "utf-16"
+        send("textDocument/didOpen", {"textDocument": item})
+        assert send("textDocument/hover", place, id=2)["result"]["contents"]["kind"] == "markdown"
+        assert send("shutdown", id=3)["result"] is None
+        assert send("textDocument/hover", place, id=4)["error"]["code"] == types.ErrorCodes.InvalidRequest
+        send("exit")
+        assert server.wait() == 0
 
 
 async def test_a_client_without_markdown_gets_plain_text(start_editor):

@@ -1,4 +1,5 @@
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,26 @@ def test_a_wrong_setting_is_named_and_the_rest_stand(load, line, words):
     assert f"warplens.toml: setting `{line.split()[0]}`" in problem
     assert words in problem
     assert project.settings.std == "c++20"
+
+
+@pytest.mark.parametrize("place", ["project", "editor"])
+def test_a_wrong_entry_is_named_and_the_others_stand(load, place):
+    text = """
+        ignore = ["unchecked-lanch", "data-race"]
+        select = ["out-of-bonds"]
+        defines = ["A=1", "2B", 3]
+        per-file-ignores = { "a/**" = ["removed-apis", "out-of-bounds"], "b/**" = "all" }
+    """
+    project = load(text) if place == "project" else load(editor=tomllib.loads(text))
+    settings = project.settings
+    assert (settings.ignore, settings.select, settings.defines) == (("data-race",), None, ("A=1",))
+    assert settings.per_file_ignores == (("a/**", ("out-of-bounds",)),)
+    slips = ("unchecked-lanch", "out-of-bonds", "2B", "strings", "removed-apis", "strings")
+    assert all(slip in problem for slip, problem in zip(slips, project.problems, strict=True))
+
+
+def test_a_command_with_a_wrong_word_is_left_out_whole(load):
+    assert load(user='command-prefix = ["ssh", 7, "box"]').settings.command_prefix == ()
 
 
 def test_a_syntax_error_names_its_line(load):

@@ -15,7 +15,7 @@ from warplens.lsp._configuration import Configuration
 from warplens.lsp._diagnostics import Diagnostics
 from warplens.lsp._documents import Document, Snapshot, text_range
 from warplens.lsp._extensions import CommandError, Events, Providers, Target
-from warplens.lsp._protocol import Protocol
+from warplens.lsp._protocol import Protocol, tolerant_converter
 from warplens.lsp._scheduler import Scheduler
 from warplens.lsp._tasks import Tasks, log
 from warplens.lsp._window import Window
@@ -48,6 +48,7 @@ class Server(LanguageServer):
             version,
             text_document_sync_kind=types.TextDocumentSyncKind.Full,
             protocol_cls=Protocol,
+            converter_factory=tolerant_converter,
         )
         self.documents: dict[str, Document] = {}
         self.tasks = Tasks()

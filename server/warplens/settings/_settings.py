@@ -65,6 +65,8 @@ KEYS = {entry.name.replace("_", "-"): entry for entry in fields(Settings)}
 
 # A later layer adds to these, ahead of what the earlier ones gave, and replaces all others.
 _ACCUMULATING = ("include-dirs", "defines", "ignore", "per-file-ignores", "exclude")
+# Each entry of these stands by itself, unlike a word of a command.
+_OF_ENTRIES = (*_ACCUMULATING, "select")
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Combined:
     settings: Settings
     # Where each key that was set came from.
     origins: Mapping[str, str]
-    # One line for each setting that was wrong, and so left out.
+    # One line for each setting, or entry of one, that was wrong and so left out.
     problems: tuple[str, ...]
 
 
@@ -96,16 +98,42 @@ def combine(layers: Iterable[Layer], root: str) -> Combined:
             if raw is None or raw in ("", [], {}):  # What editors send for a setting that is not set.
                 continue
             key = re.sub(r"_|(?<=[a-z])(?=[A-Z])", "-", spelling).lower()
+            slips: list[ValueError] = []
             try:
-                value = _read(key, raw, layer, root)
+                sound = _sound_entries(KEYS[key].metadata["read"], raw, slips) if key in _OF_ENTRIES else raw
+                value = None if slips and not sound else _read(key, sound, layer, root)
             except ValueError as error:
-                problems.append(f"{layer.origin}: setting `{spelling}`: {error}")
+                value, slips = None, [error]
+            problems += (f"{layer.origin}: setting `{spelling}`: {slip}" for slip in slips)
+            if value is None:
                 continue
             if key in _ACCUMULATING and key in chosen:
                 value = _accumulated(key, chosen[key], value)
             chosen[key], origins[key] = value, layer.origin
     settings = Settings(**{KEYS[key].name: value for key, value in chosen.items()})
     return Combined(settings, origins, tuple(problems))
+
+
+def _sound_entries(read: Callable[[object], object], raw: object, slips: list[ValueError]) -> object:
+    """A list, or a table of lists, without the entries that `read` refuses. Those go to `slips`."""
+
+    def is_sound(alone: object) -> bool:
+        try:
+            read(alone)
+        except ValueError as slip:
+            slips.append(slip)
+            return False
+        return True
+
+    if isinstance(raw, list | tuple):
+        return [entry for entry in raw if is_sound([entry])]
+    if not isinstance(raw, dict):
+        return raw
+    return {
+        name: [entry for entry in entries if is_sound({name: [entry]})]
+        for name, entries in raw.items()
+        if is_sound({name: [] if isinstance(entries, list) else entries})
+    }
 
 
 def _accumulated(key: str, earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:

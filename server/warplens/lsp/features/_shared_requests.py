@@ -22,8 +22,8 @@ def register(server: Server) -> None:
             sections += await collect(server.providers.hover, snapshot, then)
         if not sections:
             return None
-        formats = server.supports("text_document.hover.content_format") or [types.MarkupKind.PlainText]
-        kind = types.MarkupKind(formats[0])
+        formats = server.supports("text_document.hover.content_format") or ()
+        kind = next((f for f in formats if isinstance(f, types.MarkupKind)), types.MarkupKind.PlainText)
         text = render(sections, markdown=kind == types.MarkupKind.Markdown)
         return types.Hover(contents=types.MarkupContent(kind=kind, value=text))
 
