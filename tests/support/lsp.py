@@ -58,6 +58,7 @@ class Editor:
         settings=None,
         name=None,
         markdown=True,
+        rootless=False,
         **process,
     ):
         editor = cls(root, encoding)
@@ -68,7 +69,7 @@ class Editor:
         editor.initialized = await editor.client.initialize_session(
             types.InitializeParams(
                 capabilities=capabilities(profile, encoding, markdown),
-                root_uri=editor.root.as_uri(),
+                root_uri=None if rootless else editor.root.as_uri(),
                 client_info=types.ClientInfo(name=name or profile),
             )
         )
@@ -110,7 +111,10 @@ class Editor:
         """Writes the file first when `text` is given."""
         if text is not None:
             self.write(name, text)
-        self.texts[name] = (self.root / name).read_bytes().decode("utf-8-sig", "replace")
+        self.open_unsaved(name, (self.root / name).read_bytes().decode("utf-8-sig", "replace"), language)
+
+    def open_unsaved(self, name, text, language):
+        self.texts[name] = text
         self.versions[name] = self.versions.get(name, 0) + 1
         item = types.TextDocumentItem(
             uri=self.uri(name), language_id=language, version=self.versions[name], text=self.texts[name]
@@ -140,6 +144,10 @@ class Editor:
     def close(self, name):
         self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.identifier(name)))
 
+    def add_folder(self, name):
+        event = types.WorkspaceFoldersChangeEvent([types.WorkspaceFolder(self.uri(name), name)], removed=[])
+        self.client.workspace_did_change_workspace_folders(types.DidChangeWorkspaceFoldersParams(event))
+
     def configure(self, settings):
         self.client.set_configuration(settings, section="warplens")
         self.client.workspace_did_change_configuration(types.DidChangeConfigurationParams(settings=None))
@@ -159,8 +167,11 @@ class Editor:
             for push in self.pushes[self.uri(name)]:
                 if push.version == self.versions[name]:
                     return push.diagnostics
-            self._pushed.clear()
-            await self._pushed.wait()
+            await self.next_push()
+
+    async def next_push(self):
+        self._pushed.clear()
+        await self._pushed.wait()
 
     def position(self, name, place):
         text = self.texts[name]

@@ -43,14 +43,20 @@ _FATAL = (
 )
 
 
-def host_launch(analysis: Analysis, kernel: Function) -> LaunchView | None:
+def is_instantiation(arguments: tuple[str, ...] | None, template: tuple[str, ...]) -> bool:
+    """Whether the arguments are known, and spelt as `template` has them. An empty one admits any."""
+    given, wanted = ("".join(",".join(each).split()) for each in (arguments or (), template))
+    return arguments is not None and wanted in ("", given)
+
+
+def host_launch(analysis: Analysis, kernel: Function, template: tuple[str, ...] = ()) -> LaunchView | None:
     """The host code's launch: with the values in the source, else with odd sizes if those work."""
     launches = [
         launch
         for launch in analysis.launches_of(kernel)
         if launch.origin == "source" and launch.sample != "huge" and not launch.forced
         if launch.grid_shape and launch.block_shape and number(launch.shared) is not None
-        if launch_view(launch).template_arguments is not None
+        if is_instantiation(launch_view(launch).template_arguments, template)
     ]
     for launch in sorted(launches, key=lambda launch: (not _is_fixed(launch), launch.sample != "odd")):
         if not can_run(launch):
@@ -64,11 +70,15 @@ def host_launch(analysis: Analysis, kernel: Function) -> LaunchView | None:
     return None
 
 
-def made_up_launch(analysis: Analysis, kernel: Function) -> LaunchView | None:
+def made_up_launch(analysis: Analysis, kernel: Function, template: tuple[str, ...] = ()) -> LaunchView | None:
     """A small launch, in the block shape and the instantiation that the analysis found or settled on."""
-    seen = next((launch for launch, _ in analysis.outcomes(kernel) if launch.sample == "round"), None)
-    if seen is None:
+    rounds = [launch for launch, _ in analysis.outcomes(kernel) if launch.sample == "round"]
+    if not rounds:
         return None
+    seen = rounds[0]
+    if template:
+        same = (each for each in rounds if is_instantiation(launch_view(each).template_arguments, template))
+        seen = next(same, None) or replace(seen, instance=analysis.instance(kernel, template))
     names = [item.name for item in sampled_arguments(seen.instance, Sampler()).inputs]
     how_many = _MANY_SIZES if len(names) >= _MANY_SIZES else 2 if len(names) > 1 else 1
     tried = []

@@ -111,6 +111,7 @@ class Survey:
             trace = Trace(root, sample, forced=forced)
             machine = HostMachine(trace, sampler, self.units, architecture(self.options.arch), budget)
             machine.cancelled = self.cancelled
+            links_before = self.units.links_sought
             try:
                 machine.execute(instance)
             except Exception as error:
@@ -120,7 +121,7 @@ class Survey:
             trace.forced = forced or guessed
             for launch in trace.launches if guessed else ():
                 launch.forced = True
-            if is_self_contained(trace, program):
+            if self.units.links_sought == links_before and is_self_contained(trace, program):
                 self._kept[key] = trace
         self._spent += trace.ops
         return trace

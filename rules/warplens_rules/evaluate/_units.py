@@ -30,6 +30,8 @@ class Units:
     def __init__(self, workspace: Workspace, program: Program) -> None:
         self.workspace = workspace
         self.programs = [program]
+        # How often a body was asked for that only another unit could have, whether or not one had.
+        self.links_sought = 0
         self._worlds: dict[tuple[int, bool], World] = {}
         self._on_device: dict[tuple[ir.Function, Scope], Instance] = {}
         self._definitions: dict[ir.Function, tuple[Program, ir.Function] | None] = {}
@@ -53,6 +55,7 @@ class Units:
         return found and found[0]
 
     def on_device(self, kernel: Instance) -> Instance:
+        self.links_sought += kernel.function.lower_body is None
         key = (kernel.function, kernel.scope)
         if key not in self._on_device:
             program = kernel.scope.world.program
@@ -71,6 +74,7 @@ class Units:
     def definition(self, prototype: Instance) -> Instance | None:
         if prototype.scope.enclosing_struct():
             return None
+        self.links_sought += 1
         program = self._defined_elsewhere(prototype.function, prototype.scope.world.program)
         found = program and _counterpart(prototype, self.world(program, False))
         return found if found and found.function.lower_body else None

@@ -44,6 +44,11 @@ class Workspace:
         self._project.refresh(path)
         return self._unit_of(path, build)
 
+    def reconsider(self, path: str) -> None:
+        """The next `program` of `path` trusts nothing that was kept for the sake of typing."""
+        self._roots = Recent(256)
+        self._project.refresh(path)
+
     def freeze(self, *, index: bool) -> None:
         """No file will change from now on. An `index` pays when many files are to be analysed."""
         self._project.is_frozen = True

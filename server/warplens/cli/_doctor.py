@@ -10,11 +10,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from warplens.cli._common import CLEAN, FAILED, add_common_flags, existing, overrides
+from warplens.cli._common import CLEAN, FAILED, add_common_flags, existing, flag_type, overrides
 from warplens.cli._text_format import Piece, print_pieces
 from warplens.settings._build import build_for
 from warplens.settings._project import Projects, user_settings_path
-from warplens.settings._settings import KEYS, Settings
+from warplens.settings._settings import KEYS, Settings, editor_layer
 from warplens.worker._client import Worker
 from warplens.worker._connection import Location
 from warplens.worker._inventory import TAKE_INVENTORY, InventoryQuery
@@ -24,11 +24,19 @@ from warplens.worker._protocol import WorkerError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default=".", metavar="PATH", help="whose settings to show")
     add_common_flags(parser)
+    for flag, whose in (("--editor-settings", "your own"), ("--workspace-settings", "a repository's")):
+        about = f"{whose} settings in the editor, as it sends them to the server"
+        parser.add_argument(flag, type=flag_type(json.loads), metavar="JSON", help=about)
 
 
 def run(arguments: argparse.Namespace) -> int:
     path = existing(arguments.path)
-    project = Projects(overrides(arguments), [path] if Path(path).is_dir() else []).of(path)
+    layers = [
+        editor_layer(arguments.editor_settings, trusted=True),
+        editor_layer(arguments.workspace_settings, trusted=False),
+        *overrides(arguments),
+    ]
+    project = Projects(layers, [path] if Path(path).is_dir() else []).of(path)
     settings = project.settings
     locations = dict.fromkeys([Location(python=settings.remote_python), Location.of(settings)])
     machines = [_examine(location, settings) for location in locations]

@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from warplens.lsp._documents import Document, Kernel, Snapshot
+from warplens.settings._build import Build
 from warplens.settings._checker import Checker
+from warplens.settings._files import CUDA_SUFFIXES
 from warplens.settings._project import Project
 from warplens.settings._settings import Settings
 from warplens_rules.checks._ignores import Ignores
 from warplens_rules.evaluate._analysis import Analysis, Cancelled
 
 T = TypeVar("T")
+
+
+_PLAIN_SOURCES = (".c", ".cc", ".cpp", ".cxx")
+
+
+class PlainCpp(Exception):
+    """The file holds no CUDA, and is no header of a file that does."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Inputs:
     settings: Settings
     overlays: Mapping[str, str]
     open_projects: frozenset[Project]
+    # Counts the changes on disk.
+    disk: int
 
 
 class Analyses:
@@ -35,21 +46,39 @@ class Analyses:
 
     def snapshot(self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool) -> Snapshot:
         """Only a sweep, which makes way for typing, reads all of a large project."""
-        workspace = self._checker(inputs).workspace
+        workspace, document = self._checker(inputs).workspace, inputs.document
         if not sweep:
-            with workspace.hurried_for(inputs.document.path):
-                return self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=False))
+            with workspace.hurried_for(document.path):
+                if not document.is_cuda and not self._is_header_of_cuda(inputs):
+                    raise PlainCpp
+                build = self._checker(inputs).build(document.path)
+                return self._snapshot(inputs, build, self._analyse(inputs, cancelled, sweep=False))
         if workspace.finish_index(cancelled):
             self._latest = None
         if cancelled():
             raise Cancelled
-        return self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=True))
+        workspace.reconsider(document.path)
+        build = self._checker(inputs).build(document.path)
+        analysis = self._analyse(inputs, cancelled, sweep=True)
+        if self._latest and self._latest[0] == inputs and self._latest[1].program is not analysis.program:
+            self._latest = None
+        return self._snapshot(inputs, build, analysis)
 
-    def _snapshot(self, inputs: Inputs, analysis: Analysis) -> Snapshot:
+    def build(self, inputs: Inputs, _cancelled: Callable[[], bool]) -> Build:
+        checker = self._checker(inputs)
+        with checker.workspace.hurried_for(inputs.document.path):
+            return checker.build(inputs.document.path)
+
+    def _is_header_of_cuda(self, inputs: Inputs) -> bool:
+        path = inputs.document.path
+        includers = () if path.endswith(_PLAIN_SOURCES) else self._checker(inputs).workspace.includers(path)
+        return any(includer.endswith(CUDA_SUFFIXES) for includer in includers)
+
+    def _snapshot(self, inputs: Inputs, build: Build, analysis: Analysis) -> Snapshot:
         report = self._checker(inputs).report(analysis)
         kernels = tuple(Kernel(k, analysis.span(k.name_at), analysis.span(k)) for k in analysis.kernels)
-        files = frozenset(analysis.files)
-        return Snapshot(inputs.document, analysis.program, report, kernels, Ignores(analysis), files)
+        texts = {path: analysis.text(path) for path in analysis.files}
+        return Snapshot(inputs.document, analysis.program, report, kernels, Ignores(analysis), texts, build)
 
     def analysis(self, inputs: Inputs, cancelled: Callable[[], bool]) -> Analysis:
         if self._latest is None or self._latest[0] != inputs:

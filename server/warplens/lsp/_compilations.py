@@ -10,30 +10,32 @@ from warplens.compile._jobs import Output
 from warplens.compile._plan import Plan, Planner, keyed
 from warplens.compile._results import Failure, KernelCode, Result
 from warplens.lsp._compile_plans import plan_edit, plan_kernels
-from warplens.lsp._compile_state import FileVerdict, KernelState, Session
+from warplens.lsp._compile_state import NO_SUCH_KERNEL, FileVerdict, KernelState, Session
 from warplens.lsp._compiler_pool import CompilerPool, attempt
 from warplens.lsp._documents import Document, Kernel, Snapshot
 from warplens.lsp._extensions import CommandError, Event, Target
 from warplens.lsp._server import Server
 from warplens.lsp._shift import Shift
+from warplens.settings._project import Project
 from warplens.worker._compile_job import CompileJob, Machine
 from warplens_rules.syntax._limits import Refusal
 
 # PTX has no debounce. All else waits this long, so that the next keystroke does not queue behind it.
 _TYPING_PAUSE = 0.2
-# nvcc takes seconds, so it is started for a failed slice only once typing has paused.
+# nvcc takes seconds, so it is started for a failed slice or an edited header only once typing has paused.
 _FALLBACK_PAUSE = 1.0
 # A file with more PTX than this is assembled only for kernels whose slices failed.
 _SMALL_PTX = 500_000
 
 
 class Compilations:
-    """`updated` tells of every change to a document's session."""
+    """`updated` tells of every change to a document's session, and `picked` of a choice of instantiation."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self.sessions: dict[str, Session] = {}
         self.updated = Event[str](server.tasks)
+        self.picked = Event[Snapshot](server.tasks)
         self._pool = CompilerPool()
         self._slicing: dict[str, asyncio.Task[object]] = {}
         self._editing: dict[str, asyncio.Task[str | None]] = {}
@@ -43,6 +45,7 @@ class Compilations:
         events.changed.listen(self._on_change)
         events.closed.listen(self._on_close)
         events.analysed.listen(self._on_analysed)
+        events.not_analysed.listen(lambda document: self._halt(document, "the file can't be analysed"))
         events.settings_changed.listen(self._on_settings)
         events.shutdown.listen(lambda _: self._pool.stop())
 
@@ -51,10 +54,23 @@ class Compilations:
         session = self.sessions.get(document.uri)
         wanted = session and (document.project.settings.background_compile or session.is_watched)
         is_cuda = snapshot.program.root.endswith((".cu", ".cuh")) or snapshot.kernels
-        if session and wanted and is_cuda and self._server.is_current(document):
+        if not session or not self._server.is_current(document):
+            return
+        if not is_cuda:
+            self._halt(document, NO_SUCH_KERNEL)
+        elif not wanted:
+            self._halt(document, "`background-compile` is off")
+        else:
             self._slicing[document.uri] = self._server.tasks.spawn(
                 self._compile_slices(session, snapshot), key=("slices", document.uri)
             )
+
+    def watch(self, snapshot: Snapshot) -> None:
+        """Keeps the document compiled from now on, whatever `background-compile` says."""
+        if session := self.sessions.get(snapshot.document.uri):
+            session.is_watched, session.halted = True, None
+            if not session.is_planned_for(snapshot):
+                self.refresh(snapshot)
 
     def state_of(self, snapshot: Snapshot, kernel: Kernel) -> KernelState | None:
         session = self.sessions.get(snapshot.document.uri)
@@ -66,20 +82,24 @@ class Compilations:
         if snapshot is None:
             raise CommandError("This file could not be analysed.")
         session = self.sessions[snapshot.document.uri]
+        if (key := target.options.get("key")) is not None:
+            return snapshot, str(key)
         is_named = snapshot.kernel_at(target.offset) or target.options.get("kernel")
         # In a device function, a kernel that calls it will do.
         if not is_named and (users := session.users_of(snapshot.document, target.offset)):
             return snapshot, users[0]
         return snapshot, _key_of(snapshot, target.kernel(snapshot))
 
-    async def compile_now(self, document: Document, key: str, output: Output) -> KernelCode:
+    async def compile_now(
+        self, document: Document, key: str, output: Output, *, saved: bool = False
+    ) -> KernelCode:
         """For a command: the kernel in any version of the document. Raises CommandError."""
         session, settings = self.sessions[document.uri], document.project.settings
         machine = await self._pool.machine(settings, retry=True)
         if isinstance(machine, Failure):
             raise CommandError(f"{machine.reason}.")
         job, plans = await self._server.query(
-            document, partial(plan_kernels, document, session, machine, key)
+            document, partial(plan_kernels, document, session, machine, key), saved=saved
         )
         if not plans:
             raise CommandError(f"That version of the file has no kernel `{key}`.")
@@ -93,8 +113,15 @@ class Compilations:
     async def current_code(self, document: Document, key: str, output: Output) -> KernelCode:
         """Like `compile_now`, but takes and updates what the background has compiled."""
         session = self.sessions[document.uri]
-        state = session.kernels.get(key)
-        if state and state.fresh and session.document is document and (output == "ptx" or state.fresh.sass):
+        state, snapshot = session.kernels.get(key), self._server.snapshot(document.uri)
+        is_planned = snapshot and snapshot.document is document and session.is_planned_for(snapshot)
+        if (
+            is_planned
+            and state
+            and not state.is_gone
+            and state.fresh
+            and (output == "ptx" or state.fresh.sass)
+        ):
             return state.fresh
         code = await self.compile_now(document, key, output)
         if self._server.is_current(document):
@@ -129,20 +156,40 @@ class Compilations:
                 self._editing[document.uri] = self._server.tasks.spawn(work, key=("edit", document.uri))
 
     def _on_analysed(self, snapshot: Snapshot) -> None:
-        session = self.sessions.get(snapshot.document.uri)
+        if (session := self.sessions.get(snapshot.document.uri)) is None:
+            return
+        if session.surroundings != (surroundings := snapshot.surroundings):
+            session.surroundings = surroundings
+            self._drop_verdict(snapshot.document.uri)
         # An edit anywhere in the project has every open file analysed again.
-        if session and (session.file_is_due or session.planned != (snapshot.document, snapshot.program)):
+        if session.file_is_due or not session.is_planned_for(snapshot):
             self.refresh(snapshot)
 
-    def _on_settings(self, _project: object) -> None:
-        for session in self.sessions.values():
-            session.file_is_due = True
+    def _on_settings(self, project: Project) -> None:
+        for uri, session in self.sessions.items():
+            if self._server.documents[uri].project is project:
+                session.planned = None
+                self._drop_verdict(uri)
+
+    def _drop_verdict(self, uri: str) -> None:
+        self._cancel(uri, "file")
+        self.sessions[uri].verdict, self.sessions[uri].file_is_due = None, True
+
+    def _halt(self, document: Document, reason: str) -> None:
+        """What will not be kept up to date must go."""
+        if (session := self.sessions.get(document.uri)) and session.halted != reason:
+            self._cancel(document.uri, "edit", "slices", "fallback")
+            self._drop_verdict(document.uri)
+            session.planned, session.kernels, session.halted = None, {}, reason
+            self._server.window.clear_status(document)
+            self.updated.emit(document.uri)
 
     def _on_close(self, document: Document) -> None:
         self._cancel(document.uri, "edit", "slices", "fallback", "file")
         self.sessions.pop(document.uri, None)
         self._slicing.pop(document.uri, None)
         self._editing.pop(document.uri, None)
+        self.updated.emit(document.uri)
 
     def _cancel(self, uri: str, *kinds: str) -> None:
         for kind in kinds:
@@ -177,24 +224,32 @@ class Compilations:
         machine = await self._pool.machine(settings)
         if isinstance(machine, Failure):
             self._tell(machine)
+            self._halt(document, machine.reason)
             return
         edited = None
         if editing := self._editing.get(document.uri):
             await asyncio.wait([editing])
             edited = None if editing.cancelled() else editing.result()
-        if not session.file_is_due:
+        if not session.file_is_due or document.text != session.saved_text:
             await asyncio.sleep(_TYPING_PAUSE)
+        # An editor reloads a file that changed on disk with what looks like an edit.
+        if session.saved_text != document.text == (document.on_disk() or "").removeprefix("\ufeff"):
+            self._note_saved(document)
         ask = partial(plan_kernels, document, session, machine, None)
         job, plans = await self._server.query(document, ask, speculative=True)
         for one in plans:
             session.kernels.setdefault(one.key, KernelState(one)).replan(one)
+        present = {one.key for one in plans}
+        for key, state in session.kernels.items():
+            state.is_gone = key not in present
         # A kernel that half-typed code hides keeps its last result until the next save.
         if document.text == session.saved_text:
             session.kernels = {one.key: session.kernels[one.key] for one in plans}
-        session.planned = (document, snapshot.program)
+        session.planned, session.halted = snapshot, None
         self._show_status(document, machine, plans)
         self.updated.emit(document.uri)
-        is_due, session.file_is_due = session.file_is_due and document.text == session.saved_text, False
+        is_due = session.file_is_due and document.text == session.saved_text
+        session.file_is_due &= not is_due
         if is_due and machine.toolkit:
             work = self._compile_file(session, snapshot, job, plans, is_verdict=True)
             self._server.tasks.spawn(work, key=("file", document.uri))
@@ -217,7 +272,7 @@ class Compilations:
     ) -> None:
         document = snapshot.document
         compilers = self._pool.compilers(document.project.settings)
-        if not is_verdict:
+        if not is_verdict or self._has_unsaved_headers(snapshot):
             await asyncio.sleep(_FALLBACK_PAUSE)
         build = (
             plans[0].build
@@ -267,6 +322,13 @@ class Compilations:
                 state.record(one, await attempt(compilers.fallback, one, state.failure, whole, "sass"))
             state.assembled = True
         self._give_up(document, [state for one, state in failed if state.plan.code == one.code])
+
+    def _has_unsaved_headers(self, snapshot: Snapshot) -> bool:
+        return any(
+            session.text != session.saved_text and self._server.documents[uri].path in snapshot.program.files
+            for uri, session in self.sessions.items()
+            if uri != snapshot.document.uri
+        )
 
     def _give_up(self, document: Document, states: list[KernelState]) -> None:
         for state in states:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from warplens.compile._plan import Plan
 from warplens.compile._results import Failure, KernelCode
-from warplens.lsp._documents import Document
+from warplens.lsp._documents import Document, Snapshot
 from warplens_rules.checks._finding import Finding
-from warplens_rules.model._program import Program
+
+NO_SUCH_KERNEL = "the file no longer has this kernel"
 
 
 @dataclass
@@ -26,6 +27,8 @@ class KernelState:
     fell_back: bool = False
     # Once the slice has compiled, a later error is the user's and not one of slicing.
     slice_has_worked: bool = False
+    # It was renamed or removed, or half-typed code hides it.
+    is_gone: bool = False
 
     @property
     def fresh(self) -> KernelCode | None:
@@ -58,6 +61,8 @@ class KernelState:
             self.measured = self.code
 
     def why_stale(self, document: Document) -> str | None:
+        if self.is_gone:
+            return NO_SUCH_KERNEL
         if self.failure:
             return f"the code as it is now does not compile: {self.failure.reason}"
         texts = self.plan.texts
@@ -79,11 +84,15 @@ class FileVerdict:
 @dataclass
 class Session:
     # What all `kernels` were last planned for.
-    planned: tuple[Document, Program] | None = None
+    planned: Snapshot | None = None
+    # Why nothing is compiled, where something could be expected.
+    halted: str | None = None
     kernels: dict[str, KernelState] = field(default_factory=dict)
     # The template arguments that the user picked, by kernel.
     chosen: dict[str, tuple[str, ...]] = field(default_factory=dict)
     verdict: FileVerdict | None = None
+    # The flags and headers of the last analysis. The verdict holds for no others.
+    surroundings: object = None
     text: str = ""
     # The text as last opened or saved, and whether the whole file is yet to be compiled for it.
     saved_text: str = ""
@@ -93,7 +102,11 @@ class Session:
 
     @property
     def document(self) -> Document | None:
-        return self.planned[0] if self.planned else None
+        return self.planned.document if self.planned else None
+
+    def is_planned_for(self, snapshot: Snapshot) -> bool:
+        planned = self.planned
+        return bool(planned and planned.document is snapshot.document and planned.rests_on_the_same(snapshot))
 
     def users_of(self, document: Document, offset: int) -> list[str]:
         """The kernels whose slices hold this line."""

@@ -48,8 +48,12 @@ class Diagnostics:
             store.others[source] = _Batch(document, list(findings))
             self._push(document.uri)
 
-    def set_static(self, document: Document, findings: Sequence[Finding]) -> None:
-        self._stores.setdefault(document.uri, _Store()).static = _Batch(document, findings)
+    def set_static(self, document: Document, findings: Sequence[Finding], *, alone: bool = False) -> None:
+        """`alone` drops what the other sources said."""
+        store = self._stores.setdefault(document.uri, _Store())
+        store.static = _Batch(document, findings)
+        if alone:
+            store.others.clear()
         self._push(document.uri)
 
     def close(self, uri: str) -> None:

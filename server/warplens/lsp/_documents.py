@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from lsprotocol import types
 
-from warplens.settings._files import SOURCE_SUFFIXES
+from warplens.settings._build import Build
+from warplens.settings._cuda_text import holds_cuda
+from warplens.settings._files import CUDA_SUFFIXES, SOURCE_SUFFIXES, read_text
 from warplens.settings._project import Project
 from warplens_rules.checks._finding import Report
 from warplens_rules.checks._ignores import Ignores
 from warplens_rules.model._ir import Function
 from warplens_rules.model._program import Program
+from warplens_rules.syntax._limits import Refusal
 from warplens_rules.syntax._lines import LineIndex
 from warplens_rules.syntax._span import Span
+
+_CUDA_LANGUAGES = ("cuda", "cuda-cpp")
+_CUDA_NAME = re.compile(r"\b(?:cuda[A-Z_.]|cu[A-Z]|threadIdx|__shared__|__constant__)")
 
 
 def text_range(lines: LineIndex, start: int, end: int, encoding: str) -> types.Range:
@@ -41,7 +49,20 @@ class Document:
     @property
     def is_source(self) -> bool:
         """False for views, such as PTX, which are not analysed."""
-        return self.language in ("cuda", "cuda-cpp") or Path(self.path).suffix in SOURCE_SUFFIXES
+        return self.language in _CUDA_LANGUAGES or Path(self.path).suffix in SOURCE_SUFFIXES
+
+    @cached_property
+    def is_cuda(self) -> bool:
+        """Editors send plain C++ too, since CUDA may include it. That is left to other tools."""
+        if self.language in _CUDA_LANGUAGES or self.path.endswith(CUDA_SUFFIXES):
+            return True
+        return self.is_source and (holds_cuda(self.text) or _CUDA_NAME.search(self.text) is not None)
+
+    def on_disk(self) -> str | None:
+        try:
+            return read_text(self.path)
+        except Refusal:
+            return None
 
     @cached_property
     def lines(self) -> LineIndex:
@@ -88,7 +109,17 @@ class Snapshot:
     kernels: tuple[Kernel, ...]
     ignores: Ignores
     # All that the findings rest on, other units that launch these kernels included.
-    files: frozenset[str]
+    texts: Mapping[str, str]
+    build: Build
+
+    def rests_on_the_same(self, other: Snapshot) -> bool:
+        return (self.program, self.build, self.texts) == (other.program, other.build, other.texts)
+
+    @property
+    def surroundings(self) -> tuple[Build, dict[str, str]]:
+        """All that a compiler reads beside the document itself."""
+        others = (path for path in self.program.files if path != self.document.path)
+        return self.build, {path: self.texts[path] for path in others}
 
     def kernel_at(self, offset: int) -> Kernel | None:
         """The kernel whose lines hold `offset`, or the `// warplens:` comments right above them."""

@@ -83,6 +83,8 @@ class Hint:
     offset: int
     label: str
     tooltip: str | None = None
+    # Editors cut a line's hints short, so such a one comes last, or not at all where lenses are shown.
+    repeats_a_lens: bool = False
 
 
 @dataclass
@@ -133,6 +135,8 @@ class Events:
         self.closed = Event[Document](tasks)
         # After the static findings were pushed: on open, on edits, and when a header or a setting changed.
         self.analysed = Event[Snapshot](tasks)
+        # In place of `analysed`: the file was refused, or is plain C++.
+        self.not_analysed = Event[Document](tasks)
         self.settings_changed = Event[Project](tasks)
         # Once, however the server ends. Listeners must be plain functions: the event loop may be gone.
         self.shutdown = Event[None](tasks)

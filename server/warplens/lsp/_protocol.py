@@ -17,7 +17,7 @@ def tolerant_converter() -> Any:
     def member(value: object, enumeration: type[Enum]) -> object:
         return next((known for known in enumeration if known.value == value), value)
 
-    converter = default_converter()
+    converter = default_converter()  # type: ignore[no-untyped-call]
     for kind in vars(types).values():
         if isinstance(kind, EnumType):
             converter.register_structure_hook(kind, member)

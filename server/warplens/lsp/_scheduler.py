@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from warplens.lsp._analyses import Analyses, Inputs
+from warplens.lsp._analyses import Analyses, Inputs, PlainCpp
 from warplens.lsp._analysis_thread import AnalysisThread, Job
 from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._sweep_effect import SweepEffect
@@ -27,6 +28,8 @@ T = TypeVar("T")
 
 # Other files are refreshed, and sampled inputs swept, once the user has stopped typing for this long.
 _PAUSE = 0.3
+# After this long, so are the files that the edits have no evident bearing on.
+_REST = 2.0
 # eglot blocks on requests and gives up after ten seconds.
 _LONGEST_WAIT = 8.0
 
@@ -41,6 +44,10 @@ class Scheduler:
         self._results: dict[str, SweepEffect] = {}
         # Set once the latest version's first analysis has ended, well or badly.
         self._settled: dict[str, asyncio.Event] = {}
+        # The documents that wait for `catch_up`.
+        self._behind: dict[str, None] = {}
+        self._last_edit = ("", 0.0)
+        self._disk_changes = 0
 
     def snapshot(self, uri: str) -> Snapshot | None:
         return self._results[uri].snapshot if uri in self._results else None
@@ -52,8 +59,10 @@ class Scheduler:
         snapshot = self.snapshot(uri)
         return snapshot if snapshot and self._server.is_current(snapshot.document) else None
 
-    async def query(self, document: Document, ask: Callable[[Analysis], T], *, speculative: bool) -> T:
-        inputs = self._inputs(document)
+    async def query(
+        self, document: Document, ask: Callable[[Analysis], T], *, speculative: bool, saved: bool
+    ) -> T:
+        inputs = self._inputs(document, saved=saved)
 
         def job(cancelled: Callable[[], bool]) -> T:
             def unwanted() -> bool:
@@ -84,54 +93,95 @@ class Scheduler:
                 self._settled[document.uri] = asyncio.Event()
             self._start(document, self._analyse_edit)
 
-    def refresh(self, project: Project, *, edited: Document | None = None) -> None:
-        """Once typing has paused, analyses again the open documents, or those that `edited` may affect."""
+    def refresh(self, project: Project) -> None:
+        """After a change on disk."""
+        self._disk_changes += 1
         for document in self._server.documents.values():
-            if document.project is project and document.is_source and self._may_affect(edited, document):
-                self._start(
-                    document, self._analyse_edit if self._is_pending(document) else self._analyse_again
-                )
+            if document.project is project and document.is_source:
+                self._start_again(document)
 
-    def _may_affect(self, edited: Document | None, document: Document) -> bool:
+    def follow_edit(self, edited: Document) -> None:
+        """Has the other documents analysed again: soon where the edit bears on them, else at `catch_up`."""
+        self._last_edit = (edited.uri, time.monotonic())
+        self._server.tasks.cancel("catch up")
+        for document in self._server.documents.values():
+            if document.uri != edited.uri and document.is_source:
+                if self._bears_on(edited, document):
+                    self._start_again(document)
+                else:
+                    self._behind[document.uri] = None
+
+    def _bears_on(self, edited: Document, document: Document) -> bool:
         """As a header, as an includer, or through a launch."""
-        if edited is None or edited.uri == document.uri:
-            return edited is None
         theirs, own = self.snapshot(edited.uri), self.snapshot(document.uri)
+        if own is None:
+            return document.is_cuda
         return (
-            own is None
-            or edited.path in own.files
-            or (theirs is not None and document.path in theirs.files)
+            edited.path in own.texts
+            or (theirs is not None and document.path in theirs.texts)
             or any(kernel.name in edited.text for kernel in own.kernels)
         )
 
-    def is_outdated(self, document: Document) -> bool:
-        """Whether a file that its last analysis read has changed on disk."""
-        snapshot = self.snapshot(document.uri)
-        if snapshot is None or self._server.tasks.is_running(("analysis", document.uri)):
-            return False
-        return any(map(document.project.reader.changed, snapshot.files))
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() - self._last_edit[1] >= _REST
+
+    def catch_up(self) -> None:
+        """Any edit may define what another file lacked, or include it. Only an analysis can tell."""
+
+        async def one_by_one() -> None:
+            # The edited one comes last, so that the caches are as the next keystroke needs them.
+            for uri in [*self._behind, self._last_edit[0]]:
+                if document := self._server.documents.get(uri):
+                    await asyncio.wait([self._start_again(document, pause=0)])
+
+        if self._behind and not self._server.tasks.is_running("catch up"):
+            self._server.tasks.spawn(one_by_one(), key="catch up")
+
+    async def has_new_flags(self, project: Project) -> bool:
+        """Whether the build now gives an open document other flags than its findings were made with."""
+        for uri in list(self._results):
+            snapshot = self.snapshot(uri)
+            if snapshot and snapshot.document.project is project and not self._is_running(uri):
+                inputs = self._inputs(snapshot.document)
+                if await self._thread.run_when_calm(partial(self._analyses.build, inputs)) != snapshot.build:
+                    return True
+        return False
 
     def forget(self, uri: str) -> None:
         self._server.tasks.cancel(("analysis", uri))
         if settled := self._settled.pop(uri, None):
             settled.set()
         self._results.pop(uri, None)
+        self._behind.pop(uri, None)
+
+    def _is_running(self, uri: str) -> bool:
+        return self._server.tasks.is_running(("analysis", uri))
 
     def _is_pending(self, document: Document) -> bool:
         return document.uri in self._settled and not self._settled[document.uri].is_set()
 
-    def _start(self, document: Document, analyse: Callable[[Document], Awaitable[None]]) -> None:
+    def _start_again(self, document: Document, pause: float = _PAUSE) -> asyncio.Task[None]:
+        again = partial(self._analyse_again, pause=pause)
+        return self._start(document, self._analyse_edit if self._is_pending(document) else again)
+
+    def _start(
+        self, document: Document, analyse: Callable[[Document], Awaitable[None]]
+    ) -> asyncio.Task[None]:
         async def guarded() -> None:
             await self._server.configuration.ready()
             try:
                 await analyse(document)
+            except PlainCpp:
+                self._do_without(document, [])
             except Refusal as refusal:
                 self._fail(document, f"Warplens can't analyse this file: {refusal}", refusal.span)
             except Exception as error:
                 log.exception("The analysis of %s crashed", document.path)
                 self._fail(document, f"Warplens crashed on this file, which is its own bug: {error!r}", None)
 
-        self._server.tasks.spawn(guarded(), key=("analysis", document.uri))
+        self._behind.pop(document.uri, None)
+        return self._server.tasks.spawn(guarded(), key=("analysis", document.uri))
 
     async def _analyse_edit(self, document: Document) -> None:
         quick = await self._thread.run(self._job(document, sweep=False))
@@ -141,10 +191,11 @@ class Scheduler:
             return
         self._accept(last.carried_to(quick))
         await asyncio.sleep(_PAUSE)
-        self._accept(await self._sweep(quick), announce=False)
+        swept = await self._sweep(quick)
+        self._accept(swept, announce=not swept.snapshot.rests_on_the_same(quick))
 
-    async def _analyse_again(self, document: Document) -> None:
-        await asyncio.sleep(_PAUSE)
+    async def _analyse_again(self, document: Document, pause: float) -> None:
+        await asyncio.sleep(pause)
         self._accept(await self._sweep(await self._thread.run_when_calm(self._job(document, sweep=False))))
 
     async def _sweep(self, quick: Snapshot) -> SweepEffect:
@@ -154,10 +205,11 @@ class Scheduler:
     def _job(self, document: Document, *, sweep: bool) -> Job[Snapshot]:
         return partial(self._analyses.snapshot, self._inputs(document), sweep=sweep)
 
-    def _inputs(self, document: Document) -> Inputs:
+    def _inputs(self, document: Document, *, saved: bool = False) -> Inputs:
         documents = (*self._server.documents.values(), document)
-        overlays = {each.path: each.text for each in documents if each.is_source}
-        return Inputs(document, document.project.settings, overlays, frozenset(d.project for d in documents))
+        overlays = {each.path: each.text for each in ([document] if saved else documents) if each.is_source}
+        projects = frozenset(each.project for each in documents)
+        return Inputs(document, document.project.settings, overlays, projects, self._disk_changes)
 
     def _accept(self, result: SweepEffect, *, announce: bool = True) -> None:
         snapshot, document = result.snapshot, result.snapshot.document
@@ -167,10 +219,8 @@ class Scheduler:
             log.error("%s: %s", document.path, failure)
         self._server.diagnostics.set_static(document, snapshot.report.findings)
         self._settled[document.uri].set()
-        if (
-            last
-            and last.document is document
-            and (announce or last.report.kernels != snapshot.report.kernels)
+        if last is None or (
+            last.document is document and (announce or last.report.kernels != snapshot.report.kernels)
         ):
             self._server.window.refresh()
         if announce:
@@ -179,7 +229,11 @@ class Scheduler:
     def _fail(self, document: Document, message: str, span: Span | None) -> None:
         if span is None or span.path != document.path:
             span = Span(document.path, 0, min(len(document.lines.line_text(0)), 80))
-        self._results.pop(document.uri, None)
-        finding = Finding("not-analysed", "robustness", "information", span, message)
-        self._server.diagnostics.set_static(document, [finding])
+        self._do_without(document, [Finding("not-analysed", "robustness", "information", span, message)])
+
+    def _do_without(self, document: Document, findings: list[Finding]) -> None:
+        if self._results.pop(document.uri, None):
+            self._server.window.refresh()
+        self._server.diagnostics.set_static(document, findings, alone=True)
         self._settled[document.uri].set()
+        self._server.events.not_analysed.emit(document)

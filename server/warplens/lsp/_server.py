@@ -13,6 +13,7 @@ from pygls.lsp.server import LanguageServer
 
 from warplens.lsp._configuration import Configuration
 from warplens.lsp._diagnostics import Diagnostics
+from warplens.lsp._disk import Disk
 from warplens.lsp._documents import Document, Snapshot, text_range
 from warplens.lsp._extensions import CommandError, Events, Providers, Target
 from warplens.lsp._protocol import Protocol, tolerant_converter
@@ -58,6 +59,7 @@ class Server(LanguageServer):
         self.window = Window(self)
         self.configuration = Configuration(self)
         self.scheduler = Scheduler(self)
+        self.disk = Disk(self)
         self.was_shut_down = False
         self._released = False
 
@@ -80,13 +82,19 @@ class Server(LanguageServer):
         return await self.scheduler.fresh_snapshot(uri)
 
     async def query(
-        self, document: Document, ask: Callable[[Analysis], T], *, speculative: bool = False
+        self,
+        document: Document,
+        ask: Callable[[Analysis], T],
+        *,
+        speculative: bool = False,
+        saved: bool = False,
     ) -> T:
         """Calls `ask` on the analysis thread; it must return plain data, not the `Analysis`.
 
-        A `speculative` query cancels the calling task once the user has edited the document again.
+        A `speculative` query cancels the calling task once the user has edited the document again. A `saved`
+        one reads all other files from disk.
         """
-        return await self.scheduler.query(document, ask, speculative=speculative)
+        return await self.scheduler.query(document, ask, speculative=speculative, saved=saved)
 
     def location(self, span: Span, origin: Document) -> types.Location | None:
         """Where a span of `origin`, or of any other file, is for the client."""
@@ -107,6 +115,7 @@ class Server(LanguageServer):
 
         async def guarded(target: Target) -> None:
             try:
+                self.disk.glance()
                 await perform(target)
             except (CommandError, Refusal) as error:
                 self.window.tell(str(error), warning=True)

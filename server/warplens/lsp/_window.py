@@ -49,6 +49,9 @@ class Window:
             self._status[document.uri] = status | fields
             self._server.protocol.notify("warplens/status", self.status(document.uri))
 
+    def clear_status(self, document: Document) -> None:
+        self.set_status(document, **dict.fromkeys(self._status.get(document.uri, ())))
+
     def status(self, uri: str) -> dict[str, object]:
         return {"uri": uri} | self._status.get(uri, {})
 

@@ -40,15 +40,17 @@ def is_unset(variable: Variable) -> bool:
     return "__constant__" in variable.specifiers and variable.initial is None
 
 
-def choose(analysis: Analysis, kernel: Function, *, from_host: bool = True) -> tuple[RunRequest, str]:
+def choose(
+    analysis: Analysis, kernel: Function, template: tuple[str, ...] = (), *, from_host: bool = True
+) -> tuple[RunRequest, str]:
     """A launch, and where it is from: one in the host code if there is any, else one made up."""
-    view = host_launch(analysis, kernel) if from_host else None
+    view = host_launch(analysis, kernel, template) if from_host else None
     if view and view.node:
         place = analysis.where(view.node)
         return _request(
             analysis, kernel, view
         ), f"from the launch on {place}, with contents chosen by Warplens"
-    return _request(analysis, kernel, made_up_launch(analysis, kernel)), "chosen by Warplens"
+    return _request(analysis, kernel, made_up_launch(analysis, kernel, template)), "chosen by Warplens"
 
 
 def _request(analysis: Analysis, kernel: Function, view: LaunchView | None) -> RunRequest:

@@ -21,6 +21,7 @@ from warplens.settings._project import Project
 from warplens.worker._compile_job import CompileJob
 from warplens.worker._run_job import Buffer, CpuRun, Launch
 from warplens_rules.evaluate._analysis import Analysis
+from warplens_rules.evaluate._fitting import is_instantiation
 from warplens_rules.evaluate._launch_view import ParameterView
 from warplens_rules.model._architectures import architecture
 from warplens_rules.model._comment_values import identifier
@@ -103,27 +104,29 @@ class Planner:
         above = (i for i, run in enumerate(runs) if run.span and lines_of(analysis, run.span).start <= line)
         return max(above, default=0)
 
-    def plan(self, kernel: Function, comment: int = 0) -> Plan:
-        """By the kernel's run comment of that number, if it has any. Raises `CannotRun`."""
+    def plan(self, kernel: Function, comment: int = 0, template: tuple[str, ...] = ()) -> Plan:
+        """By the kernel's run comment of that number, if it has any for `template`. Raises `CannotRun`."""
         analysis = self._analysis
         comments = kernel_comments(analysis.program, kernel, analysis.constant)
         if comments.errors:
             error = comments.errors[0]
             raise CannotRun(f"The comment can't be read: {error}.", span=error.span)
-        if comments.runs:
-            request = comments.runs[comment if comment < len(comments.runs) else 0]
+        if runs := [run for run in comments.runs if is_instantiation(run.template_arguments, template)]:
+            request = runs[comment if comment < len(runs) else 0]
             expectations = [e for e in comments.expectations if e.run in (None, request.span)]
             return self._with_expectations(kernel, request, "from its run comment", expectations)
-        request, origin = choose(analysis, kernel)
+        # Those beside a run comment are about that launch.
+        expectations = [] if comments.runs else comments.expectations
+        request, origin = choose(analysis, kernel, template)
         small = None
         if math.prod(request.grid + request.block) > _FEW_THREADS:
             with suppress(CannotRun):
-                smaller, its_origin = choose(analysis, kernel, from_host=False)
+                smaller, its_origin = choose(analysis, kernel, template, from_host=False)
                 if its_origin != origin:
                     its_origin += ", since the host code's launch is too large here"
-                    small = self._with_expectations(kernel, smaller, its_origin, comments.expectations)
+                    small = self._with_expectations(kernel, smaller, its_origin, expectations)
         try:
-            plan = self._with_expectations(kernel, request, origin, comments.expectations)
+            plan = self._with_expectations(kernel, request, origin, expectations)
         except CannotRun as refusal:
             if small is None or refusal.status != "out-of-memory":
                 raise

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from warplens.settings._files import DiskReader, Stamp, absolute, patterns, read_text, stamp
+from warplens.settings._files import Stamp, absolute, patterns, read_text, stamp
 from warplens.settings._settings import Layer, Settings, combine
 from warplens.settings._values import rule_names
+from warplens.settings._watched_reader import WatchedReader
 from warplens_rules.syntax._limits import Refusal
 
 _MAX_SETTINGS_BYTES = 2**20
@@ -50,7 +51,7 @@ class Project:
 
     def __init__(self, root: str, overrides: Sequence[Layer] = (), *, recursive: bool = True) -> None:
         self.root = root
-        self.reader = DiskReader(root, recursive=recursive)
+        self.reader = WatchedReader(root, recursive=recursive)
         self._files = (
             user_settings_path(),
             *(str(Path(root, n)) for n in ("pyproject.toml", "warplens.toml")),

@@ -67,6 +67,8 @@ KEYS = {entry.name.replace("_", "-"): entry for entry in fields(Settings)}
 _ACCUMULATING = ("include-dirs", "defines", "ignore", "per-file-ignores", "exclude")
 # Each entry of these stands by itself, unlike a word of a command.
 _OF_ENTRIES = (*_ACCUMULATING, "select")
+# Keys of the editors' own plug-ins, in the same section.
+_PLUGIN_KEYS = ("server", "serverPath", "trace", "views")
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,13 @@ class Layer:
     values: Mapping[str, object]
     trusted: bool
     folder: str | None = None
+
+
+def editor_layer(section: object, *, trusted: bool) -> Layer:
+    if isinstance(section, dict) and "warplens" in section:
+        section = section["warplens"]
+    items = section.items() if isinstance(section, dict) else ()
+    return Layer("the editor's settings", {k: v for k, v in items if k not in _PLUGIN_KEYS}, trusted)
 
 
 @dataclass(frozen=True)

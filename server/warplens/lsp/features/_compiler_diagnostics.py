@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from warplens.compile._findings import compiler_findings, missing_headers_note, spill_facts, without_doubles
 from warplens.compile._listing import SourceLine
@@ -22,10 +23,17 @@ def register(server: Server) -> None:
 
     async def publish(uri: str) -> None:
         session, snapshot = compilations.sessions.get(uri), server.snapshot(uri)
+        if session and session.halted:
+            for source in ("compiler", "register-spill"):
+                server.diagnostics.set(server.documents[uri], source, [])
         if not session or not snapshot or session.document is not snapshot.document:
             return
         document, settings = snapshot.document, snapshot.document.project.settings
-        states = [s for s in session.kernels.values() if s.plan.texts.get(document.path) == document.text]
+        states = [
+            s
+            for s in session.kernels.values()
+            if not s.is_gone and s.plan.texts.get(document.path) == document.text
+        ]
         found: list[Finding] = []
         if settings.shows_compiler_diagnostics:
             found += _of_file(session, states, snapshot)
@@ -68,9 +76,11 @@ def _of_file(session: Session, states: list[KernelState], snapshot: Snapshot) ->
     shift = Shift(verdict.document.text, document.text)
     changed = [state for state in states if verdict.codes and not _is_judged(session, state)]
     superseded = {line for state in changed for line in state.plan.lines}
+    # An edit elsewhere in the file may have mended it.
+    age = "" if shift.same else " (as of the last save)"
     for finding in filter(None, map(shift.finding, verdict.findings)):
         if SourceLine(document.path, document.line(finding.span.start) + 1) not in superseded:
-            yield finding
+            yield replace(finding, message=finding.message + age)
 
 
 def _of_slice(session: Session, state: KernelState, snapshot: Snapshot) -> list[Finding]:

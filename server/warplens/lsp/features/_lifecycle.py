@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,7 @@ from pygls.uris import to_fs_path
 
 from warplens.lsp._documents import Document
 from warplens.lsp._server import Server
-from warplens.settings._files import absolute, read_text
-from warplens.settings._project import Project
-from warplens_rules.syntax._limits import Refusal
+from warplens.settings._files import absolute
 
 
 def register(server: Server) -> None:
@@ -36,6 +33,7 @@ def _register_session(server: Server) -> None:
     def initialize(params: types.InitializeParams) -> None:
         configuration.initialize(params)
         note_folders()
+        server.disk.start()
 
     @server.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
@@ -48,17 +46,16 @@ def _register_session(server: Server) -> None:
     server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(note_folders)
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-    def files_changed(params: types.DidChangeWatchedFilesParams) -> None:
-        configuration.notice_changes()
-        if any(change.uri not in server.documents for change in params.changes):
-            for project in {document.project for document in server.documents.values()}:
-                server.scheduler.refresh(project)
-                _relist(server, project)
+    def files_changed(_: types.DidChangeWatchedFilesParams) -> None:
+        server.disk.survey_soon()
 
     @server.feature("warplens/idle")
     async def idle(*_: Any) -> None:
         """Answers once no analysis, compile or run is left."""
-        configuration.notice_changes()
+        server.disk.glance()
+        server.scheduler.catch_up()
+        await server.tasks.idle()
+        await server.disk.survey()
         await server.tasks.idle()
 
     @server.feature("warplens/status")
@@ -80,13 +77,15 @@ def _register_documents(server: Server) -> None:
         encoding = types.PositionEncodingKind(server.workspace.position_encoding).value
         project = server.configuration.project_of(path)
         document = Document(item.uri, path, item.version, item.text, item.language_id, encoding, project)
+        # Others may rest on an older text from disk, which the editor's will hide from now on.
+        server.disk.reread(path)
         server.documents[item.uri] = document
         server.scheduler.schedule(document)
         server.events.opened.emit(document)
         if document.is_source:
-            _relist(server, project)
-            if _is_unsaved(document):
-                server.scheduler.refresh(project, edited=document)
+            server.disk.survey_soon()
+            if document.on_disk() != document.text:
+                server.scheduler.follow_edit(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
@@ -103,7 +102,7 @@ def _register_documents(server: Server) -> None:
         server.events.changed.emit(document)
         server.scheduler.schedule(document)
         if document.is_source:
-            server.scheduler.refresh(document.project, edited=document)
+            server.scheduler.follow_edit(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
@@ -111,7 +110,7 @@ def _register_documents(server: Server) -> None:
         if document := server.documents.get(params.text_document.uri):
             server.events.saved.emit(document)
             if document.is_source:
-                _relist(server, document.project)
+                server.disk.survey_soon()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
@@ -120,27 +119,9 @@ def _register_documents(server: Server) -> None:
             server.diagnostics.close(document.uri)
             server.window.forget(document.uri)
             if document.is_source:
-                server.scheduler.refresh(document.project, edited=document)
+                server.scheduler.follow_edit(document)
+                server.disk.survey_soon()
             server.events.closed.emit(document)
-
-
-def _relist(server: Server, project: Project) -> None:
-    """Looks for files that came or went, once the open document has had its turn."""
-
-    async def relist() -> None:
-        await asyncio.sleep(0.25)
-        if await asyncio.to_thread(project.reader.relist):
-            server.scheduler.refresh(project)
-
-    if project.reader.is_listed:
-        server.tasks.spawn(relist(), key=("relist", project))
-
-
-def _is_unsaved(document: Document) -> bool:
-    try:
-        return read_text(document.path) != document.text
-    except Refusal:
-        return True
 
 
 def _path(uri: str) -> str:

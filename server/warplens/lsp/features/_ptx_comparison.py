@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
 from warplens.compile._comparison import compare
 from warplens.lsp._compilations import compilations_of
@@ -16,9 +18,29 @@ from warplens_rules.checks._edits import apply_edits
 from warplens_rules.checks._finding import Edit, Fix
 from warplens_rules.syntax._span import Span
 
+_STALE = "// Stale: the code or its flags have changed since this comparison\n"
+
 
 def register(server: Server) -> None:
     compilations = compilations_of(server)
+
+    numbers = count(1)
+    # By document: what its comparisons were made of, and the files that show the newer side.
+    current: dict[str, dict[str, tuple[Snapshot, str]]] = {}
+
+    def write_newer(snapshot: Snapshot, name: str, text: str) -> Path:
+        current.setdefault(snapshot.document.uri, {})[name] = (snapshot, text)
+        return server.window.write_view(snapshot.document, name, text)
+
+    def mark_stale(document: Document) -> None:
+        now, shown = server.snapshot(document.uri), current.get(document.uri, {})
+        for name, (then, text) in list(shown.items()):
+            if now is None or (now.document.text, now.surroundings) != (
+                then.document.text,
+                then.surroundings,
+            ):
+                del shown[name]
+                server.window.write_view(document, name, _STALE + text)
 
     async def compare_ptx(target: Target) -> None:
         snapshot, key = await compilations.kernel_of(target)
@@ -29,21 +51,22 @@ def register(server: Server) -> None:
             versions = {"saved": _saved(document), "now": document}
         # Both are compiled alike, as slices where they can be, so that only the edit makes a difference.
         before, after = [
-            await compilations.compile_now(version, key, "sass") for version in versions.values()
+            await compilations.compile_now(version, key, "sass", saved=label == "saved")
+            for label, version in versions.items()
         ]
         comparison = await asyncio.to_thread(compare, before, after)
         old, new = (f"{key}.{label}.ptx" for label in versions)
         experimental = server.client_capabilities.experimental
         if isinstance(experimental, dict) and experimental.get("warplensShowDiff"):
+            # VS Code keeps the first title of a pair of files.
+            number = next(numbers)
             sides = {
-                "before": server.window.write_view(document, old, comparison.before).as_uri(),
-                "after": server.window.write_view(document, new, comparison.after).as_uri(),
+                "before": server.window.write_view(document, f"{number}.{old}", comparison.before).as_uri(),
+                "after": write_newer(snapshot, f"{number}.{new}", comparison.after).as_uri(),
             }
             server.protocol.notify("warplens/showDiff", sides | {"title": comparison.summary})
         else:
-            await server.window.show(
-                server.window.write_view(document, f"{key}.diff", comparison.unified(old, new))
-            )
+            await server.window.show(write_newer(snapshot, f"{key}.diff", comparison.unified(old, new)))
         server.window.tell(comparison.summary)
 
     def actions(snapshot: Snapshot, start: int, end: int) -> Iterator[Command]:
@@ -61,6 +84,9 @@ def register(server: Server) -> None:
 
     server.add_command("warplens.comparePtx", compare_ptx)
     server.providers.actions.append(actions)
+    server.events.analysed.listen(lambda snapshot: mark_stale(snapshot.document))
+    server.events.not_analysed.listen(mark_stale)
+    server.events.closed.listen(mark_stale)
 
 
 def _fixes_at(server: Server, snapshot: Snapshot, start: int, end: int) -> list[Fix]:

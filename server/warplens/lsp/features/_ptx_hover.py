@@ -46,7 +46,9 @@ def register(server: Server) -> None:
                 return
         # A device function: the first kernel that has code from it, in this file or in another open one.
         sessions = sorted(compilations.sessions.items(), key=lambda item: item[0] != document.uri)
-        for state in (state for _, session in sessions for state in session.kernels.values()):
+        for state in (
+            state for _, session in sessions for state in session.kernels.values() if not state.is_gone
+        ):
             if section := _line_section(state, document, offset, current(snapshot), is_own=False):
                 yield section
                 return
@@ -69,7 +71,7 @@ def register(server: Server) -> None:
             if code := state.measured:
                 line = snapshot.document.line(kernel.name_span.start)
                 end = lines.line_start(line) + len(lines.line_text(line))
-                yield Hint(end, _label(state, code, brief=True), target_line(code))
+                yield Hint(end, _label(state, code, brief=True), target_line(code), repeats_a_lens=True)
 
     server.providers.hover.append(hover)
     server.providers.lenses.append(lenses)
@@ -78,7 +80,7 @@ def register(server: Server) -> None:
 
 
 def _label(state: KernelState, code: KernelCode, *, brief: bool = False) -> str:
-    return f"{resources_line(code, brief=brief)}{'' if code is state.fresh else ' (stale)'}"
+    return f"{'' if code is state.fresh else '(stale) '}{resources_line(code, brief=brief)}"
 
 
 def _kernel_section(state: KernelState, current: Document) -> Section:

@@ -16,17 +16,19 @@ from warplens.compile._results import KernelCode
 from warplens.compile._summary import NO_SASS
 from warplens.compile._view import View, kernel_view
 from warplens.lsp._compilations import compilations_of
+from warplens.lsp._compile_state import NO_SUCH_KERNEL
 from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._extensions import Command, CommandError, Target
 from warplens.lsp._markup import Section
 from warplens.lsp._server import Server
 
 _Language = Literal["ptx", "sass"]
+_COMMANDS: dict[_Language, str] = {"ptx": "warplens.showPtx", "sass": "warplens.showSass"}
 
 
 @dataclass
 class _OpenView:
-    uri: str
+    source: Document
     key: str
     language: _Language
     view: View
@@ -46,31 +48,47 @@ def register(server: Server) -> None:
             return None
         view = kernel_view(code, listing, stale)
         path = server.window.write_view(document, f"{key}.{language}", view.text)
-        views[path] = _OpenView(document.uri, key, language, view, code, stale)
+        views[path] = _OpenView(document, key, language, view, code, stale)
         return path
 
     async def show(language: _Language, target: Target) -> None:
         snapshot, key = await compilations.kernel_of(target)
         document = snapshot.document
         code = await compilations.current_code(document, key, language)
-        compilations.sessions[document.uri].is_watched = True
+        compilations.watch(snapshot)
         if (path := write(document, key, language, code, None)) is None:
             errors = [message.text for message in code.messages if message.severity == "error"]
             raise CommandError(f"The assembler refused `{code.name}`: {errors[0]}" if errors else NO_SASS)
         lines = _lines_made_by(views[path].view, SourceLine(document.path, (target.line or 0) + 1))
+        again = Command("", _COMMANDS[language], {"key": key}).at(document, target.offset)
+        server.protocol.notify("warplens/view", {"uri": path.as_uri(), "command": again})
         await server.window.show(path, line=lines[0] if lines else None)
 
-    def follow(uri: str) -> None:
-        session, document = compilations.sessions.get(uri), server.documents.get(uri)
-        for opened in [opened for opened in views.values() if opened.uri == uri]:
-            if session and document and (state := session.kernels.get(opened.key)) and state.code:
-                stale = state.why_stale(document) if state.failure else None
-                if state.code is not opened.code or stale != opened.stale:
-                    write(document, opened.key, opened.language, state.code, stale)
+    def latest(opened: _OpenView) -> tuple[KernelCode, str | None]:
+        """The newest code for a view, and why that is not the source's."""
+        session = compilations.sessions.get(opened.source.uri)
+        if session is None or session.halted:
+            return opened.code, session.halted if session else "its file was closed or renamed"
+        if session.document is None:
+            return opened.code, opened.stale
+        if (state := session.kernels.get(opened.key)) is None or state.is_gone:
+            return opened.code, NO_SUCH_KERNEL
+        code = state.code if state.code and (opened.language == "ptx" or state.code.sass) else opened.code
+        if state.failure:
+            return code, state.why_stale(session.document)
+        if code is state.fresh:
+            return code, None
+        return code, "the assembler refuses the code as it is now" if state.assembled else opened.stale
 
-    def forget(document: Document) -> None:
-        for path in [path for path, opened in views.items() if opened.uri == document.uri]:
-            del views[path]
+    def follow(uri: str) -> None:
+        for opened in [opened for opened in views.values() if opened.source.uri == uri]:
+            code, stale = latest(opened)
+            if code is not opened.code or stale != opened.stale:
+                write(opened.source, opened.key, opened.language, code, stale)
+
+    def resume(document: Document) -> None:
+        if any(opened.source.uri == document.uri for opened in views.values()):
+            compilations.sessions[document.uri].is_watched = True
 
     def definition(document: Document, offset: int) -> Iterator[types.Location]:
         opened, line = views.get(Path(document.path)), document.line(offset)
@@ -118,8 +136,10 @@ def register(server: Server) -> None:
             if answer is None or answer.title not in choices:
                 return
             session.chosen[key] = choices[answer.title]
-        session.is_watched, session.planned = True, None
-        compilations.refresh(await server.fresh_snapshot(snapshot.document.uri) or snapshot)
+        session.planned = None
+        snapshot = await server.fresh_snapshot(snapshot.document.uri) or snapshot
+        compilations.watch(snapshot)
+        compilations.picked.emit(snapshot)
 
     def actions(snapshot: Snapshot, start: int, _end: int) -> Iterator[Command]:
         if kernel := snapshot.kernel_at(start):
@@ -129,13 +149,13 @@ def register(server: Server) -> None:
             if state and len(state.plan.instances) > 1:
                 yield Command(f"Pick the instantiation of {kernel.name}", "warplens.pickInstantiation")
 
-    server.add_command("warplens.showPtx", partial(show, "ptx"))
-    server.add_command("warplens.showSass", partial(show, "sass"))
+    for language, name in _COMMANDS.items():
+        server.add_command(name, partial(show, language))
     server.add_command("warplens.pickInstantiation", pick_instantiation)
     server.providers.actions.append(actions)
     server.providers.definition.append(definition)
     server.providers.text_hover.append(_instruction_help)
-    server.events.closed.listen(forget)
+    server.events.opened.listen(resume)
     compilations.updated.listen(follow)
 
 

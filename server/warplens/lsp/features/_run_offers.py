@@ -60,8 +60,7 @@ class _Offers:
             if record := self._runs.records[document.uri].get(name):
                 line = document.line(span.start)
                 end = document.lines.line_start(line) + len(document.lines.line_text(line).rstrip())
-                label = f"run: {_wording.verdict(record.result)}{' (stale)' if record.stale else ''}"
-                yield Hint(end, label, _wording.headline(record.result) + record.staleness)
+                yield Hint(end, record.hint, _wording.headline(record.result) + record.staleness)
 
     def lenses(self, snapshot: Snapshot) -> Iterator[Lens]:
         uri = snapshot.document.uri

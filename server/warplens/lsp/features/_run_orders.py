@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from warplens.compile._plan import keyed
 from warplens.lsp._documents import Document, Kernel
 from warplens.run._results import CannotRun, RunResult, refused
 from warplens.run._sources import Sources, lines_of, main_of
+from warplens.settings._build import Build
 from warplens_rules.evaluate._analysis import Analysis
 from warplens_rules.model._run_comments import kernel_comments
 
@@ -29,7 +31,8 @@ class Order:
     line: int | None = None
     # Which of them that was, for reruns.
     overload: int = 0
-    comment: int = 0
+    # None leaves the choice to the instantiation that the user picked.
+    comment: int | None = None
     on: str | None = None
     sanitize: bool = False
     compare: bool = False
@@ -38,6 +41,16 @@ class Order:
     def again(self) -> Order:
         """The plain run that a save repeats."""
         return Order(self.kernel, overload=self.overload, comment=self.comment, on=self.on)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    order: Order
+    sources: Sources
+    build: Build
+    # The instantiation, shape and arguments, which may come from another file or from the settings.
+    launch: str
+    work: Work
 
 
 KERNEL_COMMANDS = {
@@ -63,37 +76,42 @@ def commented_kernels(analysis: Analysis) -> list[str]:
     return [k.qualified_name for k in analysis.kernels if kernel_comments(program, k, analysis.constant).runs]
 
 
-def prepare(document: Document, order: Order, analysis: Analysis) -> tuple[Order, Sources, Work] | None:
+def prepare(
+    document: Document, order: Order, picked: Mapping[str, tuple[str, ...]], analysis: Analysis
+) -> Prepared | None:
     """On the analysis thread. None when the kernel is gone."""
     from warplens.run._plan import Planner
 
     planner = Planner(analysis, document.project)
+
+    def prepared(launch: str, work: Work) -> Prepared:
+        return Prepared(order, planner.sources, planner.build, launch, work)
+
     if order.kernel == PROGRAM:
         program = planner.program()
-        return (
-            order,
-            planner.sources,
-            lambda runner, watch: runner.run_program(program, sanitize=order.sanitize, watch=watch),
+        return prepared(
+            "", lambda runner, watch: runner.run_program(program, sanitize=order.sanitize, watch=watch)
         )
-    kernels = [kernel for kernel in analysis.kernels if kernel.qualified_name == order.kernel]
+    kernels = [(key, k) for key, k in keyed(analysis.kernels).items() if k.qualified_name == order.kernel]
     if not kernels:
         return None
     if (line := order.line) is not None:
-        below = (i for i, k in enumerate(kernels) if line < lines_of(analysis, analysis.span(k)).stop)
-        overload = next(below, 0)
-        order = replace(order, overload=overload, comment=planner.comment_at(kernels[overload], line))
-    kernel = kernels[order.overload if order.overload < len(kernels) else 0]
+        lines = [lines_of(analysis, analysis.span(kernel)) for _, kernel in kernels]
+        overload = next((i for i, own in enumerate(lines) if line < own.stop), 0)
+        comment = planner.comment_at(kernels[overload][1], line) if line < lines[overload].start else None
+        order = replace(order, line=None, overload=overload, comment=comment)
+    key, kernel = kernels[order.overload if order.overload < len(kernels) else 0]
+    template = picked.get(key, ()) if kernel.template else ()
+    if order.comment is not None and kernel_comments(analysis.program, kernel, analysis.constant).runs:
+        template = ()
     try:
-        plan = planner.plan(kernel, order.comment)
+        plan = planner.plan(kernel, order.comment or 0, template)
     except CannotRun as reason:
         result = refused(order.kernel, analysis.span(kernel.name_at), reason)
-        return order, planner.sources, lambda runner, watch: result
+        return prepared(str(reason), lambda runner, watch: result)
+    launch = plan.launch_text
     if order.compare:
-        return order, planner.sources, lambda runner, watch: runner.compare(plan, watch)
+        return prepared(launch, lambda runner, watch: runner.compare(plan, watch))
     plan = plan.fetching_all() if order.save else plan
     on = order.on or document.project.settings.run_on
-    return (
-        order,
-        planner.sources,
-        lambda runner, watch: runner.run(plan, on, sanitize=order.sanitize, watch=watch),
-    )
+    return prepared(launch, lambda runner, watch: runner.run(plan, on, sanitize=order.sanitize, watch=watch))

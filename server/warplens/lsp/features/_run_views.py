@@ -9,28 +9,45 @@ from pathlib import Path
 from warplens.lsp._documents import Document
 from warplens.lsp._markup import Code, Section, escape, fenced
 from warplens.lsp._window import Window
+from warplens.lsp.features._run_orders import Order
 from warplens.run import _wording
 from warplens.run._results import RunResult
 from warplens.run._sources import Sources
+from warplens.settings._build import Build
 from warplens_rules.checks._finding import Finding, Related
 
 _HOVER_OUTPUT_LINES = 10
 _HOVER_RANK = 30
+# VS Code cuts a line's hints at 43 characters.
+_LONGEST_HINT = 40
 
 
 @dataclass
 class Record:
-    """A kernel's last run. It is stale once the file or one of its headers reads otherwise."""
+    """A kernel's last run, and all that it was made of."""
 
     document: Document
+    order: Order
     sources: Sources
+    build: Build
+    launch: str
     result: RunResult
-    stale: bool = False
+    # Why a run might end otherwise now.
+    stale: str | None = None
+    # Whether the file no longer has the kernel, so that no new run could take its problems away.
+    is_orphaned: bool = False
     report_is_open: bool = False
 
     @property
     def staleness(self) -> str:
-        return f" (stale: edited since version {self.document.version}, which ran)" if self.stale else ""
+        return f" (stale: {self.stale})" if self.stale else ""
+
+    @property
+    def hint(self) -> str:
+        """Details make way for the mark, which must stay in sight."""
+        parts, mark = _wording.verdict(self.result).split(", "), " (stale)" if self.stale else ""
+        labels = [f"run: {', '.join(parts[:count])}{mark}" for count in range(len(parts), 0, -1)]
+        return next((label for label in labels if not mark or len(label) <= _LONGEST_HINT), labels[-1])
 
 
 def hover_section(record: Record) -> Section:

@@ -11,6 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from warplens.lsp._compilations import compilations_of
 from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._extensions import CommandError, Target
 from warplens.lsp._server import Server
@@ -19,6 +20,7 @@ from warplens.lsp.features._run_orders import (
     PROGRAM,
     PROGRAM_COMMANDS,
     Order,
+    Prepared,
     commented_kernels,
     main_function,
     prepare,
@@ -39,8 +41,10 @@ def register(server: Server) -> None:
         server.add_command(name, partial(runs.run_program, order))
     server.add_command("warplens.showRunReport", runs.show_report)
     server.add_command("warplens.cancelRun", runs.cancel)
-    server.events.changed.listen(runs.note_staleness)
-    server.events.analysed.listen(lambda snapshot: runs.note_staleness(snapshot.document))
+    server.events.changed.listen(runs.note_edit)
+    server.events.analysed.listen(runs.review)
+    compilations_of(server).picked.listen(runs.review)
+    server.events.not_analysed.listen(lambda document: runs.outdate(document, "the file can't be analysed"))
     server.events.saved.listen(runs.rerun)
     server.events.closed.listen(runs.forget)
     server.events.shutdown.listen(runs.stop)
@@ -95,6 +99,8 @@ class Runs:
 
     def forget(self, document: Document) -> None:
         self._cancel(document.uri)
+        self._server.tasks.cancel(("review", document.uri))
+        self.outdate(document, "its file was closed or renamed")
         for store in (self.records, self._asked):
             store.pop(document.uri, None)
 
@@ -105,12 +111,44 @@ class Runs:
         for runner in self._runners.values():
             runner.stop()
 
-    def note_staleness(self, document: Document) -> None:
-        snapshot = self._server.snapshot(document.uri)
-        for name, record in self.records[document.uri].items():
-            if (stale := self._is_stale(record, snapshot)) != record.stale:
-                record.stale = stale
-                self._publish(name, record)
+    def note_edit(self, document: Document) -> None:
+        self._server.tasks.cancel(("review", document.uri))
+        for record in self.records[document.uri].values():
+            if edited := _edited(record, document):
+                self._mark(record, edited)
+
+    def outdate(self, document: Document, reason: str) -> None:
+        for record in self.records[document.uri].values():
+            self._mark(record, reason)
+
+    def review(self, snapshot: Snapshot) -> None:
+        if self.records[snapshot.document.uri] and self._server.is_current(snapshot.document):
+            self._server.tasks.spawn(self._review(snapshot), key=("review", snapshot.document.uri))
+
+    async def _review(self, snapshot: Snapshot) -> None:
+        document = snapshot.document
+        present = {PROGRAM, *(kernel.function.qualified_name for kernel in snapshot.kernels)}
+        for record in list(self.records[document.uri].values()):
+            stale = _edited(record, document) or _other_change(record, snapshot)
+            if not stale and record.order.kernel != PROGRAM:
+                now = await self._prepare(document, record.order, speculative=True)
+                stale = None if now and now.launch == record.launch else "its launch has changed since"
+            if (is_orphaned := record.order.kernel not in present) != record.is_orphaned:
+                record.is_orphaned = is_orphaned
+                self._publish(record)
+            self._mark(record, stale)
+
+    def _mark(self, record: Record, stale: str | None) -> None:
+        if stale != record.stale:
+            record.stale = stale
+            self._publish(record)
+
+    async def _prepare(
+        self, document: Document, order: Order, *, speculative: bool = False
+    ) -> Prepared | None:
+        session = compilations_of(self._server).sessions.get(document.uri)
+        ask = partial(prepare, document, order, dict(session.chosen) if session else {})
+        return await self._server.query(document, ask, speculative=speculative)
 
     async def _snapshot(self, target: Target) -> Snapshot:
         if (snapshot := await self._server.fresh_snapshot(target.document.uri)) is None:
@@ -134,10 +172,10 @@ class Runs:
         try:
             server.window.refresh()
             async with server.window.progress(f"Running {order.kernel}", cancellable=True) as report:
-                prepared = await server.query(document, partial(prepare, document, order))
+                prepared = await self._prepare(document, order)
                 if prepared is None:
                     return
-                order, sources, work = prepared
+                order = prepared.order
                 if asked and order.kernel != PROGRAM:
                     self._asked[document.uri][order.kernel] = order.again()
                 loop = asyncio.get_running_loop()
@@ -146,28 +184,33 @@ class Runs:
                     loop.call_soon_threadsafe(lambda: cancelled.is_set() or report(text))
 
                 result = await asyncio.to_thread(
-                    work, self._runner(document), Watch(cancelled.is_set, progress)
+                    prepared.work, self._runner(document), Watch(cancelled.is_set, progress)
                 )
         finally:
             cancelled.set()
             if running.get(order.kernel) is cancelled:
                 del running[order.kernel]
             server.window.refresh()
-        await self._finish(order, Record(document, sources, result), asked)
+        await self._finish(
+            Record(document, order, prepared.sources, prepared.build, prepared.launch, result), asked
+        )
 
-    async def _finish(self, order: Order, record: Record, asked: bool) -> None:
+    async def _finish(self, record: Record, asked: bool) -> None:
         from warplens.run import _npy
 
         document, result, window = record.document, record.result, self._server.window
-        records = self.records[document.uri]
+        order, records = record.order, self.records[document.uri]
         last = records.pop(order.kernel, None)
         record.report_is_open = bool(last and last.report_is_open)
-        record.stale = self._is_stale(record, self._server.snapshot(document.uri))
+        record.stale = _edited(record, self._server.documents[document.uri])
         record.result = replace(
             result, buffers=tuple(replace(summary, data=None) for summary in result.buffers)
         )
         records[order.kernel] = record
-        self._publish(order.kernel, record)
+        self._publish(record)
+        # Anything may have changed while it ran.
+        if snapshot := self._server.snapshot(document.uri):
+            self.review(snapshot)
         if not asked:
             return
         said = [f"{_wording.headline(result)}.", *_wording.gist(result)]
@@ -184,8 +227,9 @@ class Runs:
         if order.kernel == PROGRAM:
             await self._show(record)
 
-    def _publish(self, name: str, record: Record) -> None:
-        self._server.diagnostics.set(record.document, f"run {name}", findings(record))
+    def _publish(self, record: Record) -> None:
+        found = () if record.is_orphaned else findings(record)
+        self._server.diagnostics.set(record.document, f"run {record.order.kernel}", found)
         self._server.window.refresh()
         if record.report_is_open:
             write_report(self._server.window, record)
@@ -193,15 +237,6 @@ class Runs:
     async def _show(self, record: Record) -> None:
         record.report_is_open = True
         await self._server.window.show(write_report(self._server.window, record))
-
-    def _is_stale(self, record: Record, snapshot: Snapshot | None) -> bool:
-        current = self._server.documents.get(record.document.uri)
-        if current is None or current.text != record.document.text:
-            return True
-        if snapshot is None or snapshot.document is not current:
-            return False
-        program = snapshot.program
-        return any(program.text(path) != record.sources.texts.get(path) for path in program.files)
 
     def _runner(self, document: Document) -> Runner:
         from warplens.run._runner import Runner
@@ -213,6 +248,19 @@ class Runs:
         if settings not in self._runners:
             self._runners[settings] = Runner(settings)
         return self._runners[settings]
+
+
+def _edited(record: Record, now: Document) -> str | None:
+    is_same = now.text == record.document.text
+    return None if is_same else f"edited since version {record.document.version}, which ran"
+
+
+def _other_change(record: Record, snapshot: Snapshot) -> str | None:
+    if snapshot.build != record.build:
+        return "its flags have changed since"
+    now, then = {path: snapshot.texts[path] for path in snapshot.program.files}, record.sources.texts
+    changed = (path for path in (*then, *now) if now.get(path) != then.get(path))
+    return next((f"{Path(path).name} has changed since" for path in changed), None)
 
 
 @cache

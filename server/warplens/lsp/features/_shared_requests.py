@@ -54,6 +54,11 @@ def register(server: Server) -> None:
         if snapshot is None or not snapshot.document.project.settings.inlay_hints:
             return []
         provided: list[Hint] = await collect(server.providers.hints, snapshot)
+        provided.sort(key=lambda hint: hint.repeats_a_lens)
+        if snapshot.document.project.settings.code_lenses and server.supports("text_document.code_lens"):
+            line = snapshot.document.line
+            taken = {line(hint.offset) for hint in provided if not hint.repeats_a_lens}
+            provided = [hint for hint in provided if not (hint.repeats_a_lens and line(hint.offset) in taken)]
         document = server.documents.get(uri, snapshot.document)
         shift = Shift(snapshot.document.text, document.text)
         first, last = document.offset(params.range.start), document.offset(params.range.end)

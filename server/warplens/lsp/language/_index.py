@@ -26,9 +26,9 @@ _toolkit_apis: dict[str | None, Api | None] = {}
 
 @lru_cache(maxsize=4)
 def scan_of(document: Document) -> Scan | None:
-    """None for a view, and for a file that was refused."""
+    """None for a view, for plain C++, and for a file that was refused."""
     with suppress(Refusal):
-        return Scan(document.path, document.text) if document.is_source else None
+        return Scan(document.path, document.text) if document.is_cuda else None
     return None
 
 
