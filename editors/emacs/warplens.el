@@ -21,6 +21,7 @@
 ;;; Code:
 
 (require 'eglot)
+(require 'warplens-mirror)
 (require 'warplens-modes)
 
 (defgroup warplens nil
@@ -139,21 +140,77 @@ a repository's directory-local variables can set."
       (setq warplens--status (string-join (seq-filter #'stringp (list arch gpu)) " "))
       (force-mode-line-update))))
 
+;;;; C and C++ buffers
+
+(defvar warplens--sync-timer nil
+  "The timer that runs `warplens--sync'.")
+
+(defvar-local warplens--searched nil
+  "The tick at which this buffer was last searched for kernels.")
+
+(defun warplens--gained-kernel-p ()
+  "Return whether this buffer has a kernel or a launch, unless asked before."
+  (unless (eql warplens--searched (buffer-chars-modified-tick))
+    (setq warplens--searched (buffer-chars-modified-tick))
+    (save-excursion
+      (without-restriction
+        (goto-char (point-min))
+        (let ((case-fold-search nil))
+          (re-search-forward "__global__\\|__device__\\|<<<.*>>>" nil t))))))
+
+(defun warplens--sync ()
+  "Give each server the C and C++ buffers under its root.
+Those with device code turn on `warplens-mode'.  Of the others, it
+learns the unsaved text."
+  (dolist (server (warplens--servers))
+    (let ((root (warplens--server-root server))
+          others)
+      (dolist (buffer (buffer-list))
+        (with-current-buffer buffer
+          (when (and buffer-file-name
+                     (derived-mode-p '(c-mode c++-mode c-ts-base-mode))
+                     (string-prefix-p (expand-file-name root) buffer-file-name))
+            ;; A buffer with a root had the mode on, and so the user has turned it off.
+            (when (and (not warplens--root) (warplens--gained-kernel-p))
+              (setq warplens--root root)
+              (warplens-mode))
+            (if (eq (warplens--server) server)
+                (warplens-mirror-hand-over server)
+              (push buffer others)))))
+      (warplens-mirror-sync server others))))
+
+(defun warplens--follow-rename ()
+  "Tell the server this buffer's new name, which Eglot does not."
+  (when (and buffer-file-name (warplens--server))
+    (eglot--signal-textDocument/didClose)
+    (eglot--signal-textDocument/didOpen)))
+
 ;;;; Views
+
+(defvar-local warplens--writer nil
+  "The server that wrote this view.")
+
+(defun warplens--mark-stale-views ()
+  "Mark the views whose server has ended."
+  (dolist (buffer (buffer-list))
+    (with-current-buffer buffer
+      (when (and warplens-view-mode warplens--writer (not (jsonrpc-running-p warplens--writer)))
+        (setq header-line-format (propertize "Stale: the server that wrote this has ended" 'face 'warning))))))
 
 (cl-defmethod eglot-handle-request
   ((server warplens-server) (_method (eql window/showDocument)) &key uri selection &allow-other-keys)
   "Open URI from SERVER beside the source, at SELECTION."
   ;; Visiting a file talks to the server, which must not happen inside its request.
-  (run-with-timer 0 nil #'warplens--show (eglot-uri-to-path uri) (warplens--server-root server) selection)
+  (run-with-timer 0 nil #'warplens--show (eglot-uri-to-path uri) server selection)
   '(:success t))
 
-(defun warplens--show (file root selection)
-  "Show FILE, a view from the server for ROOT, and scroll to SELECTION."
+(defun warplens--show (file server selection)
+  "Show FILE, a view from SERVER, and scroll to SELECTION."
   (with-current-buffer (let ((revert-without-query '(""))) (find-file-noselect file))
     (warplens-modes-prepare-view)
+    (setq warplens--writer server)
     (when (derived-mode-p 'warplens-listing-mode)
-      (setq warplens--root root)
+      (setq warplens--root (warplens--server-root server))
       (warplens-mode))
     (let ((window (display-buffer (current-buffer)
                                   '((display-buffer-reuse-window display-buffer-in-side-window)
@@ -271,7 +328,12 @@ a repository's directory-local variables can set."
 (defun warplens-doctor ()
   "Report the compilers and GPUs found, and how to get what is missing."
   (interactive)
-  (warplens--show-output "doctor"))
+  (let ((server (warplens--server)))
+    (warplens--show-output
+     "doctor"
+     "--editor-settings" (jsonrpc--json-encode warplens-settings)
+     "--workspace-settings" (jsonrpc--json-encode
+                             (and server (plist-get (eglot--workspace-configuration-plist server) :warplens))))))
 
 ;;;; The mode
 
@@ -330,6 +392,10 @@ a repository's directory-local variables can set."
                                                default-directory))))
     (add-hook 'project-find-functions #'warplens--project nil t)
     (add-hook 'post-command-hook #'warplens--follow-soon nil t)
+    (add-hook 'after-set-visited-file-name-hook #'warplens--follow-rename nil t)
+    (add-hook 'eglot-managed-mode-hook #'warplens--mark-stale-views nil t)
+    (unless warplens--sync-timer
+      (setq warplens--sync-timer (run-with-idle-timer 0.3 t #'warplens--sync)))
     (setq-local eglot-server-programs '((((warplens-ptx-mode :language-id "ptx")
                                           (warplens-sass-mode :language-id "cuda-sass")
                                           (prog-mode :language-id "cuda-cpp"))
@@ -342,6 +408,8 @@ a repository's directory-local variables can set."
     (when (warplens--server) (warplens--leave-server))
     (remove-hook 'project-find-functions #'warplens--project t)
     (remove-hook 'post-command-hook #'warplens--follow-soon t)
+    (remove-hook 'after-set-visited-file-name-hook #'warplens--follow-rename t)
+    (remove-hook 'eglot-managed-mode-hook #'warplens--mark-stale-views t)
     (kill-local-variable 'eglot-server-programs))))
 
 (defun warplens--leave-server ()

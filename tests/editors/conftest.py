@@ -30,6 +30,11 @@ def project(tmp_path):
     folder.mkdir()
     shutil.copy(REPOSITORY / "examples" / "saxpy.cu", folder)
     (folder / "warplens.toml").write_text('run-on = "cpu"\narch = "sm_80"\n')
+    (folder / "size.h").write_text("#define TILE 64\n")
+    (folder / "stage.h").write_text(
+        '#include "size.h"\n__global__ void stage() { __shared__ int t[TILE]; t[threadIdx.x] = 1; }\n'
+    )
+    (folder / "launch.cu").write_text('#include "stage.h"\nvoid launch() { stage<<<1, 64>>>(); }\n')
     return folder
 
 

@@ -20,6 +20,7 @@
   (run-hooks 'post-command-hook))
 
 (defun settle ()
+  (warplens--sync)
   (eglot--signal-textDocument/didChange)
   (jsonrpc-request (eglot-current-server) :warplens/idle (make-hash-table) :timeout 60)
   (flymake-start))
@@ -59,7 +60,7 @@
 (eglot-execute (eglot-current-server)
                (seq-find (lambda (action) (eq (plist-get action :isPreferred) t))
                          (eglot-code-actions (point) nil "quickfix")))
-(should (holds (current-buffer) "CHECK(cudaGetLastError());"))
+(should (holds (current-buffer) "cudaPeekAtLastError()"))
 (settle)
 (await (not (finding "unchecked-launch")))
 
@@ -110,5 +111,31 @@
 ;; The user's settings reach the running server.
 (setopt warplens-settings '(:arch "sm_90"))
 (await (string-prefix-p "sm_90" warplens--status))
+(should (string-search "Stale" (buffer-local-value 'header-line-format (shown ".md" "1999"))))
+(save-window-excursion (save-current-buffer (warplens-doctor)))
+(should (holds "*warplens*" "sm_90 (setting)"))
+
+;; A kernel in a .h file follows unsaved edits to another server's header, and renames.
+(find-file "size.h")
+(c++-mode)
+(goto-char (point-min))
+(search-forward "64")
+(replace-match "32")
+(find-file "stage.h")
+(settle)
+(should (warplens--server))
+(should-not (with-current-buffer "size.h" (warplens--server)))
+(await (finding "out-of-bounds"))
+(with-current-buffer (find-file-noselect "launch.cu")
+  (rename-visited-file (expand-file-name "moved.cu"))
+  (edit "64" "32"))
+(settle)
+(await (not (finding "out-of-bounds")))
+(with-current-buffer "moved.cu" (edit "32" "64"))
+(settle)
+(await (finding "out-of-bounds"))
+(with-current-buffer "size.h" (revert-buffer t t))
+(settle)
+(await (not (finding "out-of-bounds")))
 
 (message "all steps passed")

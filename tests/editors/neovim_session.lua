@@ -48,6 +48,10 @@ local function decorations(buffer)
 end
 
 vim.lsp.enable('warplens')
+vim.cmd.edit('size.h')
+local size = api.nvim_get_current_buf()
+vim.wait(100)
+assert(#vim.lsp.get_clients({ _uninitialized = true }) == 0, 'plain C++ starts no server')
 vim.cmd.edit('saxpy.cu')
 local source = api.nvim_get_current_buf()
 
@@ -71,7 +75,7 @@ vim.lsp.buf.code_action({
   end,
 })
 await('the fix', function()
-  return holds(source, 'CHECK(cudaGetLastError());') and not finding('unchecked-launch')
+  return holds(source, 'cudaPeekAtLastError()') and not finding('unchecked-launch')
 end)
 
 -- Lenses, hints and the status.
@@ -135,9 +139,33 @@ vim.cmd('Warplens report')
 shown('markdown', '1999')
 assert(#vim.lsp.get_clients() == 1)
 
+-- A kernel in a .h file follows unsaved edits to a plain header, and moves on disk.
+vim.cmd.edit('stage.h')
+api.nvim_buf_set_lines(size, 0, 1, false, { '#define TILE 32' })
+local function overrun()
+  return finding('out-of-bounds')
+end
+await('the overrun', overrun)
+assert(not vim.lsp.inlay_hint.is_enabled({ bufnr = size }))
+assert(os.rename('launch.cu', '.launch'))
+await('the overrun to go', function()
+  return not overrun()
+end)
+assert(os.rename('.launch', 'moved.cu'))
+await('the overrun to come back', overrun)
+
+-- A view outlives its server with a mark, and the check of the set-up sees the editor's settings.
+vim.lsp.get_clients()[1]:stop()
+shown('markdown', 'Stale: the server')
+vim.lsp.config('warplens', { settings = { warplens = { arch = 'sm_90' } } })
+vim.cmd.edit('moved.cu')
+await('a new server', function()
+  return require('warplens').status():find('sm_90')
+end)
+
 vim.cmd.help('warplens-clangd')
 vim.cmd('checkhealth warplens')
 shown('checkhealth', 'NVRTC')
-assert(holds(0, 'The server is running'))
+assert(holds(0, 'The server is running') and holds(0, 'sm_90 (setting)'))
 
 print('all steps passed')

@@ -48,15 +48,15 @@ def test_a_working_day(start, expect, project):
     with start() as code:
         page, text, beside = code.page, code.group(0), code.group(1)
         code.open("saxpy.cu")
-        expect(text.locator(".squiggly-warning").first).to_be_visible()
+        expect(text.locator(".squiggly-info").first).to_be_visible()
         expect(page.locator(".statusbar")).to_contain_text("sm_80")
         expect(text).to_contain_text("1,048,576 threads")
         expect(text).to_contain_text("registers")
 
         code.go_to(source, "saxpy<<<")
         code.command("Auto Fix")
-        expect(text).to_contain_text("CHECK(cudaGetLastError());")
-        expect(text.locator(".squiggly-warning")).to_have_count(0)
+        expect(text).to_contain_text("cudaPeekAtLastError()")
+        expect(text.locator(".squiggly-info")).to_have_count(0)
 
         code.go_to(source, "* x[i]")
         code.command("Show or Focus Hover")
@@ -89,6 +89,62 @@ def test_a_working_day(start, expect, project):
         (project / ".vscode" / "settings.json").write_text(json.dumps(chosen))
         expect(page.locator(".statusbar")).to_contain_text("sm_90")
         expect(text.locator(".codelens-decoration", has_text=re.compile("sm_90.*registers"))).to_be_visible()
+
+
+def test_nothing_old_is_shown_as_current(start, expect, project):
+    with start(settings={"warplens.arch": "sm_90", "warplens.ignroe": ["all"]}) as code:
+        page, text, beside = code.page, code.group(0), code.group(1)
+        code.open("size.h")
+        code.go_to(project / "size.h", "64")
+        page.keyboard.press("Delete")
+        code.open("stage.h")
+        expect(page.locator(".notifications-toasts")).to_contain_text("no setting warplens.ignroe")
+        expect(text.locator(".squiggly-error")).to_have_count(1)
+        (project / "launch.cu").rename(project / ".launch")
+        expect(text.locator(".squiggly-error")).to_have_count(0)
+        (project / ".launch").rename(project / "moved.cu")
+        expect(text.locator(".squiggly-error")).to_have_count(1)
+
+        source = project / "saxpy.cu"
+        code.open("saxpy.cu")
+        code.go_to(source, "* x[i]")
+        code.command("Warplens: Run Kernel on CPU")
+        expect(text).to_contain_text("run: ok, simulated")
+        code.command("Warplens: Show PTX")
+        expect(beside).to_contain_text("fma.rn.f32")
+        code.go_to(source, "* x[i]")
+        page.keyboard.press("Delete")
+        page.keyboard.type("/")
+        expect(text).to_contain_text("run: ok, simulated (stale)")
+
+        code.command("Warplens: Restart")
+        expect(text).not_to_contain_text("run: ok")
+        expect(text.locator(".codelens-decoration", has_text="registers")).to_be_visible()
+        code.go_to(source, "* x[i]")
+        page.keyboard.press("Delete")
+        page.keyboard.type("-")
+        expect(beside).to_contain_text("sub.f32")
+        page.keyboard.press("Control+s")
+        expect(page.locator(".tab.dirty", has_text="saxpy.cu")).to_have_count(0)
+        page.reload()
+        expect(text.locator(".codelens-decoration", has_text="registers")).to_be_visible()
+        code.go_to(source, "- x[i]")
+        page.keyboard.press("Delete")
+        page.keyboard.type("/")
+        expect(beside).to_contain_text("div.rn.f32")
+
+        code.command("Warplens: Compare PTX")
+        expect(beside.locator(".tab.active")).to_contain_text(re.compile(r"SASS instructions \d+ to"))
+        code.go_to(source, "- x[i]")
+        page.keyboard.press("Delete")
+        page.keyboard.type("-")
+        code.command("Warplens: Compare PTX")
+        expect(beside.locator(".tab.active")).to_contain_text(
+            re.compile(r"SASS instructions \d+ \(no change")
+        )
+
+        code.command("Warplens: Check Set-up")
+        expect(page.locator(".terminal-wrapper")).to_contain_text("sm_90 (setting)")
 
 
 @pytest.mark.usefixtures("server_only_in_workspace")

@@ -17,7 +17,7 @@ __global__ void fill(int *y)
 }
 """
 FACTOR = "#ifndef FACTOR\n#define FACTOR 3\n#endif\n"
-LAUNCHER = "__global__ void fill(int *y);\nint main() { int *y; cudaMalloc(&y, 64); fill<<<1, 4>>>(y); }\n"
+LAUNCHER = "__global__ void fill(int *y);\nint main() { int *y; cudaMalloc(&y, 32); fill<<<1, 8>>>(y); }\n"
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ async def test_a_result_is_stale_while_its_flags_headers_or_launch_differ(editor
     assert "its flags have changed" in editor.views[0].read_text()
     editor.configure(QUIET)
     assert await labels(editor) == fresh
-    editor.replace("main.cu", "1, 4", "1, 8")
+    editor.replace("main.cu", "1, 8", "1, 4")
     assert await labels(editor) == stale
     editor.change("main.cu", "// The launch is as it was.\n" + LAUNCHER)
     assert await labels(editor) == fresh

@@ -20,6 +20,7 @@ _QUIET = {
     "extensions.ignoreRecommendations": True,
     "files.autoSave": "off",
     "telemetry.telemetryLevel": "off",
+    "terminal.integrated.gpuAcceleration": "off",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
     "security.workspace.trust.startupPrompt": "never",

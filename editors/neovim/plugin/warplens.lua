@@ -16,6 +16,8 @@ end, {
   end,
 })
 
+local served = {}
+
 -- Not on_attach, which a user's own configuration would replace.
 vim.api.nvim_create_autocmd('LspAttach', {
   group = vim.api.nvim_create_augroup('warplens', {}),
@@ -23,6 +25,10 @@ vim.api.nvim_create_autocmd('LspAttach', {
     local client = vim.lsp.get_client_by_id(event.data.client_id)
     if client and client.name == 'warplens' then
       require('warplens.buffers').attach(event.buf)
+      if not served[client.id] then
+        served[client.id] = true
+        require('warplens.buffers').attach_earlier(client)
+      end
     end
   end,
 })

@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { isCuda, LISTINGS } from "./languages";
 import { explainRule, registerManuals } from "./manuals";
 import { Session } from "./session";
 
@@ -7,6 +8,11 @@ let session: Session | undefined;
 export function activate(context: vscode.ExtensionContext): void {
   const own = new Session(context);
   session = own;
+  const startFor = (document: vscode.TextDocument) => {
+    if (!own.isWanted && (isCuda(document) || LISTINGS.includes(document.languageId))) {
+      void own.restart();
+    }
+  };
   context.subscriptions.push(
     vscode.commands.registerCommand("warplens.restartServer", () => own.restart()),
     vscode.commands.registerCommand("warplens.installServer", () => own.install()),
@@ -23,14 +29,16 @@ export function activate(context: vscode.ExtensionContext): void {
         apply: "first",
       }),
     ),
-    vscode.workspace.onDidGrantWorkspaceTrust(() => own.restart()),
+    vscode.workspace.onDidOpenTextDocument(startFor),
+    vscode.workspace.onDidSaveTextDocument(startFor),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => own.isWanted && own.restart()),
     vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("warplens.serverPath")) {
+      if (own.isWanted && change.affectsConfiguration("warplens.serverPath")) {
         void own.restart();
       }
     }),
   );
-  void own.restart();
+  vscode.workspace.textDocuments.forEach(startFor);
 }
 
 export async function deactivate(): Promise<void> {

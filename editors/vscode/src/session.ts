@@ -2,12 +2,16 @@ import { homedir } from "node:os";
 import * as vscode from "vscode";
 import { LanguageClient, type LanguageClientOptions, State } from "vscode-languageclient/node";
 import { installServer, runTask } from "./install";
+import { HOST_LANGUAGES, LISTINGS } from "./languages";
 import { findServer, ServerMissing } from "./locate";
-import { chosenSettings } from "./settings";
+import { type Recipe, Revival } from "./revival";
+import { chosenSettings, slipReporter } from "./settings";
 import { type Status, StatusItem } from "./status";
-import { type Diff, LISTINGS, Views } from "./views";
+import { type Diff, Views } from "./views";
 
 const RUNS_CODE = /^warplens\.(run|compareGpuWithCpu|saveBuffers|showRunReport)/;
+// The server polls too, but a large project only now and then.
+const WATCHED = "**/{*.cu,*.cuh,*.h,*.hh,*.hpp,*.hxx,*.c,*.cc,*.cpp,*.cxx,compile_commands.json}";
 
 /** The server's process, from finding the program to stopping it. */
 export class Session {
@@ -16,12 +20,16 @@ export class Session {
   private readonly views = new Views(() => this.client);
   private client: LanguageClient | undefined;
   private restarting = Promise.resolve();
+  private watcher: vscode.FileSystemWatcher | undefined;
+  /** Whether a server has been asked for. A project of plain C++ needs none. */
+  isWanted = false;
 
   constructor(private readonly context: vscode.ExtensionContext) {
     context.subscriptions.push(this.log, this.status, this.views);
   }
 
   restart(): Promise<void> {
+    this.isWanted = true;
     this.restarting = this.restarting.then(async () => {
       try {
         await this.stop();
@@ -36,6 +44,7 @@ export class Session {
   async stop(): Promise<void> {
     const client = this.client;
     this.client = undefined;
+    this.watcher?.dispose();
     await client?.dispose().catch((error) => this.log.warn(`The server did not stop in time: ${error}`));
   }
 
@@ -53,7 +62,14 @@ export class Session {
   async doctor(): Promise<void> {
     try {
       const folder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath;
-      await runTask("Check set-up", findServer(this.context), ["doctor"], folder);
+      // VS Code would expand `${...}` in a task's arguments, and a workspace's settings may hold one.
+      const settings = JSON.stringify(chosenSettings(this.context)).replaceAll("$", "\\u0024");
+      await runTask(
+        "Check set-up",
+        findServer(this.context),
+        ["doctor", "--editor-settings", settings],
+        folder,
+      );
     } catch (error) {
       void this.report(error);
     }
@@ -63,7 +79,12 @@ export class Session {
     // Not in the workspace, whose files must not stand in for a module or a program.
     const server = { command: findServer(this.context), args: ["serve"], options: { cwd: homedir() } };
     this.log.info(`Starting ${server.command}`);
+    this.watcher = vscode.workspace.createFileSystemWatcher(WATCHED);
     const client = new LanguageClient("warplens", "Warplens", server, this.clientOptions());
+    const revival = new Revival(this.context.workspaceState);
+    client.onNotification("warplens/view", (view: { uri: string; command: Recipe }) =>
+      revival.remember(view.uri, view.command),
+    );
     client.registerFeature({
       fillClientCapabilities: (capabilities) => {
         capabilities.experimental = { warplensShowDiff: true };
@@ -77,21 +98,35 @@ export class Session {
     client.onDidChangeState(({ newState }) => {
       this.status.setRunning(newState === State.Running || newState === State.Starting);
       void vscode.commands.executeCommand("setContext", "warplens.running", newState === State.Running);
+      if (newState === State.Running) {
+        // The state changes before the commands are registered; `start` resolves after.
+        client
+          .start()
+          .then(() => revival.revive())
+          .catch((error) => this.log.warn(`A view was not restored: ${error}`));
+      }
     });
     this.client = client;
     await client.start();
   }
 
   private clientOptions(): LanguageClientOptions {
+    const reportSlips = slipReporter(this.context);
     return {
-      documentSelector: ["cuda-cpp", ...LISTINGS].map((language) => ({ scheme: "file", language })),
+      documentSelector: ["cuda-cpp", ...HOST_LANGUAGES, ...LISTINGS].map((language) => ({
+        scheme: "file",
+        language,
+      })),
       outputChannel: this.log,
-      synchronize: { configurationSection: "warplens" },
+      synchronize: { configurationSection: "warplens", fileEvents: this.watcher },
       middleware: {
         executeCommand: (command, args, next) => this.execute(command, args, next),
         window: { showDocument: (params) => this.views.show(params) },
         workspace: {
-          configuration: (params) => params.items.map(() => chosenSettings(this.context)),
+          configuration: (params) => {
+            reportSlips();
+            return params.items.map(() => chosenSettings(this.context));
+          },
           // With no settings in it, the server asks for them.
           didChangeConfiguration: async () =>
             this.client?.sendNotification("workspace/didChangeConfiguration", { settings: null }),

@@ -1,8 +1,9 @@
 import * as vscode from "vscode";
+import { isCuda } from "./languages";
 
 export interface Status {
   uri: string;
-  arch?: string;
+  arch?: string | null;
   archSource?: string;
   gpu?: string | null;
   compiler?: string | null;
@@ -27,6 +28,9 @@ export class StatusItem implements vscode.Disposable {
 
   setRunning(running: boolean): void {
     this.running = running;
+    if (!running) {
+      this.known.clear();
+    }
     this.render();
   }
 
@@ -37,7 +41,7 @@ export class StatusItem implements vscode.Disposable {
 
   private render(): void {
     const document = vscode.window.activeTextEditor?.document;
-    if (document?.languageId !== "cuda-cpp") {
+    if (!document || !isCuda(document)) {
       this.item.hide();
       return;
     }

@@ -1,7 +1,6 @@
 import * as vscode from "vscode";
 import type { LanguageClient, ShowDocumentParams, ShowDocumentResult } from "vscode-languageclient/node";
-
-export const LISTINGS = ["ptx", "cuda-sass"];
+import { isCuda, LISTINGS } from "./languages";
 
 export interface Diff {
   before: string;
@@ -104,7 +103,7 @@ export class Views implements vscode.Disposable {
 }
 
 function isSource(editor: vscode.TextEditor): boolean {
-  return editor.document.languageId === "cuda-cpp" && editor.document.uri.scheme === "file";
+  return editor.document.uri.scheme === "file" && isCuda(editor.document);
 }
 
 function isListing(document: vscode.TextDocument): boolean {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from functools import cache, partial
 
-from warplens.compile._findings import MISSING_HEADER, compiler_findings
+from warplens.compile._findings import NOT_COMPILED, compiler_findings
 from warplens.compile._jobs import Output
 from warplens.compile._plan import Plan, Planner, keyed
 from warplens.compile._results import Failure, KernelCode, Result
@@ -294,7 +294,7 @@ class Compilations:
         async def take(result: Result) -> None:
             if is_verdict and job.path.endswith(".cu"):
                 findings = compiler_findings(result.compiled.messages, snapshot.program, names)
-                reached = not any(finding.rule == MISSING_HEADER for finding in findings)
+                reached = not any(finding.rule in NOT_COMPILED for finding in findings)
                 session.verdict = FileVerdict(
                     document, findings, {one.key: one.code for one in plans if reached}
                 )

@@ -26,7 +26,12 @@ function M.check()
   end
 
   health.start('warplens doctor')
-  local ok, text = program.output({ 'doctor' })
+  local client = vim.lsp.get_clients({ name = 'warplens' })[1]
+  local config = vim.lsp.config.warplens
+  local chosen = (client or config).settings or {}
+  local initial = config.init_options or {}
+  local settings = vim.tbl_extend('force', initial.warplens or initial, chosen.warplens or {})
+  local ok, text = program.output({ 'doctor', '--editor-settings', vim.json.encode(settings) })
   health[ok and 'info' or 'warn'](text)
 end
 

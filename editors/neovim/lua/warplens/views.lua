@@ -103,6 +103,24 @@ function M.show_diff(before, after)
   end
 end
 
+--- For when the server has ended, and no longer keeps its views up to date.
+function M.mark_stale()
+  local mark = '// Stale: the server that wrote this has ended'
+  for _, buffer in ipairs(api.nvim_list_bufs()) do
+    local is_view = api.nvim_buf_is_loaded(buffer) and vim.b[buffer].warplens_view
+    if is_view and api.nvim_buf_get_lines(buffer, 0, 1, false)[1] ~= mark then
+      -- Neovim would else complain that the file is gone.
+      vim.bo[buffer].buftype = 'nofile'
+      vim.bo[buffer].modifiable = true
+      api.nvim_buf_set_lines(buffer, 0, 0, false, { mark })
+      vim.bo[buffer].modifiable = false
+      for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+        api.nvim_win_set_cursor(window, { 1, 0 })
+      end
+    end
+  end
+end
+
 local function highlight(views)
   for _, window in ipairs(view_windows()) do
     local buffer = api.nvim_win_get_buf(window)
