@@ -137,42 +137,50 @@ class _Trial:
 
     def sift(self, batch: Sequence[Proposal], accepted: Sequence[Proposal] = ()) -> list[Proposal]:
         """`accepted`, and all of the batch that passes together with it."""
-        if self._pass_together([*accepted, *batch]):
+        uncured = self._uncured([*accepted, *batch]) if batch else set()
+        if uncured == set():
             return [*accepted, *batch]
+        if uncured and (len(rest := [each for each in batch if each.finding not in uncured]) < len(batch)):
+            return self.sift(rest, accepted)
         if len(batch) == 1:
             return [*accepted]
         middle = len(batch) // 2
         return self.sift(batch[middle:], self.sift(batch[:middle], accepted))
 
-    def _pass_together(self, proposals: Sequence[Proposal]) -> bool:
+    def _uncured(self, proposals: Sequence[Proposal]) -> set[Finding] | None:
+        """The findings that outlast their fixes; None if the fixes do harm."""
         patch = Patch(each.fix for each in proposals)
         mended = [each.finding for each in proposals if each.finding]
-        rules = self._alarming | {each.rule for each in mended if each.rule in all_rules()}
+        own_rules, origins = {each.rule for each in mended if each.rule in all_rules()}, _Origins(patch.edits)
         try:
             with self._analysis.as_if(patch.applied_to(self._text)) as edited:
                 if not with_deep_stack(lambda: _parses_as_well(edited.program, self._analysis.program)):
-                    return False
-                after = self._check(edited, rules)
+                    return None
+                after = self._check(edited, self._alarming | own_rules)
         except (Refusal, ValueError):
-            return False
-        origins = _Origins(patch.edits)
-        if not self._are_gone(mended, after, origins):
-            return False
+            return None
+        if left := self._left(mended, after, origins):
+            return left
         # Most often the report explains all that is left, and the rules that it lacks need not run.
-        return not _is_worse(after, self._report, origins) or not _is_worse(after, self._complete, origins)
+        is_worse = _is_worse(after, self._report, origins) and _is_worse(after, self._complete, origins)
+        return None if is_worse else set()
 
-    def _are_gone(self, mended: Sequence[Finding], after: Report, origins: _Origins) -> bool:
+    def _left(self, mended: Sequence[Finding], after: Report, origins: _Origins) -> set[Finding]:
         """A finding that has only moved a little is still there."""
         known = {origins.of_old(each) for each in self._report.findings}
         left = {origins.of_new(each) for each in after.findings}
         moved = [each for each in after.findings if origins.of_new(each) not in known]
-        return left.isdisjoint(map(origins.of_old, mended)) and not any(
-            new.rule == old.rule
-            and origins.offset(new.span.start) <= old.span.end
-            and old.span.start <= origins.offset(new.span.end)
-            for new in moved
+        return {
+            old
             for old in mended
-        )
+            if origins.of_old(old) in left
+            or any(
+                new.rule == old.rule
+                and origins.offset(new.span.start) <= old.span.end
+                and old.span.start <= origins.offset(new.span.end)
+                for new in moved
+            )
+        }
 
     @cached_property
     def _complete(self) -> Report:
