@@ -79,3 +79,12 @@ def test_mending_ends_where_a_second_run_has_nothing_to_do_and_leaves_the_analys
     assert (result.fixes, result.text.count("cudaDeviceReset")) == (30, 30)
     assert mended(result.text) == result.text
     assert check(analysis) == before
+
+
+def test_a_brief_trial_still_wants_a_notes_fix_to_parse_and_cure():
+    analysis = analyse("void f(float *p) { cudaFree(p); }\n")
+    report = check(analysis)
+    [finding] = report.findings
+    bad = (fix_of(analysis, ("(p)", text)) for text in ("(p", "(p + 1)"))
+    proposed = replace(report, findings=(replace(finding, fixes=(*bad, *finding.fixes)),))
+    assert tried(analysis, proposed, brief=True) == report

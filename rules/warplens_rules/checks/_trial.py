@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from warplens_rules.checks._edits import Patch
 from warplens_rules.checks._engine import all_rules, check
 from warplens_rules.checks._finding import Edit, Finding, Fix, Report
+from warplens_rules.checks._rule import Problem
 from warplens_rules.checks._tree import functions_around
 from warplens_rules.evaluate._analysis import Cancelled
 from warplens_rules.evaluate._stack import with_deep_stack
-from warplens_rules.syntax._limits import Refusal
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
@@ -44,16 +44,22 @@ class Mended(NamedTuple):
     edits: Sequence[Edit] | None
 
 
-def tried(analysis: Analysis, report: Report) -> Report:
-    """The report with only the fixes and offers that pass."""
+def tried(analysis: Analysis, report: Report, *, brief: bool = False) -> Report:
+    """The report with only the fixes that pass, and without its offers.
+
+    A `brief` trial is for output that only names fixes. It looks for new alarms only after an alarm's fix.
+    """
     proposals = [Proposal(fix, finding) for finding in report.findings for fix in finding.fixes]
-    passed = set(passing(analysis, report, [*proposals, *(Proposal(each.fix) for each in report.offers)]))
+    notes = dict.fromkeys(
+        each for each in proposals if brief and each.finding and not _is_alarm(each.finding)
+    )
+    passed = {*passing(analysis, report, [each for each in proposals if each not in notes])}
+    passed.update(*map(_Trial(analysis, report, brief=True).sift, _batches(analysis, notes)))
     findings = (
         replace(finding, fixes=tuple(fix for fix in finding.fixes if (fix, finding) in passed))
         for finding in report.findings
     )
-    offers = (offer for offer in report.offers if (offer.fix, None) in passed)
-    return replace(report, findings=tuple(findings), offers=tuple(offers))
+    return replace(report, findings=tuple(findings), offers=())
 
 
 def passing(analysis: Analysis, report: Report, proposals: Sequence[Proposal]) -> list[Proposal]:
@@ -125,8 +131,9 @@ def _is_alarm(finding: Finding) -> bool:
 
 
 class _Trial:
-    def __init__(self, analysis: Analysis, report: Report) -> None:
+    def __init__(self, analysis: Analysis, report: Report, *, brief: bool = False) -> None:
         self._analysis = analysis
+        self._brief = brief
         self._report = report
         self._text = analysis.text(analysis.path)
         # Rules that are switched off count too: a fix must not do harm that only they would see.
@@ -156,20 +163,23 @@ class _Trial:
             with self._analysis.as_if(patch.applied_to(self._text)) as edited:
                 if not with_deep_stack(lambda: _parses_as_well(edited.program, self._analysis.program)):
                     return None
+                if self._brief:
+                    return self._left(mended, with_deep_stack(lambda: _problems(edited, own_rules)), origins)
                 after = self._check(edited, self._alarming | own_rules)
-        except (Refusal, ValueError):
+        except Exception:
+            # Text that is refused, or that crashes a rule, is no text to give the user.
             return None
-        if left := self._left(mended, after, origins):
+        if left := self._left(mended, after.findings, origins):
             return left
         # Most often the report explains all that is left, and the rules that it lacks need not run.
         is_worse = _is_worse(after, self._report, origins) and _is_worse(after, self._complete, origins)
         return None if is_worse else set()
 
-    def _left(self, mended: Sequence[Finding], after: Report, origins: _Origins) -> set[Finding]:
+    def _left(self, mended: Sequence[Finding], after: Sequence[Finding], origins: _Origins) -> set[Finding]:
         """A finding that has only moved a little is still there."""
         known = {origins.of_old(each) for each in self._report.findings}
-        left = {origins.of_new(each) for each in after.findings}
-        moved = [each for each in after.findings if origins.of_new(each) not in known]
+        left = {origins.of_new(each) for each in after}
+        moved = [each for each in after if origins.of_new(each) not in known]
         return {
             old
             for old in mended
@@ -191,6 +201,16 @@ class _Trial:
         if (cancelled := analysis.runner.cancelled) and cancelled():
             raise Cancelled
         return report
+
+
+def _problems(analysis: Analysis, rules: set[str]) -> list[Finding]:
+    """Unlike `check`, this evaluates no kernel that the rules don't ask about."""
+    return [
+        Finding(name, all_rules()[name].category, each.severity, each.span, each.message)
+        for name in rules
+        for each in all_rules()[name].check(analysis)
+        if isinstance(each, Problem) and each.span.path == analysis.path
+    ]
 
 
 def _is_worse(after: Report, before: Report, origins: _Origins) -> bool:

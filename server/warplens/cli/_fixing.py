@@ -27,6 +27,8 @@ class Fixes:
     write: bool = False
     # Whether the output names the findings' fixes. If not, they need no trial.
     listed: bool = True
+    # Whether only a person reads that list, who then asks for the edits and gets their whole trial.
+    brief: bool = False
     # The folders, with links resolved, in which files may be written.
     folders: frozenset[Path] = frozenset()
 
@@ -41,6 +43,7 @@ class Fixes:
             unsafe=arguments.unsafe_fixes,
             write=arguments.fix and not arguments.diff,
             listed=not arguments.diff and arguments.format != "github",
+            brief=arguments.format == "text" and not arguments.fix,
             folders=frozenset(folder.resolve() for folder in folders),
         )
 
@@ -66,7 +69,7 @@ def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple
 def _report(checker: Checker, analysis: Analysis, fixes: Fixes) -> Report:
     report = checker.report(analysis)
     if fixes.listed:
-        return tried(analysis, report)
+        return tried(analysis, report, brief=fixes.brief)
     return replace(report, findings=tuple(replace(finding, fixes=()) for finding in report.findings))
 
 
