@@ -377,3 +377,30 @@ def test_a_chain_that_doubles_at_each_step_stays_small_enough_to_compare(step):
     analysis = analyse(launched(f"float s = in[i], v = in[0]; {step * 100} out[i] = s;"))
     formulas = trace_of(analysis.kernels[0], analysis.program).values.values()
     assert max(each.size for each in formulas) <= 2000
+
+
+PRODUCT = """
+    __global__ void k(const float *a, const float *b, float *c, int columns) {
+        int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+        c[y * columns + x] = %(value)s;
+    }
+    int main() {
+        const int rows = %(rows)d, columns = %(columns)d;
+        float *a, *b, *c;
+        cudaMalloc(&a, 4 * rows), cudaMalloc(&b, 4 * columns), cudaMalloc(&c, 4 * rows * columns);
+        k<<<dim3(%(x)s / 16, %(y)s / 8), dim3(16, 8)>>>(a, b, c, columns);
+    }"""
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(192, 64), (64, 192)])
+@pytest.mark.parametrize(
+    ("value", "words"), [("a[y] * b[x]", "The grid's axes are swapped"), ("1", "or, if")]
+)
+def test_a_right_formula_under_a_swapped_grid(rows, columns, value, words):
+    sizes = {"rows": rows, "columns": columns, "value": value}
+    (finding,) = report(PRODUCT % (sizes | {"x": "rows", "y": "columns"}), "index-formula").findings
+    assert words in finding.message
+    assert f"size the grid's x for {columns} and its y for {rows}" in finding.message
+    assert not report(
+        PRODUCT % (sizes | {"x": "columns", "y": "rows"}), "index-formula", "out-of-bounds"
+    ).findings

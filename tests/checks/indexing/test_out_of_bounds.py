@@ -109,7 +109,26 @@ def test_an_inclusive_guard_is_found_with_no_size_in_sight():
     kernel = "__global__ void k(float *x, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; %s }"
     assert_only("out-of-bounds", "`i <= n`", kernel % "if (i <= n) x[i] = 0;")
     assert_no_bugs(kernel % "if (i < n) x[i] = 0;")
-    assert_no_bugs(kernel.replace("int n", "int last") % "if (i <= last) x[i] = 0;")
+    assert_only(
+        "out-of-bounds", "`i <= limit`", kernel.replace("int n", "int limit") % "if (i <= limit) x[i] = 0;"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments"),
+    [
+        ("if (i <= n) x[i] = 0;", "0, count - 1"),
+        ("if (i >= from && i <= n) x[i] = 0;", ""),
+        ("if (i < from || i > n) return; x[i] = 0;", ""),
+        ("int at = from + i; if (at <= n) x[at] = 0;", ""),
+        ("if (i <= n) x[i] = i == n;", ""),
+        ("if (i <= n) x[i] = 1.0f / (n + 1);", ""),
+    ],
+)
+def test_a_bound_that_the_code_treats_as_an_index_may_be_reached(body, arguments):
+    launch = f"void run(float *x, int count) {{ k<<<count / 256 + 1, 256>>>(x, {arguments}); }}"
+    assert_no_bugs(f"""__global__ void k(float *x, int from, int n) {{
+        int i = blockIdx.x * blockDim.x + threadIdx.x; {body} }} {launch if arguments else ""}""")
 
 
 def test_a_buffer_with_room_for_the_bound_is_quiet():
@@ -131,31 +150,32 @@ def test_a_guard_that_admits_the_slot_of_a_warp_that_is_not_there():
 
 
 LOADED_COUNT = """
-    __global__ void k(const int *lengths, const float *in, float *out) {
-        int %(name)s = lengths[blockIdx.x], t = threadIdx.x;
-        if (%(test)s) out[blockIdx.x * 256 + %(index)s] = 0;
+    __global__ void k(const int *table, const float *in, float *out) {
+        int b = blockIdx.x, t = threadIdx.x, m = %s;
+        if (%s) out[b * 256 + %s] = %s;
     }"""
-
-
-def test_an_inclusive_guard_on_a_loaded_count():
-    assert_only(
-        "out-of-bounds", "`t <= len`", LOADED_COUNT % {"name": "len", "test": "t <= len", "index": "t"}
-    )
+DISTANCE = "table[b + 1] - table[b]"
 
 
 @pytest.mark.parametrize(
-    ("name", "test", "index"),
+    ("count", "value"), [(DISTANCE, "0"), ("table[b]", "1.0f / m"), ("table[b]", "t == m - 1")]
+)
+def test_an_inclusive_guard_on_a_loaded_count(count, value):
+    assert_only("out-of-bounds", "`t <= m`", LOADED_COUNT % (count, "t <= m", "t", value))
+
+
+@pytest.mark.parametrize(
+    ("count", "test", "index"),
     [
-        ("len", "t < len", "t"),
-        ("last", "t <= last", "t"),
-        ("degree", "t <= degree", "t"),
-        ("len", "t >= 1 && t <= len", "t - 1"),
-        ("len", "t + 1 <= len", "t"),
-        ("len", "t <= len && out[len + 1] > 0", "t"),
+        (DISTANCE, "t < m", "t"),
+        ("table[b]", "t <= m", "t"),
+        (DISTANCE, "t >= 1 && t <= m", "t - 1"),
+        (DISTANCE, "t + 1 <= m", "t"),
+        (DISTANCE, "t <= m && in[m + 1] > 0", "t"),
     ],
 )
-def test_a_loaded_bound_that_may_be_an_index_is_quiet(name, test, index):
-    assert_no_bugs(LOADED_COUNT % {"name": name, "test": test, "index": index})
+def test_a_loaded_bound_that_may_be_an_index_is_quiet(count, test, index):
+    assert_no_bugs(LOADED_COUNT % (count, test, index, 0))
 
 
 def test_an_overrun_that_only_a_corner_block_makes():

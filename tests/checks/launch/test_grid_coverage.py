@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only, launched
-from tests.support.rules import expect
+from tests.support.rules import expect, report
 
 GUARDED = "if (i < n) out[i] = 1;"
 IMAGE = """
@@ -102,3 +102,37 @@ def test_a_grid_with_x_and_y_crossed_is_found_with_no_sizes_in_sight():
 )
 def test_a_grid_that_covers_both_sizes_is_quiet(launch):
     assert_no_bugs(MATRIX % launch)
+
+
+TAILS = """
+    __global__ void k(float *v, int n) { int i = blockIdx.x * 128 + threadIdx.x; %s v[i] += 1; }
+    __global__ void rest(float *v, int from, int n) { int i = from + threadIdx.x; if (i < n) v[i] += 1; }
+    int whole(int n) { return n >> 7 << 7; }
+    int main() {
+        int n = 1000, blocks = n / 128; float *v;
+        cudaMallocManaged(&v, n * sizeof(float));
+        k<<<blocks, 128>>>(v, n);
+        cudaDeviceSynchronize();
+        %s
+    }"""
+
+
+@pytest.mark.parametrize("guard", ["if (i < n)", ""])
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "rest<<<1, 128>>>(v, whole(n), n);",
+        "rest<<<1, 128>>>(v + whole(n), 0, n - whole(n));",
+        "for (int j = blocks * 128; j < n; j++) v[j] += 1;",
+        "int done = 128 * blocks; library::bump(v + done, n - done);",
+        "library::bump_last(v, n, n & 127);",
+    ],
+)
+def test_a_remainder_that_other_code_takes_is_covered(guard, tail):
+    assert not report(TAILS % (guard, tail), "grid-coverage").findings
+
+
+@pytest.mark.parametrize("after", ["rest<<<1, 128>>>(v, 0, 128);", 'printf("%d threads", blocks * 128);'])
+def test_other_work_does_not_take_the_remainder(after):
+    (finding,) = report(TAILS % ("if (i < n)", after), "grid-coverage").findings
+    assert [fix.safe for fix in finding.fixes] == [False]

@@ -68,7 +68,7 @@ RULE = "launch-config"
     «ones<<<256, (1000000 + 255) / 256>>>(on_device(), N)»;
     => The grid comes first
 
-    # swapped by their names
+    # swapped, with a block that grows with the data
     void run(float *v, int n) { int threads = 256, blocks = (n + 255) / 256;
     «ones<<<threads, blocks>>>(v, n)»; }
     ---

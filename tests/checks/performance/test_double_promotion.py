@@ -25,9 +25,9 @@ def test_one_finding_covers_an_expression_and_its_fix_all_literals():
     assert "0.3f * x[1] + sqrt(2.0f) * float(M_PI) * x[2]" in fixed(fixture)
 
 
-def test_what_the_optimiser_undoes_is_a_hint_with_a_safe_fix():
+def test_what_the_optimiser_undoes_is_a_hint():
     [finding] = report(kernel("x[0] = 0.5 * x[1];"), RULE).findings
-    assert (finding.severity, finding.fixes[0].safe) == ("hint", True)
+    assert (finding.severity, finding.fixes[0].safe) == ("hint", False)
 
 
 @pytest.mark.parametrize(

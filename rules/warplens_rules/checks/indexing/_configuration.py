@@ -117,7 +117,7 @@ class Threads:
     def _knows(self, atom: Atom) -> bool:
         if atom.kind != "operator":
             return atom.is_coordinate or self._configuration.leaf(atom, self._arguments) is not None
-        if atom.name == "first":
+        if atom.kind == "operator" and atom.name == "first":
             return atom.operands[1].atom not in self._coordinates
         return atom.name in _EXACT
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace as replace_fields
 from itertools import permutations
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,9 @@ from warplens_rules.checks._tree import remembered
 from warplens_rules.checks.indexing._configuration import Configuration, Threads
 from warplens_rules.checks.indexing._polynomial import ZERO, Atom, Polynomial, upper_bound
 from warplens_rules.checks.indexing._trace import Access, Formula, Trace
+from warplens_rules.evaluate._facts import OutOfBounds, Race
 from warplens_rules.evaluate._launch_view import BufferView
+from warplens_rules.evaluate._made_up import dimensions
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import PointerType
 
@@ -94,13 +97,50 @@ def unguarded_extents(
                 and _counts(down, rows, configuration)
                 and _counts(across, 1, configuration)
             ):
+                message = _message(analysis, formula, access, rows, columns, "that")
                 yield Problem(
                     "warning",
                     analysis.span(formula.node),
-                    _message(analysis, formula, access, rows, columns, "that"),
+                    _with_crossed_grid(analysis, kernel, trace, configuration, access, message),
                     configuration.related(analysis),
                     subjects=(kernel,),
                 )
+
+
+def _with_crossed_grid(
+    analysis: Analysis,
+    kernel: ir.Function,
+    trace: Trace,
+    configuration: Configuration,
+    access: Access,
+    message: str,
+) -> str:
+    """The formula may be right and the grid's axes swapped. The kernel's other accesses may tell which."""
+    (across, down, deep), (width, height, _) = configuration.grid, configuration.block
+    x, y = across * width, down * height
+    node = configuration.launch and configuration.launch.node
+    outcomes = (each for each in analysis.outcomes(kernel) if each.run.grid == configuration.grid)
+    seen = next((each for each in outcomes if (each.launch.site and each.launch.site.node) is node), None)
+    if seen is None or x % height or y % width:
+        return message
+    crossed = replace_fields(seen.launch, grid=dimensions((y // width, x // height, deep)))
+    if any(isinstance(each, OutOfBounds | Race) for each in analysis.runner.run(crossed).faults):
+        return message
+    advice = f"size the grid's x for {y} and its y for {x}"
+    suspect = {each.buffer.name for _, each in _unguarded(trace) if each.offset == access.offset}
+    overrun = {each.memory for each in seen.run.of(OutOfBounds)}
+    others = [
+        parameter.name
+        for parameter, value in zip(kernel.parameters, seen.launch.arguments, strict=False)
+        if value.memory in overrun and parameter.name not in suspect
+    ]
+    if not others:
+        return f"{message[:-1]}, or, if the grid's axes are swapped, {advice}."
+    return (
+        f"The grid's axes are swapped: it spans {x} along x and {y} along y, but the rows of "
+        f"`{access.buffer.name}` are laid out for the reverse, and `{others[0]}` is overrun. "
+        f"To mend both, {advice}."
+    )
 
 
 @remembered

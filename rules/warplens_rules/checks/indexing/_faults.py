@@ -67,7 +67,7 @@ def _candidate(trace: Trace, formula: Formula) -> Candidate | None:
     built_in = all(len(each.terms) == 1 and _is_built_in(each) for each in strides)
     if formula.counter:
         step = index.stride(formula.counter)
-        spans_blocks = "block" in index.kinds or any(each.name.startswith("grid") for each in step.atoms)
+        spans_blocks = "block" in index.kinds or any(each.name.startswith("gridDim.") for each in step.atoms)
         built_in = evident = plausible = spans_blocks and "size" in step.kinds and _is_built_in(step)
     elif not index.is_linear:
         built_in = evident = plausible = _is_mistyped(index, coordinates)

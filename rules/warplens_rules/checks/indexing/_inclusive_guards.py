@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks._edits import source_text
 from warplens_rules.checks._evidence import Witness, function_of
-from warplens_rules.checks._tree import contains, tree_of
+from warplens_rules.checks._tree import Tree, contains, tree_of
+from warplens_rules.checks.indexing._bounds import index_and_bound, is_index, is_last_of_some, tree_around
+from warplens_rules.checks.indexing._spelling import same_tokens
 from warplens_rules.evaluate._facts import Guard, UnderGuard
 from warplens_rules.evaluate._launch import Buffer, Launch
 from warplens_rules.evaluate._memory import Memory
@@ -18,13 +18,6 @@ from warplens_rules.model._types import extent, innermost
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
-
-# A bound that is an index itself, so that reaching it is meant.
-_LAST_INDEX = re.compile(
-    r"[-+/]|>>|(?:(?<![a-zA-Z])[i-kx-zI-KX-Z]?|(?=[A-Z]))"
-    r"(?i:last|max|end|limit|hi|high|upper|bound|radius|stop|top|idx|index|pos)[i-kx-z]?(?![a-z])"
-)
-_LITERAL = re.compile(r"[(\s]*\d[\w.']*[)\s]*")
 
 
 def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard]]:
@@ -51,16 +44,12 @@ def _culprit(analysis: Analysis, guard: Guard, launch: Launch) -> UnderGuard | N
     return next((each for each in ordered if _goes_past_end(guard, each)), None)
 
 
-def _index_and_bound(test: ir.Binary) -> tuple[ir.Expr, ir.Expr]:
-    return (test.left, test.right) if test.operator in ("<=", ">") else (test.right, test.left)
-
-
 def _counts_back(analysis: Analysis, guard: Guard, access: UnderGuard) -> bool:
     """In `if (i <= n) x[n - i]` the guard keeps the index from going below zero, and the bound gives 0."""
     test, function = guard.site.node, function_of(analysis, access.site.node)
     if function is None or not isinstance(test, ir.Binary):
         return False
-    index, bound = _index_and_bound(test)
+    index, bound = index_and_bound(test)
     place = getattr(access.site.node, "target", access.site.node)
     subscript = next((each.index for each in place.walk() if isinstance(each, ir.Index)), None)
     local = subscript and tree_of(function).variable(subscript)
@@ -68,8 +57,8 @@ def _counts_back(analysis: Analysis, guard: Guard, access: UnderGuard) -> bool:
     return (
         isinstance(total, ir.Binary)
         and total.operator == "-"
-        and total.right.text == index.text
-        and (total.left.text == bound.text or _ends_with(total.left, bound))
+        and same_tokens(total.right, index)
+        and (same_tokens(total.left, bound) or _ends_with(total.left, bound))
     )
 
 
@@ -78,23 +67,14 @@ def _tests_inside(guard: Guard, access: UnderGuard) -> bool:
     test = guard.site.node
     if not isinstance(test, ir.Binary):
         return False
-    match _index_and_bound(test)[0]:
+    match index_and_bound(test)[0]:
         case ir.Binary(operator="+", right=ir.Number(value=added)):
             return 0 < added < extent(access.type) // _element_size(access) - 1
     return False
 
 
 def _ends_with(total: ir.Expr, term: ir.Expr) -> bool:
-    return isinstance(total, ir.Binary) and total.operator == "+" and total.right.text == term.text
-
-
-def names_an_index(bound: str) -> bool:
-    return _LAST_INDEX.search(bound.replace("->", ".")) is not None
-
-
-def has_one_more(name: str, text: str) -> bool:
-    """Whether `name + 1` stands in the text, as it does for an array of offsets."""
-    return re.search(rf"(?<![\w*])(?<!\* ){re.escape(name)}\s*\+\s*1\b", text) is not None
+    return isinstance(total, ir.Binary) and total.operator == "+" and same_tokens(total.right, term)
 
 
 def is_dynamic(memory: Memory) -> bool:
@@ -169,19 +149,34 @@ def _protects(analysis: Analysis, guard: Guard, access: UnderGuard) -> bool:
 
 
 def _bound_is_count(analysis: Analysis, guard: Guard, launch: Launch, accesses: list[UnderGuard]) -> bool:
-    node = guard.site.node
-    if not isinstance(node, ir.Binary):
+    node, function = guard.site.node, function_of(analysis, guard.site.node)
+    if function is None or not isinstance(node, ir.Binary):
         return False
-    index, bound = _index_and_bound(node)
-    name = source_text(analysis, bound) or bound.text
+    index, bound = index_and_bound(node)
     # `n / 4` counts vectors of four.
-    if isinstance(bound, ir.Binary) and bound.operator in ("/", ">>"):
-        vectors = [each for each in accesses if each.in_row and each.type.is_aggregate]
-        name = name.replace(bound.operator, " ") if vectors else name
-    if getattr(index, "operator", "") == "-" or _LITERAL.fullmatch(name) or names_an_index(name):
+    has_vectors = any(each.in_row and each.type.is_aggregate for each in accesses)
+    scales = has_vectors and getattr(bound, "operator", "") in ("/", ">>")
+    tree = tree_of(function)
+    # A bound that is worked out in the test, or written as a number, was thought about.
+    is_deliberate = not analysis.span(bound).from_macro and (
+        isinstance(bound, ir.Number)
+        or any(getattr(each, "operator", "") in ("+", "-", "/", ">>") for each in bound.walk()[scales:])
+    )
+    if is_deliberate or getattr(index, "operator", "") == "-" or is_index(tree, node):
         return False
-    # An array of offsets has one element more than its count, and whoever launches the kernel says so.
-    call = launch.site.node if launch.site else launch.kernel
-    given = zip(launch.kernel.parameters, getattr(call, "arguments", ()), strict=False)
-    names = [bound.text, *(argument.text for parameter, argument in given if parameter.name == bound.text)]
-    return not any(has_one_more(each, call.at.chunk.text) for each in names)
+    return not any(is_last_of_some(*given) for given in _arguments(launch, guard, tree.variable(bound)))
+
+
+def _arguments(launch: Launch, guard: Guard, parameter: ir.Variable | None) -> Iterator[tuple[Tree, ir.Expr]]:
+    """What each caller, from the nearest outwards, passes for a parameter."""
+    launched = (*launch.site.calls, launch.site.node) if launch.site else ()
+    callee = tree_around(guard.site.node)
+    for call in reversed((*launched, *guard.site.calls)):
+        caller = tree_around(call)
+        if callee is None or caller is None or not isinstance(call, ir.Call | ir.KernelCall):
+            return
+        given = dict(zip(callee.function.parameters, call.arguments, strict=False))
+        if parameter is None or parameter not in given:
+            return
+        yield caller, given[parameter]
+        callee, parameter = caller, caller.variable(given[parameter])

@@ -7,6 +7,7 @@ The rule expands each index through local variables and helpers and evaluates it
 - a literal or constant that differs from the launch's block size;
 - a grid-stride loop whose step is not the number of threads in the grid;
 - a row and column flattened with the number of rows, or with the wrong size of the block or grid;
+- a grid whose x and y are swapped, for a kernel with no guards;
 - an index split into row and column with two different extents;
 - a lane or warp number taken from `threadIdx.x` alone, where a warp spans several rows of the block.
 

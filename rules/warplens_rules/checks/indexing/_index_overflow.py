@@ -106,7 +106,7 @@ def _widen(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
     declaration = tree.parent[holder]
     if not isinstance(declaration, ir.Declare) or len(declaration.declarations) > 1 or (first and not cast):
         return ()
-    const = "const " * holder.type.text.startswith("const")
+    const = "const " * getattr(holder.type, "const", False)
     retyped = replace(analysis, holder.type, const + _WIDE)
     return fixes(f"Compute `{holder.name}` as `{_WIDE}`", retyped, *(fix.edits for fix in cast), safe=False)
 

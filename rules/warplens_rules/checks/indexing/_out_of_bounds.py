@@ -2,9 +2,10 @@
 
 The GPU raises no error for an access just past a buffer: it lands in padding or in a neighbour. The rule
 covers global, shared, local and constant memory. Where no size is in sight, it still reports a guard such as
-`i <= n` that lets the index reach the count; a bound that is loaded has to be named as a count, such as
-`len`. An access that goes wrong only for sampled sizes, with no guard on them at all, is left to
-`launch-assumption`.
+`i <= n` that lets the index reach its bound, unless the code shows the bound to be an index: it is computed
+as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. A bound that is loaded has
+to show itself a count: it is the distance of two offsets, a divisor, or a strict bound elsewhere. An access
+that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`.
 
 ## Example
 
@@ -48,6 +49,7 @@ since the buffer may be what is wrong.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 _EXCLUDE_IT = "Indices run from 0 to one below the count, so exclude the bound."
+_MEETS = re.compile(r"sync|__sync\w+|__\w+_sync|\w+_matrix_sync|mma_sync")
 _STRICT = {"<=": "<", ">=": ">", ">": ">=", "<": "<="}
 
 
@@ -227,8 +230,9 @@ def _add_guard(analysis: Analysis, witness: Witness[OutOfBounds]) -> tuple[Fix, 
     tree = tree_of(kernel)
     declaration = tree.parent[index]
     # Leaving early would strand the others at a barrier or a shuffle.
-    meets = any(
-        "sync" in name for chunk in analysis.program.dependencies(kernel) for name in chunk.identifiers
+    chunks = analysis.program.dependencies(kernel)
+    meets = witness.run.barriers or any(
+        _MEETS.fullmatch(name) for each in chunks for name in each.identifiers
     )
     if (
         meets

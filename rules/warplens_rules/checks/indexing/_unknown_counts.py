@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks.indexing._inclusive_guards import has_one_more, names_an_index
+from warplens_rules.checks._evidence import function_of
+from warplens_rules.checks._tree import tree_of
+from warplens_rules.checks.indexing._bounds import is_count, is_index
 from warplens_rules.checks.indexing._polynomial import ZERO, Polynomial, applied
 from warplens_rules.checks.indexing._trace import Access
 from warplens_rules.checks.indexing._tracer import trace_of
@@ -14,8 +15,6 @@ from warplens_rules.model import _ir as ir
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
-
-_COUNT = re.compile(r"(?:(?<![a-zA-Z])|(?=[A-Z][a-z]))(?i:len|length|count|cnt|size|num)s?(?![a-z])|^n[A-Z_]")
 
 
 def counts_admitted(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary, str]]:
@@ -26,10 +25,15 @@ def counts_admitted(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary
         for test in trace.values:
             if not isinstance(test, ir.Binary) or test.operator not in ("<=", ">") or test in tried:
                 continue
-            index, bound, name = trace.values.get(test.left), trace.values.get(test.right), test.right.text
+            index, bound = trace.values.get(test.left), trace.values.get(test.right)
             if index is None or bound is None or not _counts_threads_from_zero(index):
                 continue
-            if not _COUNT.search(name) or names_an_index(name) or has_one_more(name, test.at.chunk.text):
+            function = function_of(analysis, test)
+            if (
+                not function
+                or not is_count(tree_of(function), test.right)
+                or is_index(tree_of(function), test)
+            ):
                 continue
             guard = applied("<=", index, bound)
             accesses = [each for each in trace.accesses if guard in each.guards]

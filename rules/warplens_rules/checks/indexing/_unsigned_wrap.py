@@ -36,6 +36,8 @@ from warplens_rules.checks._edits import fixes, quoted, wrap
 from warplens_rules.checks._evidence import related, witnesses
 from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._rule import Problem, Rule
+from warplens_rules.checks._typer import INDEX_VARIABLES
+from warplens_rules.checks.indexing._spelling import same_tokens, spelling
 from warplens_rules.checks.indexing._wrapping import goes_below_zero
 from warplens_rules.evaluate._facts import Wrapped
 from warplens_rules.evaluate._launch import Input
@@ -64,7 +66,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         ):
             continue
         # An index that slips through a test against 0 is the same mistake again.
-        mistake = (witness.launch.kernel, fault.site.node.text)
+        mistake = (witness.launch.kernel, spelling(fault.site.node))
         if fault.kind == "address" and mistake in reported:
             continue
         reported.add(mistake)
@@ -93,7 +95,7 @@ def _adds_its_modulus(use: ir.Node) -> bool:
     match use:
         case ir.Binary(operator="%", left=ir.Binary(operator="+" | "-") as total, right=modulus):
             sums = (x for x in total.walk() if isinstance(x, ir.Binary) and x.operator == "+")
-            return any(modulus.text in (x.left.text, x.right.text) for x in sums)
+            return any(same_tokens(modulus, x.left) or same_tokens(modulus, x.right) for x in sums)
     return False
 
 
@@ -106,7 +108,7 @@ def _cast(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
         operand = operands.pop()
         if isinstance(operand, ir.Binary):
             operands += [operand.left, operand.right]
-        elif isinstance(operand, ir.Member) and operand.base.text.endswith(("Idx", "Dim")):
+        elif isinstance(operand, ir.Member) and operand.base.text in INDEX_VARIABLES:
             built_ins.append(operand)
     return fixes("Cast to `int`", *(wrap(analysis, each, "(int)", "") for each in built_ins), safe=False)
 

@@ -2,7 +2,7 @@
 
 The usual cause is `n / 256` where `(n + 255) / 256` was meant, or the two grid dimensions in the wrong order.
 The rule runs the block just past the grid: if the kernel's own guard would admit it, work is being left out.
-Kernels that stride over the grid are never reported.
+Kernels that stride over the grid are never reported, nor is a remainder that other code takes.
 
 ## Example
 
@@ -52,6 +52,7 @@ from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks.indexing._beyond_grid import admitted_beyond_grid, block_axis, is_idle
 from warplens_rules.checks.indexing._crossed_axes import crossed_axes
+from warplens_rules.checks.launch._remainders import is_computed, is_taken_over
 from warplens_rules.evaluate._events import Truncation
 from warplens_rules.evaluate._facts import Guard, KernelRun, OutOfBounds
 from warplens_rules.evaluate._flow import Site
@@ -75,7 +76,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 f"`gridDim.x` is sized for `{size.name}` and `gridDim.y` for `{bound.name}`, but "
                 f"{quoted(analysis, guard.site.node)} on {analysis.where(guard.site.node)} runs x up to "
                 f"`{bound.name}`. For `{bound.name}` = {2 * bound.value}, no thread gets indices "
-                f"{guard.highest + 1} and up. {{}} Swap the grid's x and y."
+                f"{guard.highest + 1} and up. {{}} Size the grid's x for `{bound.name}` "
+                f"and its y for `{size.name}`."
             )
             yield from _problem(analysis, launch, bound.bit | size.bit, None, message, (), guard)
         for guard in run.guards.values():
@@ -109,7 +111,8 @@ def _guarded(analysis: Analysis, launch: Launch, run: KernelRun, guard: Guard) -
         first is None
         or any(_goes_on_from(guard, other) for other in run.guards.values())
         or (guard.inclusive and first == guard.bound)
-        or (cut and _remainder_is_handled(cut))
+        or (cut and is_computed(cut))
+        or is_taken_over(analysis, launch, run)
     ):
         return
     cause = (
@@ -148,13 +151,6 @@ def _goes_on_from(guard: Guard, other: Guard) -> bool:
     return alike and other.lowest > guard.highest and other.highest + 1 >= other.limit
 
 
-def _remainder_is_handled(cut: Truncation) -> bool:
-    """The host takes the same remainder, presumably to deal with it."""
-    dividend, divisor = (" ".join(side.text.split()) for side in (cut.node.left, cut.node.right))
-    text = " ".join(cut.node.at.chunk.text.split())
-    return any(f"{dividend}{gap}%{gap}{divisor}" in text for gap in ("", " "))
-
-
 def _one_block_falls_short(run: KernelRun, guard: Guard) -> bool:
     """A guard on `threadIdx` alone, over a buffer that has just as many elements as it admits."""
     uses = [(memory, run.uses[memory.index]) for memory in guard.covers if isinstance(memory, Buffer)]
@@ -175,13 +171,13 @@ def _unguarded(analysis: Analysis, launch: Launch, run: KernelRun) -> Iterator[P
         return
     for axis, size in enumerate(launch.grid):
         cut = size.origin
-        if not isinstance(cut, Truncation) or size.taint & SAMPLED or _remainder_is_handled(cut):
+        if not isinstance(cut, Truncation) or size.taint & SAMPLED or is_computed(cut):
             continue
         for index, use in run.uses.items():
             buffer, reached = launch.buffers[index], cut.dividend - cut.dividend % cut.divisor
             if use.vague or not use.taint & BLOCK_AXES[axis] or not buffer.size or buffer.size % cut.dividend:
                 continue
-            if (use.high or 0) < buffer.size:
+            if (use.high or 0) < buffer.size and not is_taken_over(analysis, launch, run):
                 message = (
                     f"{quoted(analysis, cut.node)} drops the remainder "
                     f"of {cut.dividend} / {cut.divisor}, so the grid "

@@ -32,6 +32,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +41,7 @@ from warplens_rules.checks._evidence import function_of, related
 from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._host_evidence import Seen, run_of, sightings
 from warplens_rules.checks._rule import Problem, Rule
-from warplens_rules.checks._tree import called_name, tree_of
+from warplens_rules.checks._tree import Tree, called_name, tree_of
 from warplens_rules.checks._typer import Typer
 from warplens_rules.checks.launch._retries import is_retried
 from warplens_rules.evaluate._events import Launched, Truncation
@@ -48,6 +49,7 @@ from warplens_rules.evaluate._host_runtime import SUGGESTED_BLOCK
 from warplens_rules.evaluate._launch import Launch, taint_of
 from warplens_rules.evaluate._resolve import constant
 from warplens_rules.evaluate._taint import CHOSEN, SAMPLED
+from warplens_rules.evaluate._threads import WARP
 from warplens_rules.evaluate._values import Value, number
 from warplens_rules.evaluate._wording import dimensions
 from warplens_rules.model import _ir as ir
@@ -56,9 +58,6 @@ from warplens_rules.syntax._text import words
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
-
-_NAMES_A_BLOCK = re.compile(r"(?i)(dim_?)?block(_?(size|dims?))?|\w*threads(_?per_?block)?|tpb")
-_NAMES_A_GRID = re.compile(r"(?i)\w*grid\w*|(n|num)?_?blocks|block_?(count|num)")
 
 
 class _Breach(NamedTuple):
@@ -178,7 +177,9 @@ def _empty(analysis: Analysis, what: str, axis: int, value: Value) -> _Breach:
     cause, origin = f"`{what}Dim.{'xyz'[axis]}` is 0", value.origin
     if isinstance(origin, Truncation):
         division = f"{quoted(analysis, origin.node)} rounds {origin.dividend} / {origin.divisor} down"
-        return _Breach(f"{cause}, as {division}, so the launch fails.", "Round up.", value.taint)
+        return _Breach(
+            f"{cause}, as {division}, so the launch fails.", "Round up, and guard the index.", value.taint
+        )
     advice = "Give an unused dimension the size 1, and skip" if axis else "Skip"
     return _Breach(
         f"{cause}, so the launch fails with an invalid configuration.",
@@ -199,13 +200,36 @@ def _is_swapped(analysis: Analysis, launch: Launch, breach: _Breach | None) -> b
         return False
     if _breach(analysis, launch, launch.block, launch.grid) or taint_of(launch.grid) & SAMPLED:
         return False
-    grid, block = (each.text.rpartition(".")[2] for each in written[:2])
-    by_name = bool(_NAMES_A_BLOCK.fullmatch(grid) and _NAMES_A_GRID.fullmatch(block))
+    function = function_of(analysis, written[0])
+    grid_is_quotient, block_is_quotient = (
+        bool(function and _is_quotient(tree_of(function), x)) for x in written[:2]
+    )
+    blocks = prod(launch.grid_shape or (1,))
+    if grid_is_quotient or blocks < WARP:
+        return False
     if breach:
-        whole_warps = prod(launch.grid_shape or (1,)) % 32 == 0
-        return by_name or (whole_warps and not _NAMES_A_GRID.fullmatch(grid))
-    run = run_of(analysis, launch) if by_name else None
-    return by_name and bool(taint_of(launch.block) & SAMPLED or (run and (run.faults or run.shared)))
+        return block_is_quotient or blocks % WARP == 0
+    if blocks % WARP or not block_is_quotient:
+        return False
+    if taint_of(launch.block) & SAMPLED:
+        # The block grows with the data, by the very count of blocks.
+        return any(taint & taint_of(launch.block) and divisor == blocks for taint, divisor in launch.divisors)
+    run = run_of(analysis, launch)
+    swapped = replace(launch, grid=launch.block, block=launch.grid)
+    return bool(run and run.faults and not analysis.runner.run(swapped).faults)
+
+
+def _is_quotient(tree: Tree, size: ir.Node) -> bool:
+    """Whether a division or a helper computes it, as one does the number of blocks."""
+    for node in size.walk():
+        variable = tree.variable(node)
+        if getattr(node, "operator", "") in ("/", ">>") or (
+            isinstance(node, ir.Call) and called_name(node) != "dim3"
+        ):
+            return True
+        if variable and variable.at.end <= size.at.start and _is_quotient(tree, variable):
+            return True
+    return False
 
 
 def _swapped(seen: Seen[Launched], breach: _Breach | None) -> Iterator[Problem]:

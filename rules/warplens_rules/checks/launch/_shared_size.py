@@ -62,6 +62,7 @@ from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import Tree, naming, tree_of, trees_in_file
 from warplens_rules.checks.indexing._inclusive_guards import is_dynamic
 from warplens_rules.checks.indexing._out_of_bounds import is_bug
+from warplens_rules.checks.indexing._spelling import spelling
 from warplens_rules.evaluate._facts import OutOfBounds
 from warplens_rules.evaluate._launch import Launch
 from warplens_rules.evaluate._options import Options
@@ -262,7 +263,7 @@ def _aliases(analysis: Analysis) -> Iterator[Problem]:
 def _same_indices(tree: Tree, first: ir.Variable, second: ir.Variable) -> bool:
     """Two arrays that are kept apart by hand are indexed differently."""
     indices = [
-        {"".join(getattr(tree.parent[use], "index", use).text.split()) for use in tree.uses(array)}
+        {spelling(getattr(tree.parent[use], "index", use)) for use in tree.uses(array)}
         for array in (first, second)
     ]
     return bool(indices[0] & indices[1])

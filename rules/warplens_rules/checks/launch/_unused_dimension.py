@@ -46,6 +46,7 @@ from warplens_rules.checks._finding import Fix
 from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import Tree, called_name, tree_of
 from warplens_rules.checks.indexing._beyond_grid import is_idle
+from warplens_rules.checks.indexing._spelling import spelling
 from warplens_rules.checks.launch._grid_coverage import is_only_launch
 from warplens_rules.evaluate._facts import KernelRun
 from warplens_rules.evaluate._flow import Site
@@ -209,9 +210,9 @@ def _problem(
 
 
 def _flatten(analysis: Analysis, kernel: ir.Function) -> tuple[Fix, ...]:
-    uses = [node for node in tree_of(kernel).all(ir.Member) if node.text in _FLAT]
+    uses = [node for node in tree_of(kernel).all(ir.Member) if spelling(node) in _FLAT]
     return fixes(
-        "Flatten the index", *(replace(analysis, node, _FLAT[node.text]) for node in uses), safe=False
+        "Flatten the index", *(replace(analysis, node, _FLAT[spelling(node)]) for node in uses), safe=False
     )
 
 

@@ -27,8 +27,8 @@ __global__ void blend(const float *a, const float *b, float *out)
 
 ## Fix
 
-Adds `f` to the expression's literals. It is safe for a hint, and otherwise unsafe, since the last digits of
-the result change.
+Adds `f` to the expression's literals. It is unsafe, since the last digits of the result may change. With
+`--use_fast_math` that holds even for a hint.
 """
 
 from __future__ import annotations
@@ -159,7 +159,7 @@ def _judge(analysis: Analysis, tree: Tree, typer: Typer, root: ir.Expr) -> Probl
         "hint" if undone else "information",
         analysis.span(literal),
         f"{cause} {cost}. Write `{single}`.",
-        fixes=fixes(title, *edits, safe=undone),
+        fixes=fixes(title, *edits, safe=False),
     )
 
 

@@ -33,8 +33,8 @@ __global__ void stripes(int *out)
 
 Makes the variable unsigned, and keeps its width. It is safe when no use changes meaning. It is unsafe when
 the variable takes part in a subtraction, meets a signed value that may be negative, or is passed to `printf`
-or another function of the toolkit. There is no fix where it would choose another overload or deduce another
-type.
+or another function of the toolkit, and where another `#if` branch may use it or change what it meets. There
+is no fix where it would choose another overload or deduce another type.
 """
 
 from __future__ import annotations
@@ -44,11 +44,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks._changes import Lookups, kept_while_valid
+from warplens_rules.checks._changes import Lookups, changes_of, kept_while_valid
 from warplens_rules.checks._edits import fixes, quoted
 from warplens_rules.checks._finding import Fix, Offer, Severity
+from warplens_rules.checks._other_branches import may_differ, whole_expression
 from warplens_rules.checks._rule import Problem, Rule
-from warplens_rules.checks._tree import trees_in_file
+from warplens_rules.checks._tree import Tree, trees_in_file
 from warplens_rules.checks.performance._signs import Signs, is_signed
 from warplens_rules.checks.performance._unsigned_edits import one_variable, specifiers, whole_statement
 from warplens_rules.checks.performance._unsigned_uses import Risk, risks
@@ -80,7 +81,7 @@ def _check(analysis: Analysis) -> Iterator[Problem | Offer]:
 
     for tree in trees_in_file(analysis, matters):
         for index in _indices(tree.function, analysis.program):
-            fix = _fix(analysis, index)
+            fix = _fix(analysis, tree, index)
             span = analysis.span(index.division) if index.division else None
             if span and not span.from_macro:
                 severity: Severity = "information" if index.by_power_of_two else "hint"
@@ -106,7 +107,7 @@ def _message(analysis: Analysis, index: _Index) -> str:
     return message
 
 
-def _fix(analysis: Analysis, index: _Index) -> tuple[Fix, ...]:
+def _fix(analysis: Analysis, tree: Tree, index: _Index) -> tuple[Fix, ...]:
     if not index.together:
         return ()
     if len(index.together) == len(index.statement.declarations):
@@ -114,7 +115,10 @@ def _fix(analysis: Analysis, index: _Index) -> tuple[Fix, ...]:
     else:
         parts = one_variable(analysis, index.statement, index.variable)
     names = " and ".join(f"`{each.name}`" for each in index.together)
-    return fixes(f"Make {names} unsigned", *parts, safe=index.risk is None)
+    uses = (use for each in index.together for use in changes_of(tree).uses[each])
+    affected = (*index.together, *(whole_expression(tree, use) for use in uses))
+    safe = index.risk is None and not may_differ(analysis, tree, affected)
+    return fixes(f"Make {names} unsigned", *parts, safe=safe)
 
 
 @kept_while_valid

@@ -15,6 +15,7 @@ from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import BUILT_IN_TYPES, INT, IntType, Type
 
 _LARGEST_FACTOR = 1 << 16
+_RANKS = ("thread_rank", "meta_group_rank")
 _DEEPEST_CALL = 3
 _DEEPEST_CONSTANT = 8
 
@@ -112,7 +113,7 @@ class Signs:
 
     def _is_natural_result(self, symbol: str, left: ir.Expr, right: ir.Expr) -> bool:
         match symbol:
-            case "*" if self._is_huge(left) or self._is_huge(right):
+            case "*" if self._factor(left) * self._factor(right) > _LARGEST_FACTOR:
                 return False
             case "+" | "*" | "/" | "|" | "^":
                 return self.is_natural(left) and self.is_natural(right)
@@ -133,9 +134,12 @@ class Signs:
                 return self._is_natural_difference(left, right)
         return symbol in COMPARISONS or symbol in ("&&", "||")
 
-    def _is_huge(self, factor: ir.Expr) -> bool:
-        value = self.constant_value(factor) if isinstance(factor, ir.Name) else factor
-        return isinstance(value, ir.Number) and value.value > _LARGEST_FACTOR
+    def _factor(self, node: ir.Expr) -> int | float:
+        """The product of the constants in a product."""
+        value = self.constant_value(node) if isinstance(node, ir.Name) else node
+        if isinstance(node, ir.Binary) and node.operator == "*":
+            return self._factor(node.left) * self._factor(node.right)
+        return value.value if isinstance(value, ir.Number) else 1
 
     def _is_natural_difference(self, left: ir.Expr, right: ir.Expr) -> bool:
         if isinstance(left, ir.Number) and isinstance(right, ir.Number):
@@ -171,7 +175,7 @@ class Signs:
     def _is_natural_call(self, call: ir.Call) -> bool:
         name, arguments = called_name(call), call.arguments
         if not isinstance(call.callee, ir.Name):
-            return name in ("thread_rank", "meta_group_rank") and not self.lookups.declarations(name)
+            return name in _RANKS and not self.lookups.declarations(name)
         if self.lookups.declarations(name):
             return self._is_natural_helper(call)
         if name in BUILT_IN_TYPES and len(arguments) == 1:
@@ -215,9 +219,7 @@ class Signs:
     def _is_position(self, node: ir.Node) -> bool:
         if isinstance(node, ir.Call):
             mentioned = (each.at.chunk.identifiers for each in self.lookups.functions(node))
-            return called_name(node).endswith("_rank") or any(
-                {"threadIdx", "blockIdx"} & each for each in mentioned
-            )
+            return called_name(node) in _RANKS or any({"threadIdx", "blockIdx"} & each for each in mentioned)
         read = built_in_read(node, self.changes)
         return bool(read and read[0].endswith("Idx"))
 

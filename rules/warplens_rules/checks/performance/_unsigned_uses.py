@@ -64,7 +64,10 @@ def _risk(signs: Signs, node: ir.Expr, size: int) -> Risk | None:
             return _converted(parent, signs.typer.declared(signs.tree.owner(parent)))
         case ir.Call():
             return _argument_risk(signs, parent, node)
-        case ir.Index() | ir.Evaluate() | ir.If() | ir.Loop():
+        case ir.Index(base=base):
+            # A class may have an `operator[]` for each type.
+            return None if isinstance(signs.typer.of(base), PointerType | ArrayType) else Risk(parent)
+        case ir.Evaluate() | ir.If() | ir.Loop():
             return None
     return Risk(parent, may_not_compile=not isinstance(parent, ir.Unary | ir.AsmOperand))
 
@@ -83,7 +86,11 @@ def _operand_risk(
         return None
     symbol = operation.operator if isinstance(operation, ir.Binary) else ""
     if symbol in COMPARISONS:
-        return None if signs.is_natural(other) else Risk(operation)
+        # A test of the sign is there to catch an index that has wrapped around.
+        is_zero = isinstance(other, ir.Number) and other.value == 0
+        on_right = isinstance(operation, ir.Binary) and operation.right is other
+        tests_sign = is_zero and symbol in (("<", ">=") if on_right else (">", "<="))
+        return None if signs.is_natural(other) and not tests_sign else Risk(operation)
     outer = _risk(signs, operation, size)
     if outer and outer.may_not_compile:
         return outer

@@ -2,8 +2,8 @@
 
 The kernel is right only for as long as nobody changes the launch. The rule reports a literal that multiplies
 `blockIdx` or `gridDim`, flattens `threadIdx`, or steps a loop that starts at the thread's index, when every
-launch in sight has just that size. It is quiet for a named constant, and for a literal that also sizes a
-tile in shared memory.
+launch in sight has just that size. It is quiet for a named constant, for a literal that also sizes a
+tile in shared memory, and for a kernel whose address is taken, as for a graph.
 
 ## Example
 
@@ -32,7 +32,8 @@ void clear_all(float *values, int n) { clear<<<(n + 255) / 256, 256>>>(values, n
 ## Fix
 
 Writes `blockDim` for the literal. As `blockDim` is unsigned, it is cast to the literal's type wherever that
-could change a result. The fix is safe.
+could change a result. The fix is safe where every launch is in this file with a constant block, and no other
+file or `#if` branch names the kernel or changes that block. Otherwise it is unsafe.
 """
 
 from __future__ import annotations
@@ -42,6 +43,7 @@ from typing import TYPE_CHECKING
 
 from warplens_rules.checks._edits import fixes, replace
 from warplens_rules.checks._finding import Related
+from warplens_rules.checks._other_branches import may_differ, whole_expression
 from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import Tree, tree_of
 from warplens_rules.checks._typer import Typer
@@ -49,7 +51,10 @@ from warplens_rules.checks.indexing._configuration import configuration_of
 from warplens_rules.checks.indexing._polynomial import ONE, Polynomial, built_in, number, single
 from warplens_rules.checks.indexing._trace import Trace
 from warplens_rules.checks.indexing._tracer import trace_of
+from warplens_rules.checks.robustness._all_launches import are_all_constant, escapes
+from warplens_rules.evaluate._launch_view import LaunchView
 from warplens_rules.model import _ir as ir
+from warplens_rules.model._run_request import Shape
 from warplens_rules.model._types import INT, UNSIGNED, IntType, PointerType
 
 if TYPE_CHECKING:
@@ -64,29 +69,37 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         blocks = [each.block for each in launches if each.block and each.block_is_fixed]
         if not blocks or len(blocks) < len(launches):
             continue
-        tree, trace = tree_of(kernel), trace_of(kernel, analysis.program)
-        configuration = configuration_of(analysis, launches[0], (1, 1, 1), blocks[0])
-        for position, axis in enumerate("xyz"):
-            size, *others = {block[position] for block in blocks}
-            if others or size == 1 or _is_tile_size(size, map(configuration.number, trace.shared_lengths)):
-                continue
-            for literal in tree.all(ir.Number):
-                is_size = literal.value == size and _stands_for_size(tree, trace, literal, axis)
-                if is_size and not analysis.span(literal).from_macro:
-                    name = f"blockDim.{axis}"
-                    text = _spelling(Typer(analysis.program, kernel), tree, literal, name)
-                    yield Problem(
-                        "information",
-                        analysis.span(literal),
-                        f"{size} repeats the launch's `{name}`, so the kernel breaks when that changes. "
-                        f"Use `{name}`.",
-                        tuple(
-                            Related(analysis.span(each.node), "launched here")
-                            for each in launches
-                            if each.node
-                        ),
-                        fixes(f"Use `{name}`", replace(analysis, literal, text), safe=True),
-                    )
+        found = list(_repeated_sizes(analysis, kernel, launches[0], blocks))
+        if not found or escapes(analysis, kernel, launches):
+            continue
+        tree, is_closed = tree_of(kernel), are_all_constant(analysis, kernel, launches)
+        for literal, name in found:
+            text = _spelling(Typer(analysis.program, kernel), tree, literal, name)
+            edits = None if tree.local("blockDim", literal) else replace(analysis, literal, text)
+            safe = is_closed and not may_differ(analysis, tree, [whole_expression(tree, literal)])
+            yield Problem(
+                "information",
+                analysis.span(literal),
+                f"{literal.value} repeats the launch's `{name}`, so the kernel breaks when that changes. "
+                f"Use `{name}`.",
+                tuple(Related(analysis.span(each.node), "launched here") for each in launches if each.node),
+                fixes(f"Use `{name}`", edits, safe=safe),
+            )
+
+
+def _repeated_sizes(
+    analysis: Analysis, kernel: ir.Function, launch: LaunchView, blocks: list[Shape]
+) -> Iterator[tuple[ir.Number, str]]:
+    tree, trace = tree_of(kernel), trace_of(kernel, analysis.program)
+    configuration = configuration_of(analysis, launch, (1, 1, 1), blocks[0])
+    for position, axis in enumerate("xyz"):
+        size, *others = {block[position] for block in blocks}
+        if others or size == 1 or _is_tile_size(size, map(configuration.number, trace.shared_lengths)):
+            continue
+        for literal in tree.all(ir.Number):
+            is_size = literal.value == size and _stands_for_size(tree, trace, literal, axis)
+            if is_size and not analysis.span(literal).from_macro:
+                yield literal, f"blockDim.{axis}"
 
 
 def _is_tile_size(size: int, lengths: Iterator[int | None]) -> bool:
@@ -152,4 +165,4 @@ def _sign_is_moot(typer: Typer, tree: Tree, node: ir.Expr) -> bool:
     return other in (INT, UNSIGNED)
 
 
-RULE = Rule("hardcoded-block-size", "robustness", _check)
+RULE = Rule("hardcoded-block-size", "robustness", _check, only_advises=True)
