@@ -13,6 +13,7 @@ from warplens_rules.evaluate._facts import FailedAssertion, KernelRun, LeftOut, 
 from warplens_rules.evaluate._launch import Input, Launch, taint_of
 from warplens_rules.evaluate._made_up import completed, shapes_for
 from warplens_rules.evaluate._options import Options
+from warplens_rules.evaluate._race_reach import is_too_small, reach
 from warplens_rules.evaluate._taint import NOT_FROM_SOURCE
 from warplens_rules.evaluate._threads import WARP, Threads, edge_blocks, sampled_blocks
 from warplens_rules.evaluate._values import number
@@ -94,19 +95,24 @@ class Runner:
         tried: list[Outcome] = []
         made_up = launch.origin == "made-up"
         for shaped in shapes_for(launch, *((self.options.block, self.options.grid) if made_up else ())):
-            tried.append(Outcome(shaped, self.run(shaped)))
+            run = self.run(shaped)
+            if is_too_small(shaped, run, (earlier for _, earlier in tried if _fits(earlier))):
+                continue
+            tried.append(Outcome(shaped, run))
             if not tried[-1].run.faults or sum(run.ops for _, run in tried) > 4 * _KERNEL_BUDGET[True]:
                 break
         if len(tried) == 1:
             return tried[0]
-        fitting = [
-            outcome for outcome in tried if not any(isinstance(f, _MISFITS) for f in outcome.run.faults)
-        ]
-        judged = fitting or tried
+        judged = [outcome for outcome in tried if _fits(outcome.run)] or tried
         common = set.intersection(*({(type(f), f.site.node) for f in run.faults} for _, run in judged))
-        shaped, run = min(judged, key=lambda outcome: len(outcome.run.faults))
-        faults = [fault for fault in run.faults if (type(fault), fault.site.node) in common]
-        return Outcome(shaped, replace(run, faults=faults))
+        kept = {run: [f for f in run.faults if (type(f), f.site.node) in common] for _, run in judged}
+        # What mends a race depends on how far it reaches.
+        shaped, run = min(judged, key=lambda outcome: (-reach(kept[outcome.run]), len(outcome.run.faults)))
+        return Outcome(shaped, replace(run, faults=kept[run]))
+
+
+def _fits(run: KernelRun) -> bool:
+    return not any(isinstance(fault, _MISFITS) for fault in run.faults)
 
 
 def _may_overflow(huge: Launch, found: Sequence[Outcome]) -> bool:

@@ -15,6 +15,52 @@ def lone(body):
     return f"__global__ void k(float *in, float *out, int n) {{ {INDEX} {body} }}"
 
 
+@pytest.mark.parametrize("barrier", ["", "__syncwarp();"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "__shared__ float s[256]; s[t] = in[t]; %s out[t] = s[(t + 1) %% blockDim.x];",
+        "extern __shared__ float s[]; s[t] = in[t]; %s if (t) out[t] = s[t - 1];",
+        "__shared__ float s[1024]; s[t] = in[t]; __syncthreads();"
+        "for (int d = blockDim.x / 2; d; d /= 2) { if (t < d) s[t] += s[t + d]; %s } if (!t) *out = s[0];",
+    ],
+)
+def test_a_guessed_block_of_one_warp_hides_no_race_between_warps(body, barrier):
+    assert_only("data-race", "`__syncthreads()`", lone(body % barrier))
+    assert_no_bugs(lone(body % "__syncthreads();"))
+
+
+def test_an_array_for_more_threads_shows_that_there_are_more():
+    kernel = """__global__ void k(float *x) {
+        __shared__ float s[256]; int t = threadIdx.x; s[t] = x[t]; __syncwarp(); if (t) x[t] = s[t - 1]; }"""
+    assert_only("data-race", "`__syncthreads()`", kernel)
+    assert_no_bugs(kernel.replace("256", "32"))
+
+
+@pytest.mark.parametrize("array", ["__shared__ float s[256]", "extern __shared__ float s[]"])
+def test_a_kernel_for_one_warp_needs_no_more_than_a_warp_barrier(array):
+    assert_no_bugs(f"""__global__ void k(const float *in, float *out) {{
+        {array};
+        for (int j = threadIdx.x; j < 256; j += 32) s[j] = in[j];
+        __syncwarp();
+        out[threadIdx.x] = s[255 - threadIdx.x]; }}""")
+
+
+@pytest.mark.parametrize("barrier", ["", "__syncthreads();"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        lone("if (i == 0) *out = 0; %s if (i < n) atomicAdd(out, in[i]);"),
+        lone("float v = i > 0 && i < n ? out[i - 1] : 0; %s if (i < n) out[i] = v;"),
+        launched("out[i] = i; %s ((float *)in)[i] = out[i ^ 33] + out[(i + 64) %% n];", "4, 64"),
+    ],
+)
+def test_a_race_between_blocks_is_told_of_no_barrier(text, barrier):
+    (finding,) = alarms(report(text % barrier))
+    assert "No barrier orders blocks" in finding.message
+    assert not finding.fixes
+
+
 STAGES = """__shared__ float4 s[3][256]; float sum = 0; auto from = (const float4 *)in + t;
     for (int j = 0; j < 2; j++) { COPY(&s[j][t], from + 256 * j); COMMIT; }
     for (int j = 0; j < 4; j++) {
