@@ -41,6 +41,7 @@ inline namespace v1 { namespace { KERNEL } }
 namespace a { namespace b {} } namespace c = a::b; using namespace c; KERNEL
 template <int N = int{3}> __global__ void k(float *o) BUG
 template <int N = (3 > 2), bool B = 1 < 2> __global__ void k(float *o) BUG
+template <int N = 1, bool M = N >= 1> __global__ void k(float *o) BUG
 template <class T, class = decltype(T{})> __global__ void k(T *o) BUG
 template <class T, std::enable_if_t<std::is_same<T, float>{}, int> = 0> __global__ void k(T *o) BUG
 template <class T, typename std::enable_if<(sizeof(T) > 1)>::type * = nullptr> __global__ void k(T *o) BUG
@@ -106,6 +107,7 @@ int a; asm("mov.u32 %0, %%laneid;" : "=r"(a) :: "memory"); asm volatile("" :: "r
 int *a = new int[2]{1, 2}, **b = new int *[2]; auto c = new (a) int; auto d = new float[2][3]; ::delete[] a;
 auto b = new unsigned char[4](); auto d = ::new int;
 goto end; end: ;
+int a = offsetof(S, a.b); f<N >= 2>(); auto b = new\nconst\nchar\n*\n[3];
 { goto end; end: ; } do ; while (0);
 struct S { int a : 3; int : 0; unsigned : 2; int b = 1, c{2}; ~S() {} } a; a.~S();
 struct S { __host__ __device__ int operator ( ) (int) { return 1; } __host__ __device__ int operator [ ] (int) { return 1; } };
@@ -159,6 +161,7 @@ void f(float *o) try GO catch (...) {}
 void f(float *o) noexcept(sizeof(int) > 2) GO
 void f(float *o) throw() GO
 void f(float *o, ...) GO
+std::vector<int>g(float *o, int n) { k<<<1, n>>>(o); } void f(float *o) { g(o, 4096); }
 auto f(float *o) -> std::enable_if_t<(2 > 1), void> GO
 void f(auto *o) GO
 extern "C" __declspec(dllexport) void __cdecl f(float *o) GO

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks._finding import KernelStatus, Report
+from warplens_rules.checks._tree import functions_in_file
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._architectures import architecture
 from warplens_rules.model._program import BuildOptions, Program
@@ -30,6 +31,10 @@ def with_other_targets(
     analysis: Analysis, report: Report, targets: Sequence[str], check: Callable[[Analysis], Report]
 ) -> Report:
     """Adds what `check` says of the device code that differs for one of `targets`."""
+    source = analysis.program.source(analysis.path).code
+    has_device_code = any(x.runs_on_device for x in functions_in_file(analysis)) or "__global__" in source
+    if not has_device_code and not analysis.all_launches:
+        return report
     programs = _programs(analysis, targets)
     if (first := next(programs, None)) is None:
         return report
@@ -47,34 +52,34 @@ def with_other_targets(
     return report
 
 
-def _tests(program: Program) -> set[TargetTest]:
-    return set(program.readings[1].target_tests)
-
-
 @lru_cache(maxsize=64)
 def _macros_of(target: str) -> dict[str, Macro]:
     macros = initial_macros(BuildOptions(arch=target), True)
     return {name: macro for name, macro in macros.items() if name.startswith(TARGET_MACROS)}
 
 
-@lru_cache(maxsize=8192)
-def _passes(test: TargetTest, target: str) -> bool:
-    macros = {macro.name: macro for macro in test.macros if not macro.name.startswith(TARGET_MACROS)}
-    return holds(test.condition, macros | _macros_of(target), lambda name: is_installed(name[1:-1]), set())
+@lru_cache(maxsize=2048)
+def _answers(test: TargetTest, targets: tuple[str, ...]) -> tuple[bool, ...]:
+    macros = {macro.name: macro for macro in test.macros}
+    return tuple(
+        holds(test.condition, macros | _macros_of(target), lambda name: is_installed(name[1:-1]), set())
+        for target in targets
+    )
 
 
 def _programs(analysis: Analysis, targets: Sequence[str]) -> Iterator[Program]:
     """One for each way through the tests. A branch that is taken may hold more tests."""
-    build, tests = analysis.program.build, _tests(analysis.program)
-    taken = [build.arch]
-
-    def is_new(target: str) -> bool:
-        return all(any(_passes(test, target) != _passes(test, other) for test in tests) for other in taken)
-
-    while target := next(filter(is_new, targets), None):
-        taken.append(target)
-        program = analysis.workspace.program(analysis.path, replace(build, arch=target))
-        tests |= _tests(program)
+    program, build = analysis.program, analysis.program.build
+    listed, taken = (build.arch, *targets), [0]
+    answers: set[tuple[bool, ...]] = set()
+    while True:
+        answers |= {_answers(test, listed) for test in program.readings[1].target_tests}
+        ways = list(zip(*answers, strict=True))
+        new = next((at for at, way in enumerate(ways) if all(way != ways[other] for other in taken)), None)
+        if new is None:
+            return
+        taken.append(new)
+        program = analysis.workspace.program(analysis.path, replace(build, arch=listed[new]))
         yield program
 
 

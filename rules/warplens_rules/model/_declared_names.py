@@ -36,7 +36,7 @@ def declared_names(outline: str) -> dict[str, Kind | None]:
     text = _flattened(_SUBSCRIPT.sub("", without_templates(outline)), _GROUP, "$")
     if "operator" in text and re.search(r"\boperator\b", text):
         return {"operator": None}
-    text = _BASES.sub("", _flattened(_INITIALISER.sub("=", text), _ANGLES, ""))
+    text = _BASES.sub("", _flattened(_INITIALISER.sub("=", text), _ANGLES, " "))
     enumerators = range(text.find("{"), text.rfind("}")) if "enum" in text else ()
     names: dict[str, Kind | None] = {}
     for match in _DECLARED.finditer(text):

@@ -48,7 +48,7 @@ _RAW_PREFIX = re.compile(r'\b(?:u8|[LuU])?R"')
 _SPACED_LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
 _SPACED_ANGLES = re.compile(r"<\s+<|>\s+>")
 _SPACED_OPERATOR = re.compile(r"\boperator\s*(?:(?:new|delete)\s*)?(\(\s+\)|\[\s+\])")
-_NEW_POINTER = re.compile(r"\bnew\s+[\w:<>, ]*[\w>]([\s*]*\*)")
+_NEW_POINTER = re.compile(r"\bnew\s+[\w:<>,\s]*[\w>]([\s*]*\*)")
 _EMPTY_FUNCTION = re.compile(r"\)\s*(?:const\s*)?\{\s*\}\s*;")
 _FORMAT_MACRO = re.compile(r'"\.*"(?:(?<!extern "\.")\s*(PRI\w+|[A-Z_][A-Z0-9_]+\b))?')
 _LONG_BLANK = re.compile(b" " * 48 + rb"\s*")
@@ -128,7 +128,7 @@ class Fragment:
                 self.patch(match.start(1) + self.shift, " " * len(match[1]))
                 self.patch(
                     match.start() + self.shift,
-                    text[match.start() : match.start(1)].replace("const ", " " * 6),
+                    re.sub(r"\bconst\b", " " * 5, text[match.start() : match.start(1)]),
                 )
         if "operator" in text:
             for match in _SPACED_OPERATOR.finditer(text):

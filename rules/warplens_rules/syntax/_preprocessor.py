@@ -31,7 +31,8 @@ Resolve: TypeAlias = Callable[[str, str], str | None]
 _HEADER_NAME = re.compile(r'\s*("[^"]+"|<[^>]+>)')
 _MACRO_STACK = re.compile(r'\s*(push|pop)_macro\s*\(\s*"(\w+)"')
 _ONCE = Macro("once", None, "")
-_READINGS_PER_FILE = 12
+# A header that tests the target has a reading for each that is checked.
+_READINGS_PER_FILE = 32
 # How the names of the macros start that nvcc sets by the target.
 TARGET_MACROS = "__CUDA_ARCH_"
 
@@ -53,7 +54,7 @@ class LeftOut(NamedTuple):
 
 
 class TargetTest(NamedTuple):
-    """A condition that rests on the target, with the macros that it names."""
+    """A condition that rests on the target, with the other macros that it names."""
 
     condition: str
     macros: tuple[Macro, ...]
@@ -286,7 +287,7 @@ class _FilePass:
                 raise Refusal(str(limit), self._span(directive)) from None
         self._reading.names |= names
         if any(name.startswith(TARGET_MACROS) for name in names):
-            named = tuple(macros[name] for name in sorted(names) if name in macros)
+            named = tuple(macros[x] for x in sorted(names) if x in macros and not x.startswith(TARGET_MACROS))
             self._reading.target_tests.append(TargetTest(condition, named))
         return is_met
 

@@ -22,8 +22,8 @@ _MACRO_SPECIFIER = re.compile(
 )
 _DEFAULT_TYPE = re.compile(r"\b(?:typename|class)\s*\w*\s*=\s*")
 _ANGLE_OR_COMMA = re.compile(r"[<>,(]")
-_DEPENDENT_CAST = re.compile(r"(?:return|[=(,+*/?-])\s*(typename)\s+[\w:<>, ]+[({]")
-_DEPENDENT_TEMPORARY = re.compile(r"(?:[;{})]|\belse)\s*(typename)\s+[\w:<>, ]+\([^;{}]*\)\s*\.")
+_DEPENDENT_CAST = re.compile(r"(?:return|[=(,+*/?-])\s*(typename)\s+[\w:<>,\s]+[({]")
+_DEPENDENT_TEMPORARY = re.compile(r"(?:[;{})]|\belse)\s*(typename)\s+[\w:<>,\s]+\([^;{}]*\)\s*\.")
 _ADJACENT_OPERANDS = re.compile(r'"\.{1,3}"\s*\([^()]*\)\s+(?="\.{1,3}"\s*\()')
 _DEFAULT_BRACES = re.compile(r"=\s*(\{[^{};]*\})\s*(?=\)|,[^;{]*[){])")
 _LAUNCH = re.compile(r"<<<[^;]{0,500}?>>>")
@@ -50,6 +50,7 @@ def parse_repaired(fragment: Fragment) -> Node:
         _unnamed_defaults,
         _member_pointers,
         _direct_initialisers,
+        _member_offsets,
         _extensions,
         _unnamed_enums,
         _comma_assignments,
@@ -58,6 +59,7 @@ def parse_repaired(fragment: Fragment) -> Node:
         _macro_statements,
         _macro_arguments,
         _comparisons,
+        _at_least,
         _broken_methods,
     ):
         if not root.has_error:
@@ -134,6 +136,12 @@ def _direct_initialisers(fragment: Fragment) -> None:
         if end > 0 and len(list(_arguments(code, start + 1, end - 1))) == 1:
             fragment.patch(start + fragment.shift, "=")
             fragment.patch(end - 1 + fragment.shift, " ")
+
+
+def _member_offsets(fragment: Fragment) -> None:
+    """The grammar allows no `offsetof(S, a.b)`. Under another name it is a call like any other."""
+    for match in re.finditer(r"\boffsetof\b", fragment.code):
+        fragment.patch(match.start() + fragment.shift, "_")
 
 
 def _extensions(fragment: Fragment) -> None:
@@ -266,3 +274,9 @@ def _comparisons(fragment: Fragment) -> None:
     if offsets and not parse(bytes(trial)).has_error:
         for offset in offsets:
             fragment.patch(offset + fragment.shift, ">")
+
+
+def _at_least(fragment: Fragment) -> None:
+    """The grammar ends a template's list at the `>` of `>=`. `<=` binds alike."""
+    for match in re.finditer(r"(?<!>)>=", fragment.code):
+        fragment.patch(match.start() + fragment.shift, "<")
