@@ -203,3 +203,40 @@ def test_an_open_header_finds_the_source_that_includes_it_through_a_link(tmp_pat
     (tmp_path / "link").symlink_to("real")
     _, analysis = analysed(tmp_path, {"a.cu": '#include "link/k.cuh"\n'}, "real/k.cuh")
     assert analysis.program.root == str(tmp_path / "a.cu")
+
+
+@needs_nvrtc
+def test_diagnostic_pragmas_hold_in_a_slice_where_they_hold_in_the_file(tmp_path, compilers):
+    text = """
+        #include "quiet.h"
+        __global__ void first(float *v) { int spare; *v = 1; }
+        #pragma nv_diagnostic pop
+        #if 0
+        #pragma nv_diag_suppress 177
+        #endif
+        __global__ void second(float *v) { int spare; *v = 1; }
+        __global__ void third(float *v) {
+        #pragma nv_diag_suppress declared_but_not_referenced
+            int spare;
+            *v = 1;
+        }
+        #pragma nv_diag_default 177
+        #define HUSH _Pragma("nv_diag_suppress 177")
+        HUSH
+        __device__ void other() {}
+        __global__ void fourth(float *v) { int spare; *v = 1; }"""
+    header = "#pragma nv_diagnostic push\n#pragma nv_diag_suppress 177\n"
+    planner = planner_for(tmp_path, text, {"quiet.h": header})
+    warned = {name: [m.line for m in sliced(compilers, planner, name).messages] for name in planner.kernels}
+    assert warned == {"first": [], "second": [8], "third": [], "fourth": []}
+
+
+@needs_nvrtc
+def test_packing_holds_in_a_slice(tmp_path, compilers):
+    text = """
+        #pragma pack(push, 1)
+        struct Tight { char c; int i; };
+        #pragma pack(pop)
+        struct Loose { char c; int i; };
+        __global__ void k(int *o) { *o = 1000 * sizeof(Tight) + sizeof(Loose); }"""
+    assert "5008" in sliced(compilers, planner_for(tmp_path, text)).ptx.text

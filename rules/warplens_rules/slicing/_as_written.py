@@ -46,6 +46,8 @@ def _text(program: Program, chunk: SourceChunk, host_code: bool, macros: dict[st
     lines = ((above[0] if above else "") + written).split("\n")
     # A line of nothing but spaces is what a removed statement or method leaves.
     lines = [line.rstrip() for line in lines if not line.isspace()]
+    if pack := chunk.pack_at(0):
+        lines = [f"#pragma pack(push, {pack})", *lines, "#pragma pack(pop)"]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
 
 

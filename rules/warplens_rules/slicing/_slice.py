@@ -14,6 +14,7 @@ from warplens_rules.model._chunk import SourceChunk
 from warplens_rules.model._program import Program
 from warplens_rules.slicing._closure import Closure, trimmed
 from warplens_rules.slicing._line_directive import line_directive
+from warplens_rules.slicing._pragmas import Pragmas
 from warplens_rules.syntax._extents import LINKAGE, Scopes
 from warplens_rules.syntax._text import IDENTIFIER, words
 
@@ -21,7 +22,8 @@ _LINE = re.compile(r"[^\S\n]*(\S[^\n]*)")
 # The project's macros that steer headers which the front end does not read.
 _HEADER_SWITCH = re.compile(r"NDEBUG|__CUDA_NO_\w+|_CG_\w+")
 
-_Line: TypeAlias = tuple[tuple[str, int], str]
+# Its place, its text, and the value of `#pragma pack` there.
+_Line: TypeAlias = tuple[tuple[str, int], str, int | None]
 # Most of a large slice is in headers, whose lines stay where they are while a kernel is edited.
 _known_lines: WeakKeyDictionary[SourceChunk, tuple[str, bool, list[_Line]]] = WeakKeyDictionary()
 
@@ -72,16 +74,21 @@ def slice_kernel(
 
     pieces: list[str] = [preamble]
     lines: list[tuple[str, int]] = []
+    pragmas = Pragmas(program)
     for scopes, group in groupby(chunks, key=lambda chunk: chunk.scopes):
         opening, closing = scope_brackets(scopes)
         pieces.append(opening)
         following = None
         for chunk in group:
-            for place, text in _lines(program, chunk, host_code):
+            for place, text, pack in _lines(program, chunk, host_code):
+                if repeated := pragmas.before(*place, pack):
+                    pieces.append(repeated)
+                    following = None
                 pieces += (line_directive(place[1], place[0]) if place != following else "", text, "\n")
                 following = (place[0], place[1] + 1 + text.count("\n"))
                 lines.append(place)
         pieces.append(closing)
+    pieces.append(pragmas.before(program.root, 0, None))
     switches = (
         macro for macro in program.macros.values() if macro.span and _HEADER_SWITCH.fullmatch(macro.name)
     )
@@ -113,7 +120,9 @@ def _lines(program: Program, chunk: SourceChunk, host_code: bool) -> list[_Line]
     for match in _LINE.finditer(code):
         span = program.span(ir.Place(chunk, match.start(1), match.start(1) + 1))
         number = program.lines(span.path).position(span.start)[0] + 1
-        lines.append(((span.path, number), text[match.start(1) : match.end()].rstrip()))
+        lines.append(
+            ((span.path, number), text[match.start(1) : match.end()].rstrip(), chunk.pack_at(match.start(1)))
+        )
     _known_lines[chunk] = (source, host_code, lines)
     return lines
 
