@@ -62,9 +62,9 @@ def statistics(files: Sequence[FileResult]) -> list[dict[str, Any]]:
 
 def github_annotations(files: Sequence[FileResult]) -> Iterator[str]:
     for file in files:
-        if file.error:
-            yield _annotation("error", {"file": in_repository(file.path), "title": "warplens"}, file.error)
-        for finding in file.findings:
+        for error in file.errors:
+            yield _annotation("error", {"file": in_repository(file.path), "title": "warplens"}, error)
+        for finding in (*file.findings, *file.unparsed):
             place = finding.place
             properties = {"file": in_repository(place.path), "line": place.line, "endLine": place.end_line}
             # GitHub drops an annotation that has columns and spans lines.

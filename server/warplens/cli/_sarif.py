@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from warplens.cli._baseline import code_of
 from warplens.cli._repository import in_repository, repository_root
-from warplens.cli._results import FileResult, Place, Remedy, Result
+from warplens.cli._results import NOT_ANALYSED, FileResult, Place, Remedy, Result
 from warplens.settings._selection import categories, manual, summary
 
 _LONGEST_DESCRIPTION = 1024
@@ -23,13 +23,18 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 
 
 def as_sarif(files: Sequence[FileResult]) -> dict[str, Any]:
-    found = [finding for file in files for finding in file.findings]
+    found = [finding for file in files for finding in (*file.findings, *file.unparsed)]
     rules = sorted({finding.rule for finding in found})
     seen: Counter[str] = Counter()
     failures = [
-        {"level": "error", "message": _message(file.error), "locations": [_file_location(file.path)]}
+        {"level": "error", "message": _message(error), "locations": [_file_location(file.path)]}
         for file in files
-        if file.error
+        for error in file.errors
+    ]
+    gaps = [
+        {"level": "note", "message": _message(gap.message), "locations": [_location(gap.place)]}
+        for file in files
+        for gap in file.gaps
     ]
     root = repository_root(files[0].path) if files else Path.cwd()
     run = {
@@ -38,13 +43,16 @@ def as_sarif(files: Sequence[FileResult]) -> dict[str, Any]:
         },
         "columnKind": "unicodeCodePoints",
         "originalUriBaseIds": {"%SRCROOT%": {"uri": root.as_uri().rstrip("/") + "/"}},
-        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
+        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures + gaps}],
         "results": [_result(finding, rules.index(finding.rule), seen) for finding in found],
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
 def _rule(name: str) -> dict[str, Any]:
+    if name == NOT_ANALYSED:
+        texts = {"text": "Warplens could not read this code, so no rule has checked it."}
+        return {"id": name, "shortDescription": texts, "fullDescription": texts, "help": texts}
     return {
         "id": name,
         "shortDescription": {"text": summary(name)},
