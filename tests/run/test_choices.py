@@ -74,3 +74,16 @@ def test_a_wrapper_gives_related_arguments(cpu):
         void wrapper(int n, float *y) { twice<<<(n + 95) / 96, 96>>>(n, 2 * n, y); }""")
     pairs, total, _ = result.launch.arguments
     assert (result.status, total, result.launch.block[0]) == ("ok", 2 * pairs, 96) and pairs % 96
+
+
+def test_a_tiled_kernel_with_no_guards_gets_unequal_sizes(cpu):
+    result = cpu.run("""
+        __global__ void product(int rows, int columns, int depth, const float *a, const float *b, float *c) {
+            int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
+            float sum = 0;
+            for (int i = 0; i < depth; i++) sum += a[y * depth + i] * b[i * columns + x];
+            c[y * columns + x] = sum;
+        }""")
+    rows, columns, depth = result.launch.arguments[:3]
+    assert (result.status, len({rows, columns, depth}), result.buffers[2].unwritten) == ("ok", 3, 0)
+    assert [buffer.count for buffer in result.buffers] == [rows * depth, depth * columns, rows * columns]

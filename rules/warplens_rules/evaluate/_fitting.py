@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, islice, product
 from math import prod
 
 from warplens_rules.evaluate import _facts as facts
 from warplens_rules.evaluate._analysis import Analysis
+from warplens_rules.evaluate._host_replay import replayed
 from warplens_rules.evaluate._launch import Launch, taint_of
 from warplens_rules.evaluate._launch_view import LaunchView
 from warplens_rules.evaluate._made_up import dimensions, sampled_arguments
@@ -33,6 +34,9 @@ _MANY_SIZES = 4
 # They are dealt to the integer parameters in order; the last serves all that remain.
 _AWKWARD = {1: ((1000,), (70,)), 2: ((45, 70, 37), (70,)), _MANY_SIZES: ((7, 13, 22, 5, 3), (13,), (3,))}
 _ROUND = {1: ((1024,), (128,)), 2: ((128,), (256,), (32,)), _MANY_SIZES: ((32,), (128,), (8,))}
+# Multiples of the usual tiles, for a kernel with no guards. Equal sizes would hide one taken for another.
+_UNEQUAL = {1: (), 2: ((128, 192, 64), (256, 384, 128)), _MANY_SIZES: ((32, 96, 64, 160),)}
+_MOST_BLOCKS_PER_AXIS = {1: 1024, 2: 48, 3: 12}
 _FATAL = (
     facts.Race,
     facts.OutOfBounds,
@@ -61,12 +65,15 @@ def host_launch(analysis: Analysis, kernel: Function, template: tuple[str, ...] 
     for launch in sorted(launches, key=lambda launch: (not _is_fixed(launch), launch.sample != "odd")):
         if not can_run(launch):
             if _is_fixed(launch):
-                return launch_view(launch)
+                return replace(launch_view(launch), made_up=_made_up(launch))
             continue
         outcome = _evaluated(analysis, replace(launch, arguments=list(map(_decided, launch.arguments))))
         suits = _is_fixed(launch) or launch.sample != "odd" or not _faults(outcome)
         if suits and not _reaches_back(outcome):
-            return _covered(outcome)
+            if (exact := replayed(analysis, launch)) is not launch and can_run(exact):
+                launch = exact
+                outcome = _evaluated(analysis, replace(exact, arguments=list(map(_decided, exact.arguments))))
+            return replace(_covered(outcome), made_up=_made_up(launch))
     return None
 
 
@@ -82,12 +89,12 @@ def made_up_launch(analysis: Analysis, kernel: Function, template: tuple[str, ..
     names = [item.name for item in sampled_arguments(seen.instance, Sampler()).inputs]
     how_many = _MANY_SIZES if len(names) >= _MANY_SIZES else 2 if len(names) > 1 else 1
     tried = []
-    for sizes in (*_AWKWARD[how_many], *_ROUND[how_many]):
+    for sizes in (*_AWKWARD[how_many], *_UNEQUAL[how_many], *_ROUND[how_many]):
         chosen = {name: sizes[min(position, len(sizes) - 1)] for position, name in enumerate(names)}
         start = sampled_arguments(seen.instance, Sampler(chosen=chosen))
         arguments = list(map(_decided, start.arguments))
         start = replace(start, arguments=arguments, block=seen.block, shared=_shared_bytes(analysis, seen))
-        outcome = _with_grid(analysis, start, max(sizes), is_round=sizes in _ROUND[how_many])
+        outcome = _with_grid(analysis, start, sizes, is_round=sizes not in _AWKWARD[how_many])
         if outcome is not None:
             tried.append(outcome)
             if not _faults(outcome):
@@ -97,6 +104,20 @@ def made_up_launch(analysis: Analysis, kernel: Function, template: tuple[str, ..
 
 def _is_fixed(launch: Launch) -> bool:
     return not (taint_of(launch.grid) | taint_of(launch.block)) & NOT_FROM_SOURCE
+
+
+def _made_up(launch: Launch) -> tuple[str, ...]:
+    def is_open(value: Value) -> bool:
+        if isinstance(value.data, dict):
+            return not value.data or any(map(is_open, value.data.values()))
+        memory = value.memory
+        is_sampled = value.taint & SAMPLED or (
+            memory and (memory.size is None or memory.size_taint & SAMPLED)
+        )
+        return value.data is None or bool(is_sampled)
+
+    pairs = zip(launch.kernel.parameters, launch.arguments, strict=False)
+    return tuple(parameter.name for parameter, value in pairs if is_open(value))
 
 
 def _decided(value: Value) -> Value:
@@ -139,7 +160,9 @@ def _reaches_back(outcome: Outcome) -> bool:
     return any(use and isinstance(start, int) and 0 <= (use.low or 0) < start for use, start in uses)
 
 
-def _with_grid(analysis: Analysis, launch: Launch, size: int, *, is_round: bool) -> Outcome | None:
+def _with_grid(
+    analysis: Analysis, launch: Launch, sizes: tuple[int, ...], *, is_round: bool
+) -> Outcome | None:
     """Grows the grid until it reaches all that the guards admit. None when these sizes do not suit."""
 
     def attempt(grid: list[int]) -> Outcome:
@@ -159,7 +182,15 @@ def _with_grid(analysis: Analysis, launch: Launch, size: int, *, is_round: bool)
             grid[axis] = max(_blocks_needed(outcome, wider), default=1)
     if prod(grid) * prod(launch.block_shape or ()) > _MOST_THREADS:
         return None
-    outcome = attempt(grid)
+    outcome, size = attempt(grid), max(sizes)
+    if free and is_round and len(sizes) > 1:
+        stepped = [attempt([count + (other == axis) for other, count in enumerate(grid)]) for axis in free]
+        for counts in islice(_exact_counts(outcome, stepped), 3):
+            exact = dict(zip(free, counts, strict=True))
+            filling = attempt([exact.get(axis, count) for axis, count in enumerate(grid)])
+            if not _faults(filling):
+                return filling
+        return None
     # With no guard to go by, the grid doubles until the output is as large as the sizes suggest.
     room = size ** min(max(len(used), len(launch.inputs)), 2) if launch.inputs else 0
     if len(free) > 1 and room > _MOST_THREADS:
@@ -177,6 +208,32 @@ def _with_grid(analysis: Analysis, launch: Launch, size: int, *, is_round: bool)
         if not is_round or not launch.inputs:
             break
     return outcome if sum(use.high or 0 for use in outcome.run.uses.values()) <= _MOST_BYTES else None
+
+
+def _exact_counts(one: Outcome, wider: list[Outcome]) -> Iterator[tuple[int, ...]]:
+    """The counts of blocks with which each buffer ends at a product of the sizes, the largest first.
+
+    `wider` has a second block along each of the axes to be counted.
+    """
+    launch = one.launch
+    sizes = [item.value for item in launch.inputs]
+    natural = {prod(each) for rank in (1, 2, 3, 4) for each in combinations(sizes, rank)}
+    lines = []
+    for buffer in launch.buffers:
+        uses = [outcome.run.uses.get(buffer.index) for outcome in (one, *wider)]
+        first, *others = (
+            (use.high or 0) // extent(buffer.type) if use and not use.vague else 0 for use in uses
+        )
+        if first and any(other != first for other in others):
+            lines.append((first, [other - first for other in others]))
+    options = product(range(_MOST_BLOCKS_PER_AXIS[len(wider)], 0, -1), repeat=len(wider))
+    for counts in options if lines else ():
+        ends = (
+            first + sum((n - 1) * step for n, step in zip(counts, steps, strict=True))
+            for first, steps in lines
+        )
+        if prod(counts) * _threads(launch) <= _MOST_THREADS and natural.issuperset(ends):
+            yield counts
 
 
 def _blocks_needed(one: Outcome, two: Outcome) -> Iterator[int]:

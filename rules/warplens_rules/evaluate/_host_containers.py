@@ -26,6 +26,7 @@ from warplens_rules.model._types import (
     UNSIGNED_LONG,
     VOID,
     ArrayType,
+    FloatType,
     IntType,
     OpaqueType,
     PointerType,
@@ -203,7 +204,7 @@ def _filled_vector(m: HostMachine, type_: Type, values: list[Value], node: ir.No
         _copy_elements(m, vector, values[0].data, node)
     elif template_name(type_).endswith("_vector") or any(isinstance(value.data, Owner) for value in values):
         m.schedule.wait()
-    if vector.memory.space != "host":
+    if _fill_exactly(m, vector, values) or vector.memory.space != "host":
         return vector
     count = number(vector.count) or 0
     if values and is_list(values[0]):
@@ -212,6 +213,18 @@ def _filled_vector(m: HostMachine, type_: Type, values: list[Value], node: ir.No
     elif values and isinstance(values[0].type, IntType):
         _fill(m, vector, values[1:], count if count <= _MOST_CONSTRUCTED else 0, node, f)
     return vector
+
+
+def _fill_exactly(m: HostMachine, vector: Vector, values: list[Value]) -> bool:
+    """For a count with a number or alone, and for a range of the same numbers."""
+    element, count = vector.memory.type, number(vector.count)
+    if not values or count is None or not isinstance(element, IntType | FloatType):
+        return False
+    if isinstance(values[0].type, IntType):
+        return m.fill_exactly(vector.first, convert((*values, ZERO)[1], element), count)
+    first = bare(values[0])
+    is_same = first.type is vector.first.type and isinstance(first.data, int)
+    return is_same and m.copy_exactly(vector.first, first, count * element.size)
 
 
 def _fill(m: HostMachine, vector: Vector, model: list[Value], count: int, node: ir.Node, f: Frame) -> None:
@@ -265,11 +278,25 @@ def vector_method(
     ):
         values = [m.read(item, node) for item in (given[:1] if name == "resize" else given)]
         resized = _resized(m, base.type, vector, values, node, f)
+        if name == "resize" and (len(given) > len(values) or number(vector.count) != 0):
+            _keep_elements(m, vector, resized, [m.read(item, node) for item in given])
         if resized.memory.fill is DEFAULTED and len(given) > len(values):
             m.forget(resized.memory, 0)
         m.store(base, Value(base.type, resized), node)
         return NOTHING
     return None
+
+
+def _keep_elements(m: HostMachine, old: Vector, new: Vector, values: list[Value]) -> None:
+    """After `resize(values)`, where contents are followed."""
+    if isinstance(new.memory.type, IntType | FloatType) and _fill_exactly(m, new, values):
+        sizes = (old.memory.size, new.memory.size)
+        if (
+            sizes[0] is None
+            or sizes[1] is None
+            or not m.copy_exactly(new.first, old.first, min(sizes[0], sizes[1]))
+        ):
+            m.forget(new.memory, 0)
 
 
 def _append(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from warplens_rules.evaluate._arithmetic import binary
 from warplens_rules.evaluate._code import is_const
+from warplens_rules.evaluate._conversions import convert
 from warplens_rules.evaluate._events import DEFAULTED, UNSET, Allocation, BadArgument, Fill, Mistake, Transfer
 from warplens_rules.evaluate._host_api import ApiCall
 from warplens_rules.evaluate._host_streams import DEFAULT_STREAM, Range, Stream, Work
@@ -44,6 +45,8 @@ def copy_contents(m: HostMachine, target: Value, source: Value, size: Value) -> 
     m.remember(memory)
     m.written.add(memory)
     known = isinstance(source.data, int) and isinstance(target.data, int) and count is not None
+    if known and m.copy_exactly(target, source, count):
+        return
     small = known and 0 < count <= _MOST_COPIED_BYTES
     block = (
         source.memory.get(source.data, array_of(UNSIGNED_CHAR, count)) if small and source.memory else None
@@ -226,7 +229,8 @@ def _fill(call: ApiCall, event: Fill, stream: Stream | None) -> None:
     size = event.size if event.rows is None else _UNKNOWN_SIZE
     _check_pointer(call, event, "target", target)
     m.emit(event)
-    if target.memory is not None and target.memory.space != "host":
+    exact = m.fill_exactly(target, convert(event.value, UNSIGNED_CHAR), number(size))
+    if not exact and target.memory is not None and target.memory.space != "host":
         m.remember(target.memory)
         target.memory.forget()
     _note_filled(target, size)

@@ -47,6 +47,14 @@ class HostLaunches(HostGlobals):
     def passed(self, argument: Value) -> None:
         """A value is about to be handed to a kernel."""
 
+    def copy_exactly(self, target: Value, source: Value, count: int) -> bool:
+        """Whether the copy of `count` bytes has been made, as only the evaluation for a run does."""
+        return False
+
+    def fill_exactly(self, first: Value, value: Value, count: int | None, step: int = 0) -> bool:
+        """Likewise for `count` times `value`, which goes up by one if `step` is set."""
+        return False
+
     def launch(self, kernel: Value, shape: list[Value], given: list[Value], node: ir.Node, f: Frame) -> None:
         if not self.mask:
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from warplens_rules.evaluate._entities import Closure, Frame, Instance, Pack, identity, spelling
 from warplens_rules.evaluate._flow import Site
@@ -17,6 +17,9 @@ from warplens_rules.model._types import PointerType, is_size_type
 from warplens_rules.syntax._cached import cached_property
 from warplens_rules.syntax._span import Span
 
+if TYPE_CHECKING:
+    from warplens_rules.evaluate._host_contents import Contents
+
 
 class Buffer(Memory):
     """An allocation as it was at a launch. `index` is its place in `Launch.buffers`."""
@@ -27,6 +30,8 @@ class Buffer(Memory):
     freed = False
     # For a `__device__` or `__constant__` variable, its name.
     symbol: str | None = None
+    # What the host wrote there. Only the evaluation for a run keeps it.
+    contents: Contents | None = None
 
 
 class Input(NamedTuple):
@@ -67,6 +72,8 @@ class Launch:
     wrapped: list[Value] = field(default_factory=list)
     # The host's own allocations behind `buffers`.
     allocations: list[Any] = field(default_factory=list)
+    # Like `Buffer.contents`, for the `__constant__` and `__device__` variables by name.
+    symbols: dict[str, Contents] = field(default_factory=dict)
 
     @property
     def kernel(self) -> Function:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from warplens_rules.model._ir import Function, Node
@@ -18,6 +18,8 @@ class BufferView:
     # What the launch may do with it.
     reads: bool = True
     writes: bool = True
+    # What the host code wrote there, without the zeros at its end; None when that is not known.
+    contents: bytes | None = None
 
 
 # None is unknown, and a null pointer is 0. A struct is its fields in order, an array its elements.
@@ -48,3 +50,7 @@ class LaunchView:
     # Whether the grid, and the block, follow from the source alone rather than from sampled inputs.
     grid_is_fixed: bool
     block_is_fixed: bool
+    # What the host code wrote to `__constant__` and `__device__` variables, by name.
+    symbols: dict[str, BufferView] = field(default_factory=dict, compare=False)
+    # The parameters whose numbers, or whose buffer's size, do not follow from the source.
+    made_up: tuple[str, ...] = ()

@@ -9,12 +9,12 @@ from warplens_rules.evaluate._entities import Instance, spelling
 from warplens_rules.evaluate._facts import KernelRun
 from warplens_rules.evaluate._launch import Buffer, Launch, taint_of
 from warplens_rules.evaluate._launch_view import ArgumentView, BufferView, LaunchView, ParameterView
-from warplens_rules.evaluate._layout import parts
+from warplens_rules.evaluate._layout import parts, scalars
 from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._overloads import parameter_types
 from warplens_rules.evaluate._taint import NOT_FROM_SOURCE
 from warplens_rules.evaluate._values import Value, number
-from warplens_rules.model._types import PointerType, extent
+from warplens_rules.model._types import PointerType, Type, extent, innermost
 
 _MOST_PARTS = 1024
 
@@ -45,7 +45,19 @@ def launch_view(launch: Launch, run: KernelRun | None = None) -> LaunchView:
         arguments=tuple(_argument(value, run) for value in launch.arguments),
         grid_is_fixed=not taint_of(launch.grid) & NOT_FROM_SOURCE,
         block_is_fixed=not taint_of(launch.block) & NOT_FROM_SOURCE,
+        symbols={
+            name: BufferView(size, contents=contents.between(0, size, _needed(contents.owner.type)))
+            for name, contents in launch.symbols.items()
+            if (size := contents.owner.size) and (len(contents.bytes) or contents.rest_is_zero)
+        },
     )
+
+
+def _needed(type_: Type) -> list[bool]:
+    """For each byte of an element, whether it is no padding."""
+    element = innermost(type_)
+    used = {at + byte for at, part in scalars(element) for byte in range(extent(part))}
+    return [byte in used for byte in range(extent(element))]
 
 
 def _argument(value: Value, run: KernelRun | None) -> ArgumentView:
@@ -53,11 +65,16 @@ def _argument(value: Value, run: KernelRun | None) -> ArgumentView:
     if isinstance(buffer, Buffer) and isinstance(value.type, PointerType):
         size = buffer.size - value.data if buffer.size is not None and value.data is not None else None
         use = run.uses.get(buffer.index) if run and run.stopped is None else None
+        contents = None
+        if buffer.contents and buffer.size and size and buffer.filled != 0:
+            # What lies past the part that was copied is nothing that a kernel may read.
+            end = buffer.filled or buffer.size
+            contents = buffer.contents.between(value.data, end, _needed(value.type.target))
         if use is None:
-            return BufferView(size)
+            return BufferView(size, contents=contents)
         if size is None and not use.vague and use.high:
             size = use.high - (value.data or 0)
-        return BufferView(size, use.reads, use.writes)
+        return BufferView(size, use.reads, use.writes, contents)
     if value.type.is_aggregate:
         holder = Memory("", "literal", None, value.type, None)
         holder.put(0, value, extent(value.type))

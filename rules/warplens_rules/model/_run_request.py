@@ -12,11 +12,15 @@ Shape: TypeAlias = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class BufferRequest:
-    """`count` is in elements, and None for `load`, whose file only a run may open."""
+    """`count` is in elements, and None for `load`, whose file only a run may open.
 
-    fill: Literal["zeros", "ones", "iota", "random", "empty", "load"]
+    No comment can ask for `host`, which holds `data` that the host code wrote and then zeros.
+    """
+
+    fill: Literal["zeros", "ones", "iota", "random", "empty", "load", "host"]
     count: int | None
     file: str | None = None
+    data: bytes = b""
 
 
 # A tuple is `{...}`: a buffer's elements for a pointer, the fields in order for a struct or a vector type.

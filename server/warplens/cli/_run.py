@@ -145,7 +145,7 @@ def _as_json(result: RunResult, analysis: Analysis) -> dict[str, Any]:
             "grid": launch.grid,
             "block": launch.block,
             "shared_bytes": launch.shared_bytes,
-            "comment": result.launch_text,
+            "comment": result.comment,
         },
         "buffers": {
             summary.name: {

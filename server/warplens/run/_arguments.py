@@ -125,6 +125,9 @@ class Packer:
                 start = element * layout.size + scalars[column].offset
                 data[start : start + len(packed)] = packed
             return Buffer(name, layout, len(data) // layout.size, "data", bytes(data))
+        if value.fill == "host":
+            count = value.count or 0
+            return Buffer(name, layout, count, "data", value.data.ljust(count * layout.size, b"\0"))
         if value.fill != "load":
             seed = zlib.crc32(self._seeds.get(name, name).encode())
             return Buffer(name, layout, value.count or 0, value.fill, seed=seed)

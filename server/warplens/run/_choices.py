@@ -5,18 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
 
 from warplens.run._arguments import parameter_name
-from warplens.run._layouts import Unsupported, members
+from warplens.run._layouts import Unsupported, layout_of, members
 from warplens.run._results import CannotRun
+from warplens.worker._elements import decode, filled
+from warplens.worker._run_job import Buffer
 from warplens_rules.evaluate._analysis import Analysis
 from warplens_rules.evaluate._fitting import host_launch, made_up_launch
+from warplens_rules.evaluate._host_contents import MOST_BYTES
 from warplens_rules.evaluate._launch_view import ArgumentView, BufferView, LaunchView, ParameterView
 from warplens_rules.model._ir import Function, Variable
 from warplens_rules.model._run_request import ArgumentRequest, BufferRequest, RunRequest, Shape
 from warplens_rules.model._types import ArrayType, IntType, PointerType, StructType, Type, innermost
 
 _UNKNOWN_COUNT = 1024
+_MOST_LISTED = 32
 
 
 def device_variables(analysis: Analysis, kernel: Function) -> Iterator[tuple[Variable, ParameterView]]:
@@ -40,17 +47,37 @@ def is_unset(variable: Variable) -> bool:
     return "__constant__" in variable.specifiers and variable.initial is None
 
 
+class Choice(NamedTuple):
+    request: RunRequest
+    # Where it is from, in words.
+    origin: str
+
+
 def choose(
     analysis: Analysis, kernel: Function, template: tuple[str, ...] = (), *, from_host: bool = True
-) -> tuple[RunRequest, str]:
-    """A launch, and where it is from: one in the host code if there is any, else one made up."""
+) -> Choice:
+    """A launch from the host code if there is any, else one made up."""
     view = host_launch(analysis, kernel, template) if from_host else None
-    if view and view.node:
-        place = analysis.where(view.node)
-        return _request(
-            analysis, kernel, view
-        ), f"from the launch on {place}, with contents chosen by Warplens"
-    return _request(analysis, kernel, made_up_launch(analysis, kernel, template)), "chosen by Warplens"
+    if not (view and view.node):
+        return Choice(
+            _request(analysis, kernel, made_up_launch(analysis, kernel, template)), "chosen by Warplens"
+        )
+    request = _request(analysis, kernel, view)
+    views = {parameter_name(p, at): view.arguments[at] for at, p in enumerate(view.parameters)} | view.symbols
+    chosen = [
+        f"`{name}`"
+        for name, value in request.arguments.items()
+        if name in view.made_up or name not in views or _has_chosen_contents(value, views[name])
+    ]
+    origin = f"from the launch on {analysis.where(view.node)}"
+    return Choice(request, origin + (f", with {', '.join(chosen)} chosen by Warplens" if chosen else ""))
+
+
+def _has_chosen_contents(value: ArgumentRequest, view: ArgumentView) -> bool:
+    if isinstance(value, tuple) and isinstance(view, tuple):
+        return any(map(_has_chosen_contents, value, view))
+    is_input = isinstance(value, BufferRequest) and value.fill != "empty"
+    return is_input and not (isinstance(view, BufferView) and view.contents is not None)
 
 
 def _request(analysis: Analysis, kernel: Function, view: LaunchView | None) -> RunRequest:
@@ -67,7 +94,10 @@ def _request(analysis: Analysis, kernel: Function, view: LaunchView | None) -> R
             parameter.type, value, parameter.read_only, accumulates
         )
     for variable, symbol in device_variables(analysis, kernel):
-        if is_unset(variable) and isinstance(symbol.type, ArrayType):
+        written = view.symbols.get(symbol.name)
+        if written and (contents := _host_contents(innermost(symbol.type), written)):
+            arguments[symbol.name] = contents
+        elif is_unset(variable) and isinstance(symbol.type, ArrayType):
             count = (symbol.type.size or 0) // (innermost(symbol.type).size or 1)
             arguments[symbol.name] = BufferRequest("random", count)
         elif is_unset(variable) and not isinstance(symbol.type, PointerType | StructType):
@@ -82,6 +112,8 @@ def _value(type_: Type, view: ArgumentView, read_only: bool, accumulates: bool) 
         buffer = view if isinstance(view, BufferView) else BufferView(None)
         element = innermost(type_.target)
         count = _UNKNOWN_COUNT if buffer.size is None else -(-buffer.size // (element.size or 1))
+        if contents := _host_contents(element, buffer):
+            return contents
         if read_only or not buffer.writes:
             return BufferRequest("random", count)
         if not buffer.reads:
@@ -99,8 +131,34 @@ def _value(type_: Type, view: ArgumentView, read_only: bool, accumulates: bool) 
     return 1 if isinstance(type_, IntType) else 1.5
 
 
-def comment_text(kernel: Function, request: RunRequest) -> str:
-    """What follows `// warplens: `. Sizes are spelt with the scalars' names where that gives the same."""
+def _host_contents(element: Type, buffer: BufferView) -> ArgumentRequest | None:
+    """In the words of a comment, where those are few."""
+    try:
+        layout = layout_of(element)
+    except Unsupported:
+        return None
+    count = (buffer.size or 0) // layout.size
+    if buffer.contents is None or not count:
+        return None
+    if not buffer.contents:
+        return BufferRequest("zeros", count)
+    data = buffer.contents[: count * layout.size]
+    if count * layout.size > MOST_BYTES:
+        return BufferRequest("host", count, data=data)
+    whole = np.frombuffer(data.ljust(count * layout.size, b"\0"), np.uint8)
+    for fill in ("ones", "iota") if count > 1 else ():
+        if np.array_equal(whole, filled(Buffer("", layout, count, fill), 0)):
+            return BufferRequest(fill, count)
+    if count * len(layout.scalars) <= _MOST_LISTED and len({each.kind for each in layout.scalars}) == 1:
+        return tuple(decode(layout, whole).ravel().tolist())
+    return BufferRequest("host", count, data=data)
+
+
+def comment_text(kernel: Function, request: RunRequest, host: str = "random") -> str:
+    """What follows `// warplens: `. Sizes are spelt with the scalars' names where that gives the same.
+
+    `host` stands for contents that no comment can hold.
+    """
     sizes = {
         name: value
         for name, value in request.arguments.items()
@@ -116,7 +174,7 @@ def comment_text(kernel: Function, request: RunRequest) -> str:
     # An unnamed parameter can only be given by its place, and so can those before it.
     by_place = max((int(key[1:]) for key in request.arguments if key.startswith("#")), default=0)
     values = [
-        ("" if position < by_place else f"{key} = ") + _value_text(value, sizes)
+        ("" if position < by_place else f"{key} = ") + _value_text(value, sizes, host)
         for position, (key, value) in enumerate(request.arguments.items())
     ]
     return f"run {name}<<<{', '.join(launch)}>>>({', '.join(values)})"
@@ -134,9 +192,9 @@ def _shape_text(shape: Shape, texts: list[str]) -> str:
     return texts[0] if used == 1 else f"dim3({', '.join(texts[:used])})"
 
 
-def _value_text(value: ArgumentRequest, sizes: dict[str, int]) -> str:
+def _value_text(value: ArgumentRequest, sizes: dict[str, int], host: str) -> str:
     if isinstance(value, tuple):
-        return "{" + ", ".join(_value_text(item, sizes) for item in value) + "}"
+        return "{" + ", ".join(_value_text(item, sizes, host) for item in value) + "}"
     if isinstance(value, BufferRequest):
         products = (
             " * ".join(names)
@@ -144,7 +202,8 @@ def _value_text(value: ArgumentRequest, sizes: dict[str, int]) -> str:
             for names in combinations(sizes, length)
             if math.prod(sizes[name] for name in names) == value.count
         )
-        return f'load("{value.file}")' if value.file else f"{value.fill}({next(products, value.count)})"
+        fill = host if value.fill == "host" else value.fill
+        return f'load("{value.file}")' if value.file else f"{fill}({next(products, value.count)})"
     if isinstance(value, float) and not math.isfinite(value):
         return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
     return f"{value:.9g}" if isinstance(value, float) else str(int(value))

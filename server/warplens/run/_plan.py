@@ -14,6 +14,7 @@ from warplens.compile._jobs import file_job, slice_job
 from warplens.run import _npy
 from warplens.run._arguments import Packer, parameter_name
 from warplens.run._choices import choose, comment_text, device_variables, is_unset
+from warplens.run._made_up_data import REFILLS, refilled
 from warplens.run._results import CannotRun
 from warplens.run._sources import Sources, lines_of, main_of
 from warplens.settings._build import build_for
@@ -56,11 +57,19 @@ class Plan:
     references: dict[str, Plan] = field(default_factory=dict)
     # What to simulate instead, when the host code's launch is too large for that.
     smaller: Plan | None = None
+    # The launch as a comment can give it.
+    comment: str = ""
+    # The buffers of integers that Warplens made up, and the same run with other contents there.
+    made_up_integers: tuple[str, ...] = ()
+    refills: dict[str, Plan] = field(default_factory=dict)
 
     def fetching(self, names: set[str]) -> Plan:
         """The plan that also brings those buffers back whole."""
         launch = replace(self.launch, fetch=tuple(names.union(self.launch.fetch)))
-        return replace(self, launch=launch, smaller=self.smaller and self.smaller.fetching(names))
+        refills = {fill: plan.fetching(names) for fill, plan in self.refills.items()}
+        return replace(
+            self, launch=launch, smaller=self.smaller and self.smaller.fetching(names), refills=refills
+        )
 
     def fetching_all(self) -> Plan:
         plans = (self, self.smaller) if self.smaller else (self,)
@@ -124,14 +133,29 @@ class Planner:
                 smaller, its_origin = choose(analysis, kernel, template, from_host=False)
                 if its_origin != origin:
                     its_origin += ", since the host code's launch is too large here"
-                    small = self._with_expectations(kernel, smaller, its_origin, expectations)
+                    small = self._with_refills(kernel, smaller, its_origin, expectations)
         try:
-            plan = self._with_expectations(kernel, request, origin, expectations)
+            plan = self._with_refills(kernel, request, origin, expectations)
         except CannotRun as refusal:
             if small is None or refusal.status != "out-of-memory":
                 raise
             return small
         return replace(plan, smaller=small)
+
+    def _with_refills(
+        self, kernel: Function, request: RunRequest, origin: str, expectations: list[Expectation]
+    ) -> Plan:
+        plan = self._with_expectations(kernel, request, origin, expectations)
+        names = tuple(
+            buffer.name
+            for buffer in plan.launch.buffers
+            if buffer.fill == "random" and any("int" in scalar.kind for scalar in buffer.layout.scalars)
+        )
+        refills: dict[str, Plan] = {}
+        for fill in REFILLS if names else ():
+            other = refilled(request, plan.launch, names, fill)
+            refills[fill] = self._with_expectations(kernel, other, origin, expectations)
+        return replace(plan, made_up_integers=names, refills=refills)
 
     def _with_expectations(
         self, kernel: Function, request: RunRequest, origin: str, expectations: list[Expectation]
@@ -191,7 +215,8 @@ class Planner:
             kernel=kernel.qualified_name + (f"<{', '.join(template)}>" if template else ""),
             span=span,
             launch_span=request.span or span,
-            launch_text=comment_text(kernel, request),
+            launch_text=comment_text(kernel, request, "from_host"),
+            comment=comment_text(kernel, request),
             origin=origin,
             sources=sources,
             launch=launch,

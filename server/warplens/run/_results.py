@@ -41,8 +41,9 @@ class RunResult:
     simulated: bool = False
     compiler: str = ""
     launch: Launch | None = None
-    # The launch as a run comment would give it, and where it came from.
+    # The launch as it is shown, as a run comment can give it, and where it came from.
     launch_text: str = ""
+    comment: str = ""
     origin: str = ""
     buffers: tuple[Summary, ...] = ()
     output: str = ""

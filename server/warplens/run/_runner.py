@@ -12,6 +12,7 @@ from typing import Any
 from warplens.run import _npy
 from warplens.run._comparison import compared
 from warplens.run._expectations import why_not
+from warplens.run._made_up_data import may_rest_on_data, settled
 from warplens.run._plan import Plan, ProgramPlan
 from warplens.run._results import Problem, RunResult
 from warplens.settings._settings import Settings
@@ -94,6 +95,8 @@ class Runner:
         launch = self._on_cpu if on == "cpu" else self._on_gpu
         plan, result = self._simulated(plan, watch) if on == "cpu" else (plan, launch(plan, watch))
         if on == "gpu":
+            plan, result = _with_suitable_data(plan, result, lambda other: launch(other, watch))
+        if on == "gpu":
             result = (
                 self._sanitized(plan, result, watch) if sanitize else self._explained(plan, result, watch)
             )
@@ -104,7 +107,7 @@ class Runner:
     def compare(self, plan: Plan, watch: Watch = Watch()) -> RunResult:
         """A GPU run, held to a simulation of the same launch."""
         plan, on_cpu = self._simulated(plan.fetching_all(), watch)
-        on_gpu = self.run(plan, "gpu", watch=watch)
+        on_gpu = self.run(replace(plan, refills={}), "gpu", watch=watch)
         return compared(on_gpu, on_cpu) if on_gpu.buffers else on_gpu
 
     def run_program(self, plan: ProgramPlan, *, sanitize: bool = False, watch: Watch = Watch()) -> RunResult:
@@ -133,8 +136,9 @@ class Runner:
             plan = plan.smaller
         result = self._on_cpu(plan, watch)
         if plan.smaller and result.status == "timeout":
-            return plan.smaller, self._on_cpu(plan.smaller, watch)
-        return plan, result
+            plan = plan.smaller
+            result = self._on_cpu(plan, watch)
+        return _with_suitable_data(plan, result, lambda other: self._on_cpu(other, watch))
 
     def _on_cpu(self, plan: Plan, watch: Watch, seconds: float | None = None) -> RunResult:
         seconds = seconds or self.settings.run_timeout
@@ -254,6 +258,15 @@ class Runner:
 _SANITIZED = ("memcheck, racecheck, initcheck and synccheck found nothing.",)
 
 
+def _with_suitable_data(
+    plan: Plan, result: RunResult, launch: Callable[[Plan], RunResult]
+) -> tuple[Plan, RunResult]:
+    if not (plan.refills and may_rest_on_data(result)):
+        return plan, result
+    fill, result = settled(result, plan.made_up_integers, lambda fill: launch(plan.refills[fill]))
+    return plan.refills[fill] if fill else plan, result
+
+
 def _result(plan: Plan, outcome: Outcome) -> RunResult:
     problems = (
         plan.sources.problem(fault, plan.launch_span if fault.kind == "launch-error" else plan.span)
@@ -266,6 +279,7 @@ def _result(plan: Plan, outcome: Outcome) -> RunResult:
         compiler=outcome.compiler,
         launch=plan.launch,
         launch_text=plan.launch_text,
+        comment=plan.comment,
         origin=plan.origin,
         buffers=outcome.buffers,
         output=outcome.output,
