@@ -24,7 +24,7 @@ FIXES = {
         launched(
             S + "for (int r = 0; r < n; r++) {\ns[t] = in[r];\n__syncthreads();\nout[t] += s[255 - t];\n}"
         ),
-        "__syncthreads(); s[t] = in[r];",
+        "s[255 - t]; __syncthreads(); }",
     ),
     "barrier in a tree": (
         "data-race",

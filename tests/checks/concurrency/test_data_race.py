@@ -268,12 +268,10 @@ def test_a_counter_that_nobody_waits_for_orders_nothing():
 
 def test_free_strides_are_not_taken_to_be_equal():
     assert_no_bugs("""
-        __global__ void k(float *out, int batch_stride, int row_stride) {
-            out[blockIdx.x * batch_stride + blockIdx.y * row_stride + threadIdx.x] = blockIdx.x;
+        __global__ void k(float *out, int a, int b) {
+            out[blockIdx.x * a + blockIdx.y * b + threadIdx.x] = blockIdx.x;
         }
-        void run(float *out, int batch_stride, int row_stride) {
-            k<<<dim3(4, 4), 32>>>(out, batch_stride, row_stride);
-        }""")
+        void run(float *out, int a, int b) { k<<<dim3(4, 4), 32>>>(out, a, b); }""")
 
 
 def test_a_helper_for_any_block_does_not_give_a_lone_kernel_rows():
@@ -343,3 +341,9 @@ def test_a_lone_kernel_that_skips_the_y_axis_may_have_flat_blocks():
         }"""
     assert_no_bugs(kernel % "__syncthreads();")
     assert {each.rule for each in alarms(report(kernel % ""))} == {"data-race"}
+
+
+def test_free_strides_do_not_excuse_threads_that_share_an_element():
+    text = """__global__ void k(float *x, int a, int b) { x[blockIdx.x * a + b] += threadIdx.x; }
+        void run(float *x, int a, int b) { k<<<4, 256>>>(x, a, b); }"""
+    assert_only("data-race", "both update", text)

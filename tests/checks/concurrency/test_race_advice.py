@@ -61,6 +61,12 @@ def test_a_race_between_blocks_is_told_of_no_barrier(text, barrier):
     assert not finding.fixes
 
 
+def test_a_sampled_size_that_fits_one_block_gets_no_barrier():
+    host = "void run(float *in, float *out, int n) { k<<<(n + 1023) / 1024, 1024>>>(in, out, n); }"
+    text = lone("if (i < n) in[i] = i; if (i > 0 && i < n) out[i] = in[i - 1];") + host
+    assert_only("data-race", "No barrier orders blocks", text)
+
+
 STAGES = """__shared__ float4 s[3][256]; float sum = 0; auto from = (const float4 *)in + t;
     for (int j = 0; j < 2; j++) { COPY(&s[j][t], from + 256 * j); COMMIT; }
     for (int j = 0; j < 4; j++) {
@@ -100,6 +106,21 @@ CURED = {
     "a loop with no braces": (
         launched(FILLED + "for (int d = 128; d; d /= 2) if (t < d) s[t] += s[t + d];\nif (!t) *out = s[0];"),
         "at the end of each round",
+    ),
+    "two arrays that the next round refills": (
+        launched(
+            S + "for (int j = 0; j < 4; j++) {\ns[t] = in[t];\nr[t] = j;\n__syncthreads();\n"
+            "out[t] += s[t ^ 1] * r[255 - t];\n}"
+        ),
+        "at the end of each round",
+    ),
+    "rounds that differ only between blocks": (
+        launched(
+            S + "for (int b = blockIdx.x * 256; b < n; b += 512) { int j = b + t; " + MIRROR + " }",
+            "2, 256",
+            n=768,
+        ),
+        "another",
     ),
     "no parentheses": (launched(S + "s[t] = in[t]; __syncthreads; out[t] = s[255 - t];"), "calls nothing"),
     "one whole warp": (

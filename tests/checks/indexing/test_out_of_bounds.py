@@ -122,12 +122,13 @@ def test_an_inclusive_guard_is_found_with_no_size_in_sight():
         ("if (i < from || i > n) return; x[i] = 0;", ""),
         ("int at = from + i; if (at <= n) x[at] = 0;", ""),
         ("if (i <= n) x[i] = i == n;", ""),
+        ("if (i <= n) x[i] = table[min(i + 1, n)];", ""),
         ("if (i <= n) x[i] = 1.0f / (n + 1);", ""),
     ],
 )
 def test_a_bound_that_the_code_treats_as_an_index_may_be_reached(body, arguments):
     launch = f"void run(float *x, int count) {{ k<<<count / 256 + 1, 256>>>(x, {arguments}); }}"
-    assert_no_bugs(f"""__global__ void k(float *x, int from, int n) {{
+    assert_no_bugs(f"""__device__ float table[4096]; __global__ void k(float *x, int from, int n) {{
         int i = blockIdx.x * blockDim.x + threadIdx.x; {body} }} {launch if arguments else ""}""")
 
 

@@ -156,22 +156,22 @@ def _barriers(
     last = block.statements[-1] if isinstance(block, ir.Block) else gap.second
     if gap.first is gap.second:
         return "at the end of each round", [insert_after(analysis, tree.function, gap.second, line)]
+    is_backward = _precedes(gap.second, gap.first)
+    if is_backward and _is_round(tree, gap.second):
+        return "at the end of each round", [insert_after(analysis, tree.function, last, line)]
+    places: list[ir.Statement] = []
+    alike = (each for each in others if each.tree.parent[each.second] is block)
+    for _, first, second in sorted((gap, *alike), key=lambda each: each.second.at.start):
+        is_ordered = places and (_precedes(first, places[-1]) or _precedes(second, first))
+        if first is not second and not is_ordered and (is_backward or _precedes(first, second)):
+            places.append(second)
     where = "between them"
-    if isinstance(gap.second, ir.If | ir.Loop):
-        kind = "branch" if isinstance(gap.second, ir.If) else "loop"
-        where += f", before the {kind} on {analysis.where(gap.second)}"
-    if _precedes(gap.second, gap.first):
-        places = [gap.second]
-    else:
-        places = []
-        alike = (each for each in others if each.tree.parent[each.second] is block)
-        for _, first, second in sorted((gap, *alike), key=lambda each: each.second.at.start):
-            if _precedes(first, second) and not (places and _precedes(first, places[-1])):
-                places.append(second)
+    if isinstance(place := places[0], ir.If | ir.Loop):
+        where += f", before the {'branch' if isinstance(place, ir.If) else 'loop'} on {analysis.where(place)}"
     edits = [insert_before(analysis, tree.function, place, line) for place in places]
     calls = (each for each in block.walk() if isinstance(each, ir.Call))
     has_barrier = any(each in witness.run.barriers or called_name(each) == barrier for each in calls)
-    if _precedes(gap.first, gap.second) and _is_round(tree, gap.second) and not has_barrier:
+    if _is_round(tree, gap.second) and not has_barrier:
         where += ", and another at the end of each round"
         edits.append(insert_after(analysis, tree.function, last, line))
     return where, edits

@@ -42,6 +42,7 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks._evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import tree_of
+from warplens_rules.checks.concurrency._partings import partings_in
 from warplens_rules.evaluate._facts import DivergentBarrier
 from warplens_rules.model import _ir as ir
 
@@ -65,7 +66,7 @@ def _is_in_uneven_loop(witness: Witness[DivergentBarrier]) -> bool:
     """Moved out of such a loop, the barrier would no longer order its rounds."""
     site = witness.fault.site
     return any(
-        isinstance(outer, ir.Loop) and outer in witness.run.divergent
+        isinstance(outer, ir.Loop) and outer in partings_in(witness.run)
         for node in (*site.calls, site.node)
         if (function := function_of(witness.analysis, node))
         for outer in tree_of(function).ancestors(node)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from math import prod
+from operator import ne
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks._evidence import Witness, function_of, witnesses
 from warplens_rules.checks._tree import tree_of
-from warplens_rules.evaluate._facts import OutOfBounds, Party, Race
+from warplens_rules.evaluate._facts import KernelRun, OutOfBounds, Party, Race
 from warplens_rules.evaluate._flow import Site
 from warplens_rules.evaluate._launch import taint_of
+from warplens_rules.evaluate._made_up import dimensions
 from warplens_rules.evaluate._race_reach import reach
 from warplens_rules.evaluate._spin_waits import polls
 from warplens_rules.evaluate._taint import BLOCK, POSITION, SAMPLED
@@ -57,7 +61,8 @@ def _is_real(witness: Witness[Race]) -> bool:
     # that no caller would let overlap.
     sizes = witness.run.path | taint_of(launch.grid) | taint_of(launch.block)
     strided = len(inputs) > 1 and any(not item.bit & sizes for item in inputs)
-    if strided and race.first.site == race.second.site:
+    one, other = ((*party.thread.position, *party.thread.block) for party in (race.first, race.second))
+    if strided and race.first.site == race.second.site and sum(map(ne, one, other)) > 1:
         return False
     return len(inputs) <= _MOST_INDEPENDENT_INPUTS and all(item.value >= 1024 for item in inputs)
 
@@ -108,9 +113,19 @@ def nodes_of(race: Race) -> set[ir.Node]:
 def widest_level(witness: Witness[Race]) -> str:
     """How far apart the threads at these two accesses can be. A race too doubtful to report counts too."""
     nodes, outcomes = nodes_of(witness.fault), witness.analysis.outcomes(witness.launch.kernel)
-    races = (race for launch, run in outcomes if launch.sample == "round" for race in run.of(Race))
-    alike = [witness.fault, *(race for race in races if nodes_of(race) == nodes)]
+    runs = [*(run for launch, run in outcomes if launch.sample == "round"), *_in_two_blocks(witness)]
+    alike = [witness.fault, *(race for run in runs for race in run.of(Race) if nodes_of(race) == nodes)]
     return max(alike, key=lambda race: reach([race])).level
+
+
+def _in_two_blocks(witness: Witness[Race]) -> list[KernelRun]:
+    """A sampled size may fit into one block where real ones don't."""
+    launch, (width, height, depth) = witness.launch, witness.run.block
+    is_one = prod(witness.run.grid) == 1 and taint_of(launch.grid) & SAMPLED and not launch.guessed_grid
+    if not is_one or witness.fault.memory.space == "shared" or width % 2:
+        return []
+    halves = replace(launch, grid=dimensions((2, 1, 1)), block=dimensions((width // 2, height, depth)))
+    return [witness.analysis.runner.run(halves)]
 
 
 def leans_on_lockstep(witness: Witness[Race]) -> bool:

@@ -7,25 +7,36 @@ from typing import TYPE_CHECKING
 
 from warplens_rules.checks._tree import Tree, called_name, contains, functions_in_file, tree_of
 from warplens_rules.evaluate._facts import Guard, KernelRun
-from warplens_rules.evaluate._taint import POSITION, SAMPLED, THREAD, THREAD_AXES
+from warplens_rules.evaluate._taint import (
+    BLOCK,
+    EXCHANGED,
+    POSITION,
+    SAMPLED,
+    THREAD,
+    THREAD_AXES,
+    UNMODELLED,
+    VARYING,
+)
 from warplens_rules.evaluate._threads import WARP
 from warplens_rules.model import _ir as ir
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
+# What may differ between the threads of one block.
+_OWN = THREAD | VARYING | EXCHANGED | UNMODELLED
+
 
 class Partings:
-    """The branches at which threads parted in any run of the file, or would for other sizes."""
+    """Those of all runs of the file."""
 
     def __init__(self, analysis: Analysis, within_warps: bool) -> None:
         self._analysis = analysis
         self._parted: set[ir.Node] = set()
         self._ran: set[ir.Function] = set()
         for _, run in analysis.all_outcomes:
-            free = {node for node, taint in run.branches.items() if taint & THREAD and taint & SAMPLED}
             whole = {x.site.node for x in run.guards.values() if within_warps and _picks_warps(x, run)}
-            self._parted |= {x for x in free | run.divergent if getattr(x, "condition", None) not in whole}
+            self._parted |= {x for x in partings_in(run) if getattr(x, "condition", None) not in whole}
             self._ran |= run.functions.keys()
 
     def before(self, tree: Tree, node: ir.Node) -> Iterator[ir.Node]:
@@ -56,6 +67,16 @@ class Partings:
                 self.all_reach(*call, (*callees, function)) for call in calls_of(self._analysis, function)
             )
         )
+
+
+def partings_in(run: KernelRun) -> set[ir.Node]:
+    """The branches and loops at which the threads of a block parted, or would for other sizes."""
+    return {
+        node
+        for node, taint in run.branches.items()
+        if (taint & THREAD and taint & SAMPLED)
+        or (node in run.divergent and (taint & _OWN or not taint & BLOCK))
+    }
 
 
 def _picks_warps(guard: Guard, run: KernelRun) -> bool:

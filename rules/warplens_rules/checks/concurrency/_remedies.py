@@ -54,7 +54,7 @@ def remedy(witness: Witness[Race], barrier: str) -> Remedy:
     if race.first.site == race.second.site and race.first.kind == race.second.kind:
         return Remedy("Let one thread write, or give each its own element.")
     if widest_level(witness) == "grid":
-        also = "" if race.level == "grid" else "Threads of different blocks meet there too. "
+        also = "" if race.level == "grid" else "Threads of different blocks can meet there too. "
         change = (
             "make the plain access before or after the launch"
             if "atomic" in (race.first.kind, race.second.kind)

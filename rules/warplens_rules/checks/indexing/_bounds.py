@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from warplens_rules.checks._changes import built_in_read, changes_of
-from warplens_rules.checks._tree import Tree, contains, tree_of
+from warplens_rules.checks._tree import Tree, called_name, contains, tree_of
 from warplens_rules.checks.indexing._spelling import same_tokens
 from warplens_rules.model import _ir as ir
 
@@ -75,11 +75,19 @@ def is_index(tree: Tree, test: ir.Binary) -> bool:
     if is_last_of_some(tree, bound) or _has_free_start(tree, index, test):
         return True
     return any(
-        (isinstance(outer, ir.Index) and outer.index is use)
+        _is_subscript(tree, use)
         or (isinstance(outer, ir.Unary) and outer.operator == "-")
         or (isinstance(outer, ir.Binary) and outer.operator == "==" and _has_operand(outer, index))
         for use, outer in uses_of(tree, bound)
     )
+
+
+def _is_subscript(tree: Tree, node: ir.Node) -> bool:
+    """Itself, or as the limit that `min` holds one to."""
+    outer = tree.parent[node]
+    if isinstance(outer, ir.Call) and called_name(outer) == "min":
+        return _is_subscript(tree, outer)
+    return isinstance(outer, ir.Index) and outer.index is node
 
 
 def _has_operand(operation: ir.Binary, operand: ir.Expr) -> bool:

@@ -72,6 +72,9 @@ if TYPE_CHECKING:
     from warplens_rules.evaluate._analysis import Analysis
 
 _EXCLUDE_IT = "Indices run from 0 to one below the count, so exclude the bound."
+_IF_A_COUNT = (
+    "No size is in sight, so the bound is taken for a count. Unless it is the last index, exclude it."
+)
 _MEETS = re.compile(r"sync|__sync\w+|__\w+_sync|\w+_matrix_sync|mma_sync")
 _STRICT = {"<=": "<", ">=": ">", ">": ">=", "<": "<="}
 
@@ -153,8 +156,9 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
 def _inclusive(analysis: Analysis, witness: Witness[UnderGuard], guard: Guard) -> Iterator[Problem]:
     fault = witness.fault
     who = f"lets {thread(fault.thread, witness.run)}" if fault.at_bound else "would let one more thread"
+    is_unsized = fault.memory.size is None and isinstance(fault.memory, Buffer)
     yield from witness.problem(
-        _EXCLUDE_IT,
+        _IF_A_COUNT if is_unsized else _EXCLUDE_IT,
         cause=f"{quoted(analysis, guard.site.node)} {who} through at index {guard.bound}, "
         f"one past the end, to {name_of(fault.memory)}.",
         site=guard.site,
