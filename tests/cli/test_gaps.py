@@ -49,6 +49,7 @@ def alarms(report):
         ("#ifdef X\n__global__ void k() {}\n#endif", "kernel", "k", "`#ifdef X` on line 2"),
         ("#if 1\n#else\nvoid f() { fill<<<1, 1>>>(0); }\n#endif", "launch", "fill", "`#else` on line 3"),
         ("#define K __global__ void k() {}", "kernel", "k", "macro `K`"),
+        ('auto text = R"(__global__ void k() {})";', "kernel", "k", "in a string"),
         ("#define GO fill<<<1, 1>>>(0)", "launch", "fill", "macro `GO`"),
         ("#define DROP(x)\nDROP(__global__ void k() {})", "kernel", "k", "a macro leaves it out"),
         ("UNKNOWN(a, __global__ void k() { f(); });", "kernel", "k", "parse"),
@@ -144,6 +145,16 @@ def test_another_language_is_refused_and_left_alone(tmp_path, monkeypatch, capsy
     assert "reads only CUDA C++" in capsys.readouterr().err and (tmp_path / name).read_text() == text
     write(tmp_path, {"b.cu": FILL})
     assert main(["check"]) == 0
+
+
+def test_text_of_no_known_kind_is_refused(tmp_path):
+    write(tmp_path, {"a.js": "let a = 1;", "b.kernel": FILL})
+    assert (main(["check", str(tmp_path / "a.js")]), main(["check", str(tmp_path / "b.kernel")])) == (2, 0)
+
+
+def test_a_crash_of_a_command_gives_status_2(monkeypatch, capsys):
+    monkeypatch.setattr("warplens.cli._explain.run", lambda _: 1 / 0)
+    assert (main(["explain"]), "internal error" in capsys.readouterr().err) == (2, True)
 
 
 def test_an_internal_error_gives_status_2(tmp_path, monkeypatch, capsys):

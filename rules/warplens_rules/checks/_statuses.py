@@ -30,7 +30,7 @@ _LONGEST_CONDITION = 80
 
 def with_gaps(analysis: Analysis, report: Report) -> Report:
     unparsed = list(_unparsed_functions(analysis))
-    unseen = [*_hidden(analysis, "kernel"), *_unparsed(analysis, "kernel")]
+    unseen = [*_hidden(analysis, "kernel"), *_unparsed(analysis, "kernel"), *_quoted_kernels(analysis)]
     skipped = [
         Gap("kernel", each.name, each.span, each.reason, each.reason == UNPARSED)
         for each in report.kernels
@@ -52,6 +52,15 @@ def _hidden(analysis: Analysis, kind: Literal["kernel", "launch"]) -> Iterator[G
     for written in (kernels_in if kind == "kernel" else launches_in)(source.code):
         if reason := _why_hidden(analysis, written, kind):
             yield Gap(kind, written.name, Span(path, written.start, written.end), reason)
+
+
+def _quoted_kernels(analysis: Analysis) -> Iterator[Gap]:
+    """Source text for NVRTC."""
+    source = analysis.program.source(analysis.path)
+    if source.plain.count("__global__") > source.code.count("__global__"):
+        for name, start, end, mark in kernels_in(source.plain):
+            if not source.code.startswith("__global__", mark):
+                yield Gap("kernel", name, Span(analysis.path, start, end), "it stands in a string")
 
 
 def _why_hidden(analysis: Analysis, written: Written, kind: Literal["kernel", "launch"]) -> str | None:

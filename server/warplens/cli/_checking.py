@@ -15,7 +15,7 @@ from warplens.cli._comment_warnings import comment_warnings
 from warplens.cli._fixing import Fixes, fixing
 from warplens.cli._results import NOT_ANALYSED, FileResult, GapResult, KernelResult, Place, Remedy, Result
 from warplens.settings._checker import Checker
-from warplens.settings._languages import OtherLanguage
+from warplens.settings._languages import OtherLanguage, refuse_other_text
 from warplens.settings._project import Project, Projects
 from warplens.settings._settings import Layer
 from warplens_rules.checks._finding import Finding, Report
@@ -69,6 +69,7 @@ class _Session:
             self._record(checker, analysis, report, result)
 
     def _record(self, checker: Checker, analysis: Analysis, report: Report, result: FileResult) -> None:
+        refuse_other_text(analysis.program)
         result.findings = _results(analysis, report)
         result.kernels = [
             KernelResult(status.name, _place(analysis, status.span).line, status.analysis, status.reason)

@@ -52,6 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has left; without this Python fails again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception:
+        import traceback
+
+        # Python's own status would be 1, which stands for findings.
+        print(
+            f"{traceback.format_exc()}warplens: internal error, which is a bug in Warplens", file=sys.stderr
+        )
+        return BAD_USAGE
     return status
 
 

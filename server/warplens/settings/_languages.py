@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import PurePath
 
+from warplens.settings._files import SOURCE_SUFFIXES
 from warplens_rules.model._program import Program
 from warplens_rules.syntax._limits import Refusal
 
@@ -30,6 +31,8 @@ _LANGUAGES = {suffix: language for language, listed in _SUFFIXES.items() for suf
 SCRIPT_SUFFIXES = (".py", ".jl")
 GPU_SUFFIXES = (".hip", ".ipynb", ".cl", ".cuf", ".metal")
 _KERNELS = re.compile(r"__global__|<<<|\bkernel\s+void|\(global\)|@cuda\b|@triton\.jit")
+_CPP_SUFFIXES = (*SOURCE_SUFFIXES, ".c++", ".h++", ".ipp", ".tpp", ".tcc", ".txx", ".cuinl")
+_CUDA_WORD = re.compile(r"__global__|__device__|<<<|\bcuda[A-Z]")
 _HIP_CALL = re.compile(r"\bhip(?:Malloc|Memcpy|Launch|Free|Device|BlockIdx|ThreadIdx)")
 _CUDA_NAME = re.compile(r"\bcuda[A-Z_]|__CUDA|__NVCC")
 
@@ -46,6 +49,15 @@ def holds_other_kernels(path: str, text: str) -> bool:
 def refuse_other_language(path: str) -> None:
     if language := _LANGUAGES.get(PurePath(path).suffix.lower()):
         raise OtherLanguage(path, language)
+
+
+def refuse_other_text(program: Program) -> None:
+    """A file that is named like no C++ must show that it is: by an include, or by CUDA code."""
+    source = program.source(program.path)
+    if PurePath(program.path).suffix.lower() not in _CPP_SUFFIXES and not (
+        program.includes or _CUDA_WORD.search(source.code)
+    ):
+        raise OtherLanguage(program.path, "of an unknown kind")
 
 
 def refuse_hip(program: Program) -> None:
