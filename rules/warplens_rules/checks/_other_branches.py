@@ -148,19 +148,24 @@ def _free_words(body: str) -> frozenset[str]:
 def _is_redefined(analysis: Analysis, span: Span, names: set[str]) -> bool:
     """Whether a macro or a declaration that the names lead to comes from the build, or stands in a branch."""
     program = analysis.program
-    declared: set[str] = set()
-    pending = _with_macros(analysis, names)
-    names = set(pending)
-    while pending:
-        name = pending.pop()
-        for declaration in (*program.declarations(name, True), *program.declarations(name)):
-            declared.add(name)
-            new = _with_macros(analysis, _written(analysis, declaration)) - names
-            names |= new
-            pending |= new
-    return any(each.partition("=")[0] in names for each in program.build.defines) or any(
-        not (group.words.isdisjoint(declared) and group.defines.isdisjoint(names))
+    given = {each.partition("=")[0] for each in program.build.defines}
+    groups = [
+        group
         for path, source in sources_of(analysis).items()
         for group in _groups(source)
         if not (path == span.path and group.start < span.start and span.end < group.end)
-    )
+    ]
+    pending = _with_macros(analysis, names) if groups or given else set()
+    seen = set(pending)
+    while pending:
+        if not pending.isdisjoint(given) or any(not pending.isdisjoint(each.defines) for each in groups):
+            return True
+        found = [
+            x for name in pending for x in (*program.declarations(name, True), *program.declarations(name))
+        ]
+        declared = {each.name for each in found}
+        if any(not declared.isdisjoint(each.words) for each in groups):
+            return True
+        pending = _with_macros(analysis, {word for each in found for word in _written(analysis, each)}) - seen
+        seen |= pending
+    return False

@@ -117,7 +117,8 @@ def _fix(analysis: Analysis, tree: Tree, index: _Index) -> tuple[Fix, ...]:
     names = " and ".join(f"`{each.name}`" for each in index.together)
     uses = (use for each in index.together for use in changes_of(tree).uses[each])
     affected = (*index.together, *(whole_expression(tree, use) for use in uses))
-    safe = index.risk is None and not may_differ(analysis, tree, affected)
+    # An action on request is never applied unasked, so it is spared the search.
+    safe = index.division is not None and index.risk is None and not may_differ(analysis, tree, affected)
     return fixes(f"Make {names} unsigned", *parts, safe=safe)
 
 
