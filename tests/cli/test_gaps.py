@@ -57,6 +57,7 @@ def alarms(report):
         ("__device__ int f() { return 1 }", "function", "f", "syntax error"),
         ("void f(float *o) { fill<<<1, 1>>>(o); 1 }", "launch", "fill", "`f` does not parse"),
         ("void f(float *o) { if (0) fill<<<1, 1>>>(o); }", "launch", "fill", "no evaluated path"),
+        ("#define GO fill<<<1, 1>>>(o); g<<<1, 1>>>()\nvoid f(float *o) { GO; }", "launch", "g", "not known"),
         ("void f(void (*g)()) { g<<<1, 1>>>(); }", "launch", "g", "not known which"),
         ("void f(void *g) { cudaLaunchKernel(g, 1, 1, 0, 0, 0); }", "launch", "g", "not known which"),
         ("__global__ void k(); void f() { k<<<1, 1>>>(); }", "launch", "k", "definition was not found"),

@@ -136,7 +136,7 @@ def _unfollowed_launches(analysis: Analysis) -> Iterator[Gap]:
         for outcome in analysis.all_outcomes
         if outcome.launch.site
     }
-    reached: dict[Span, list[Launch]] = {}
+    reached: dict[tuple[str, Span], list[Launch]] = {}
     for launch in analysis.all_launches:
         if launch.site:
             reached.setdefault(_place_of(analysis, launch.site.node), []).append(launch)
@@ -148,12 +148,12 @@ def _unfollowed_launches(analysis: Analysis) -> Iterator[Gap]:
             if place in run or any(launch.key in keys for launch in launches):
                 continue
             if reason := _why_not_run(analysis, function, node, launches):
-                yield Gap("launch", _launched_name(node), place, reason)
+                yield Gap("launch", *place, reason)
 
 
-def _place_of(analysis: Analysis, node: ir.Node) -> Span:
-    """Launches from one use of a macro count as one: they mostly stand for a choice among instantiations."""
-    return analysis.span(node)._replace(definition=None)
+def _place_of(analysis: Analysis, node: ir.Node) -> tuple[str, Span]:
+    """One use of a macro has one launch of a kernel: more mostly stand for a choice among instantiations."""
+    return _launched_name(node), analysis.span(node)._replace(definition=None)
 
 
 def _why_not_run(
@@ -178,9 +178,9 @@ def _why_not_run(
     return f"no evaluated path through `{function.name}` gets there with arguments that fit the kernel"
 
 
-def _launched_name(node: ir.KernelCall | ir.Call) -> str:
+def _launched_name(node: ir.Node) -> str:
     written = launches_in(without_literals(node.text))
-    return written[0].name if written else called_name(node)
+    return written[0].name if written else "?"
 
 
 def _unparsed_functions(analysis: Analysis) -> Iterator[Gap]:
