@@ -88,3 +88,19 @@ def test_a_brief_trial_still_wants_a_notes_fix_to_parse_and_cure():
     bad = (fix_of(analysis, ("(p)", text)) for text in ("(p", "(p + 1)"))
     proposed = replace(report, findings=(replace(finding, fixes=(*bad, *finding.fixes)),))
     assert tried(analysis, proposed, brief=True) == report
+
+
+@pytest.mark.parametrize(("size", "passes"), [("64", True), ("32", False)])
+def test_the_code_for_other_gpus_is_tried_too(size, passes):
+    analysis = analyse("""
+__global__ void k(float *out) {
+    __shared__ float s[128];
+    s[threadIdx.x] = 1;
+#if __CUDA_ARCH__ >= 900
+    s[threadIdx.x + 32] = 2;
+#endif
+    out[threadIdx.x] = s[threadIdx.x];
+}
+void f(float *p) { k<<<1, 32>>>(p); }
+""")
+    assert bool(passing(analysis, check(analysis), [Proposal(fix_of(analysis, ("128", size)))])) == passes

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from warplens_rules.checks._edits import Patch
 from warplens_rules.checks._engine import all_rules, check
 from warplens_rules.checks._finding import Edit, Finding, Fix, Report
+from warplens_rules.checks._other_targets import EVERY_TARGET, with_other_targets
 from warplens_rules.checks._rule import Problem
-from warplens_rules.checks._tree import functions_around
+from warplens_rules.checks._tree import functions_around, has_device_code
 from warplens_rules.evaluate._analysis import Cancelled
 from warplens_rules.evaluate._stack import with_deep_stack
 
@@ -166,6 +167,8 @@ class _Trial:
                 if self._brief:
                     return self._left(mended, with_deep_stack(lambda: _problems(edited, own_rules)), origins)
                 after = self._check(edited, self._alarming | own_rules)
+                if any(map(_is_alarm, mended)) or not self._are_in_host_code(patch.edits):
+                    after = self._with_other_targets(edited, after)
         except Exception:
             # Text that is refused, or that crashes a rule, is no text to give the user.
             return None
@@ -194,7 +197,18 @@ class _Trial:
 
     @cached_property
     def _complete(self) -> Report:
-        return self._check(self._analysis, self._alarming)
+        return self._with_other_targets(self._analysis, self._check(self._analysis, self._alarming))
+
+    def _are_in_host_code(self, edits: Sequence[Edit]) -> bool:
+        """An added `#include` stands in no function, and changes none."""
+        places = (functions_around(self._analysis, x.span) for x in edits if "#include" not in x.text)
+        return all(around and not any(map(has_device_code, around)) for around in places)
+
+    def _with_other_targets(self, analysis: Analysis, report: Report) -> Report:
+        """All of them, whatever is built today: the code for each must stay right."""
+        if not analysis.program.readings[1].target_tests:
+            return report
+        return with_other_targets(analysis, report, EVERY_TARGET, lambda x: self._check(x, self._alarming))
 
     def _check(self, analysis: Analysis, rules: set[str]) -> Report:
         report = check(analysis, rules)

@@ -87,3 +87,14 @@ def test_a_caller_that_breaks_an_assertion_is_reported(places):
     assert finding.severity == "warning"
     assert "assertion" in finding.message
     assert report(text.replace("%d", "1024"), "launch-assumption").findings == ()
+
+
+def test_a_remainder_that_a_second_launch_takes_is_no_assumption():
+    text = """
+        __global__ void twice(float *v) { v[blockIdx.x * blockDim.x + threadIdx.x] *= 2; }
+        void run(float *v, int n) {
+            twice<<<n / 128, 128>>>(v);
+            if (n % 128) twice<<<1, n % 128>>>(v + n / 128 * 128);
+        }
+    """
+    assert not [each for each in report(text, "launch-assumption").findings if "% 128 == 0" in each.message]

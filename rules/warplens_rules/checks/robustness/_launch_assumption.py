@@ -65,6 +65,7 @@ from warplens_rules.checks._rule import Problem, Rule
 from warplens_rules.checks._tree import tree_of
 from warplens_rules.checks.indexing._out_of_bounds import is_bug
 from warplens_rules.checks.indexing._wrapping import goes_below_zero
+from warplens_rules.checks.launch._remainders import is_computed, is_taken_over
 from warplens_rules.evaluate._events import Refused, Truncation
 from warplens_rules.evaluate._facts import FailedAssertion, KernelRun, Misaligned, OutOfBounds, Wrapped
 from warplens_rules.evaluate._launch import Launch
@@ -137,6 +138,8 @@ def _multiples(analysis: Analysis) -> Iterator[Problem]:
             continue
         for size in launch.grid:
             if isinstance(size.origin, Truncation) and size.taint & SAMPLED:
+                if is_computed(size.origin) or is_taken_over(analysis, launch, run):
+                    continue
                 harm = (
                     f"{quoted(analysis, size.origin.node)} drops the "
                     f"last {size.origin.dividend % size.origin.divisor}."
