@@ -78,11 +78,78 @@ def test_results_are_those_of_a_gpu(part):
     assert dict(faults(CASES[part::PARTS], single_lanes=1)) == {}
 
 
-def run(text):
-    analysis = analyse(text)
-    out = np.zeros(256, np.uint8)
-    return simulate(analysis, analysis.kernels[0], (), (1, 1, 1), (1, 1, 1), 0, (out,))
-
-
 def test_printf_prints_what_a_gpu_printed():
-    assert run(table.printing_kernel()).output == recorded()["printed"]
+    analysis = analyse(table.printing_kernel())
+    result = simulate(analysis, analysis.kernels[0], (), (1, 1, 1), (1, 1, 1), 0, ())
+    assert result.output == recorded()["printed"]
+
+
+VALUES = {
+    "o[t] = (float)(-1 - t);": [-1, -2, -3, -4],
+    "o[t] = __float_as_int(1.00000005960464478f) & 1;": [1] * 4,
+    "o[t] = t ? t > 1 ? L'\\x1234' : 'é' : U'\\U0001F600';": [0x1F600, 0xC3A9 - 65536, 0x1234, 0x1234],
+    "float zero = -0.0f; if (t & 1) zero = 0; o[t] = 1 / zero > 0;": [0, 1, 0, 1],
+    "int a, b, *p = t & 1 ? &a : nullptr, *q = t & 2 ? &b : nullptr; o[t] = p == q;": [1, 0, 0, 0],
+    "union { int i; float f; } u; u.i = 1; if (t & 1) u.f = 2; o[t] = u.i;": [1, 1 << 30] * 2,
+    "int2 a = {}, b = {}; a.x = 1; b.y = 2; if (t & 1) a = b; o[t] = a.x + a.y;": [1, 2] * 2,
+    "int a[2]; memset(a, 0xfe + t % 2, 8); o[t] = a[1];": [-0x01010102, -1] * 2,
+    "o[t] = std::max<unsigned>(t - 2, 1) / 2;": [2**31 - 1, 2**31 - 1, 0, 0],
+    "o[t] = (size_t)(o + t) % 16 + ((size_t)(o + t) - (size_t)o);": [0, 8, 16, 24],
+    "__shared__ int2 s[4]; o[2 * t + 8] = 5; o[2 * t + 9] = 6;"
+    "__pipeline_memcpy_async(s + t, o + 8 + 2 * t, 8, 4);"
+    "__pipeline_commit(); __pipeline_wait_prior(0); o[t] = s[t].x + s[t].y;": [5] * 4,
+    # The lanes that read past the last thread drop what they get.
+    "int v = t + 1; v += __shfl_down_sync(15, v, 2); v += __shfl_down_sync(15, v, 1); if (!t) *o = v;": [
+        10,
+        0,
+        0,
+        0,
+    ],
+    "int v = __shfl_down_sync(15, t, 1); o[t] = t < 3 ? v * 2 : 9;": [2, 4, 6, 9],
+    "o[t] = __shfl_down_sync(15, t, 1) * (t < 3);": [1, 2, 3, 0],
+    "int v = __shfl_down_sync(15, t, 1); if (t < 3 && v > 1) o[t] = 1;": [0, 1, 1, 0],
+    "int a[4]; a[t] = t + 1; o[t] = a[t] * 2;": [2, 4, 6, 8],
+    'asm volatile("" : "+r"(t)); o[t] = t;': [0, 1, 2, 3],
+    "int v; if (t < 2) v = 1; if (t >= 2) v = 1; o[t] = v + t;": [1, 2, 3, 4],
+}
+STOPS = {
+    "o[t] = erfinvf(0.5f);": "`erfinvf`",
+    "o[t] = (size_t)o >> 12;": "`(size_t)o >> 12`",
+    "int a; o[t] = (size_t)o < (size_t)&a;": "`(size_t)o < (size_t)&a`",
+    "o[t] = (__int128)t << 70 >> 69;": "__int128",
+    "o[t] = elsewhere::round(t * 0.5f);": "`elsewhere::round`",
+    "o[t] = elsewhere::atomicAdd(o + 8, 1);": "`elsewhere::atomicAdd`",
+    "o[t] = std::max(t, 2, [](int a, int b) { return a > b; });": "max`",
+    "__syncthreads_of_mine(); o[t] = 1;": "`__syncthreads_of_mine`",
+    "o[t] = __float2int_rn(tex1Dfetch<float>(0, t));": "`tex1Dfetch`",
+    'printf("%d", 0.5);': "gives `%d` an argument of type `double`",
+    'printf("%d %d", sizeof(int), t);': "gives `%d` an argument of type `unsigned long`",
+    'printf("%zu", sizeof(int));': "`%zu`",
+    'printf("%d");': "no argument for `%d`",
+    'printf("%lld", clock64());': "`clock64`",
+    "o[t] = 1 + __shfl_down_sync(15, t, 1);": "reads a lane that takes no part",
+    "__shared__ float s[4]; s[t] = fabsf(__shfl_down_sync(15, t, 1)); o[t] = s[t];": "no part",
+    "if (t < 2) o[t] = __shfl_sync(15, 1, 3); else o[t] = __shfl_sync(15, 2, 0);": "two sides of a branch",
+    "BlockCopy(o, o + 4);": "`BlockCopy`",
+    "cub::CTA_SYNC();": "`cub::CTA_SYNC`",
+    "int v; if (t < 2) v = t; o[t] = -v + 1;": "before anything was written",
+    "int v; if (t < 2) v = t; if (v > 0) o[t] = 1;": "before anything was written",
+}
+
+
+def run_body(body):
+    analysis = analyse(f"__global__ void k(int *o) {{ int t = threadIdx.x; {body} }}")
+    out = np.zeros(16, np.int32)
+    result = simulate(analysis, analysis.kernels[0], (), (1, 1, 1), (4, 1, 1), 0, (out.view(np.uint8),))
+    return result, out[:4].tolist()
+
+
+@pytest.mark.parametrize(("body", "expected"), VALUES.items())
+def test_threads_keep_their_own_values(body, expected):
+    result, values = run_body(body)
+    assert (result.stop, values) == (None, expected)
+
+
+@pytest.mark.parametrize(("body", "words"), STOPS.items())
+def test_what_is_not_modelled_or_not_defined_is_named(body, words):
+    assert words in run_body(body)[0].stop.message

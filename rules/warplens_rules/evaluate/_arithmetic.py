@@ -19,7 +19,7 @@ from warplens_rules.evaluate._conversions import (
     wrapped,
 )
 from warplens_rules.evaluate._taint import UNMODELLED
-from warplens_rules.evaluate._values import Array, Value, Wrap, bounds, lanes_value, unknown_from
+from warplens_rules.evaluate._values import NULL_OFFSET, Array, Value, Wrap, bounds, lanes_value, unknown_from
 from warplens_rules.model._ir import Node
 from warplens_rules.model._types import (
     BOOL,
@@ -332,6 +332,10 @@ def _pointer_operation(symbol: str, left: Value, right: Value) -> Value:
             if other.memory is None and other.data.__class__ is int and other.data == 0:
                 return convert(pointer, BOOL) if symbol == "!=" else unary("!", pointer)
         if left.memory and right.memory and not (left.memory.foreign and right.memory.foreign):
+            if any(p.data.__class__ is Array and p.low < NULL_OFFSET // 2 for p in (left, right)):
+                # In some lanes both may be null.
+                differ = binary("|", convert(left, BOOL), convert(right, BOOL))
+                return convert(differ, BOOL) if symbol == "!=" else unary("!", differ)
             return Value(BOOL, int(symbol == "!="), left.taint | right.taint)
     return unknown_from(BOOL if symbol in COMPARISONS else LONG, left, right)
 

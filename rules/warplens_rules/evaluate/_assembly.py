@@ -14,6 +14,7 @@ from warplens_rules.model._types import UNSIGNED, Type
 
 _INSTRUCTION = re.compile(r"(@!?\w+\s+)?([a-z][\w.:]*)\s*([^;]*)")
 _WARP_WIDE = ("mma", "shfl", "vote", "redux", "movmatrix", "match", "elect", "activemask")
+_MOVES = ("cvta", "cvt", "mov")
 _SYNCHRONISING = ("bar", "barrier", "mbarrier", "wgmma", "tcgen05")
 _NO_EFFECT = (
     "fence",
@@ -40,15 +41,19 @@ def run_assembly(m: LaneMachine, node: ir.Asm, outputs: list[Value], inputs: lis
     ]
     result = unknown_from(UNSIGNED, *inputs, *updated)
     operands = [*outputs, *inputs]
-    for predicated, words, text in kept_on(node, "_instructions", lambda: _instructions(node.template)):
+    instructions = kept_on(node, "_instructions", lambda: _instructions(node.template))
+    if not node.template.strip():
+        return
+    only_moves = len(outputs) == 1 and all(words[0] in _MOVES and not when for when, words, _ in instructions)
+    for predicated, words, text in instructions:
         name = words[0]
         addresses = [
             operands[int(index)] if int(index) < len(operands) and not rest.strip() else None
             for index, rest in re.findall(r"\[\s*%(\d+)([^\]]*)\]", text)
         ]
-        if name == "mov" and "%laneid" in text.replace("%%", "%"):
+        if only_moves and len(instructions) == 1 and "%laneid" in text.replace("%%", "%"):
             result = lanes_value(UNSIGNED, m.threads.lane_in_warp, THREAD)
-        elif name in ("cvta", "cvt", "mov") and len(inputs) == 1 and inputs[0].memory is not None:
+        elif only_moves and len(inputs) == 1 and inputs[0].memory is not None:
             result = inputs[0]
         elif name == "mov" and "%" in re.sub(r"%\d+", "", text):
             result.taint |= VARYING

@@ -32,12 +32,14 @@ from warplens_rules.model._types import (
     HALF,
     INT,
     LONG,
+    NO_RANK,
     SHORT,
     UNSIGNED,
     FloatType,
     IntType,
     PointerType,
     Type,
+    extent,
 )
 
 _STORAGE: dict[Type, Any] = {HALF: np.float16, BFLOAT16: np.float32, FLOAT: np.float32, DOUBLE: np.float64}
@@ -136,7 +138,8 @@ def boolean(holds: Any, *operands: Value) -> Value:
     result.high = 1
     for operand in operands:
         result.taint |= operand.taint
-        result.garbage = result.garbage or operand.garbage
+    if len(operands) == 1:
+        result.garbage = operands[0].garbage
     return result
 
 
@@ -165,6 +168,8 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
             result = whole_number(value, type_)
         else:
             low, high = bounds(value)
+            if value.memory is not None and low < NULL_OFFSET // 2:
+                return unknown_from(type_, value)
             if type_.lowest <= low and high <= type_.highest:
                 return value.retyped(type_)
             cause = value.wrap
@@ -186,7 +191,9 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
 
 
 def exact_integers(value: Value) -> Any:
-    return value.data.view(np.uint64) if value.data.__class__ is Array and value.high >> 63 else value.data
+    return (
+        value.data.view(np.uint64) if value.data.__class__ is Array and value.high >> 63 > 0 else value.data
+    )
 
 
 def rounded_by(value: Value, type_: Type, mode: str) -> Value:
@@ -313,16 +320,23 @@ def join(first: Value, second: Value, taint: int) -> Value:
     return result
 
 
-def _padded(aggregate: Value, fuller: dict[int, Value]) -> Any:
-    """Adds the scalars that only `fuller` has. Where the aggregate is uninitialised, any value will do."""
+def _padded(aggregate: Value, other: dict[int, Value]) -> Any:
+    """Adds the scalars that only `other` has. Where the aggregate is uninitialised, any value will do."""
     own, fill = aggregate.data, aggregate.fill
-    alike = (at in fuller and fuller[at].type.size == own[at].type.size for at in own)
-    if len(own) >= len(fuller) or not all(alike):
+    missing = {at: item for at, item in other.items() if at not in own}
+    if not missing:
+        return own
+    held = {byte for at, item in own.items() for byte in range(at, at + extent(item.type))}
+    if any(not held.isdisjoint(range(at, at + extent(item.type))) for at, item in missing.items()):
         return own
     if fill is None:
-        return fuller | own
+        return missing | own
     bits = None if fill.data is None else 0
-    return {at: from_bits(bits, item.type, fill.taint) for at, item in fuller.items()} | own
+    return {at: from_bits(bits, item.type, fill.taint) for at, item in missing.items()} | own
+
+
+def _cut_alike(one: dict[int, Value], two: dict[int, Value]) -> bool:
+    return one.keys() == two.keys() and all(item.type.size == two[at].type.size for at, item in one.items())
 
 
 def _selected_garbage(mask: Mask, taken: Value, other: Value, fact: Any) -> Garbage | None:
@@ -343,10 +357,18 @@ def select(mask: Mask, taken: Value, other: Value, taint: int) -> Value:
     taint |= taken.taint | other.taint
     if one.__class__ is dict and two.__class__ is dict:
         one, two = _padded(taken, two), _padded(other, one)
-    if one.__class__ is dict and two.__class__ is dict and one.keys() == two.keys():
+    if one.__class__ is dict and two.__class__ is dict and _cut_alike(one, two):
         result = Value(type_, {at: select(mask, item, two[at], taint) for at, item in one.items()}, taint)
         result.fill = taken.fill and other.fill and select(mask, taken.fill, other.fill, taint)
         return result
+    if (
+        type_ is not other.type
+        and type_.size == other.type.size
+        and NO_RANK not in (type_.rank, other.type.rank)
+    ):
+        # Members of a union.
+        other = reinterpret(other, type_)
+        two = other.data
     memory = taken.memory or other.memory
     if taken.memory is not other.memory:
         if other.memory is None and two.__class__ is int and two == 0:

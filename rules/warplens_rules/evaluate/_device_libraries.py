@@ -40,9 +40,9 @@ def library_function(
         result = unknown_from(wanted, *values)
         result.taint = result.taint & ~UNMODELLED | LOADED | (VARYING if identifier[0] == "c" else 0)
         return result
-    if _CUB_COLLECTIVE.fullmatch(identifier) or (
-        name.path.startswith(("cub::", "cg::", "cooperative_groups::")) and not given
-    ):
+    is_collective = _CUB_COLLECTIVE.fullmatch(identifier) and name.arguments and len(given) < 2
+    is_functor = name.path.startswith(("cub::", "cg::", "cooperative_groups::")) and not given
+    if is_collective or (is_functor and not identifier.isupper()):
         return with_storage(Value(type_, None), given)
     return None
 
@@ -131,5 +131,5 @@ def library_field(base: Value, name: str) -> Value | None:
         data = Value(UNKNOWN, None)
         data.origin = _FRAGMENT_DATA
         return data
-    # The count differs between architectures, and only steers a loop over `x`.
-    return Value(INT, 2)
+    # The count of its elements differs between architectures.
+    return Value(INT, None)

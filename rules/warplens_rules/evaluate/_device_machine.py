@@ -18,9 +18,9 @@ from warplens_rules.evaluate._entities import Foreign, Frame
 from warplens_rules.evaluate._facts import Uninitialised
 from warplens_rules.evaluate._groups import Group, group_function, group_method
 from warplens_rules.evaluate._lane_pacing import PacedMachine
-from warplens_rules.evaluate._math import WITH_OUTPUTS, call_math, with_outputs
+from warplens_rules.evaluate._math import WITH_OUTPUTS, call_math, is_math, with_outputs
 from warplens_rules.evaluate._spin_waits import arrivals
-from warplens_rules.evaluate._taint import BLOCK, CLAMPED, EXCHANGED, LOADED, POSITION, VARYING
+from warplens_rules.evaluate._taint import BLOCK, CLAMPED, EXCHANGED, LOADED, POSITION, UNMODELLED, VARYING
 from warplens_rules.evaluate._tuples import TUPLE_FUNCTIONS, tuple_function
 from warplens_rules.evaluate._values import (
     NOTHING,
@@ -72,6 +72,7 @@ _NO_EFFECT = frozenset(
         "free",
     ]
 )
+_STANDARD = ("std::", "cuda::std::", "thrust::", "cute::", "cub::")
 _ASSERTS = ("assert", "CUDA_KERNEL_ASSERT")
 
 
@@ -79,10 +80,19 @@ class DeviceMachine(PacedMachine):
     def knows(self, name: str) -> bool:
         return super().knows(name) or name in WARP_INTRINSICS or bool(_REDECLARED.fullmatch(name))
 
+    def only_shares_name(self, name: Foreign) -> bool:
+        """Whether it is another library's function that is named like a built-in."""
+        known = isinstance(name.owner, Foreign) and self.knows(name.identifier)
+        return known and not name.path.startswith((*_STANDARD, "c10::cuda::compat::"))
+
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         identifier = name.identifier
         if identifier in _NO_EFFECT:
             return NOTHING
+        if name.owner and is_math(identifier) and self.only_shares_name(name):
+            return unknown_from(UNKNOWN, *(self.read(item, node) for item in given)).retyped(
+                UNKNOWN, UNMODELLED
+            )
         try:
             result = (
                 self._extreme(name, given, node)
@@ -102,7 +112,7 @@ class DeviceMachine(PacedMachine):
             for one, other in (operands, operands[::-1]):
                 if number(other) is not None and not other.taint:
                     below_zero(self.watcher, one, node, "max")
-        standard = name.arguments or name.path.startswith(("std::", "cuda::std::", "thrust::"))
+        standard = name.arguments or name.path.startswith(_STANDARD)
         result = call_math(self, f"std::{name.identifier}" if standard else name.identifier, operands, node)
         if result and name.identifier == "min" and result.taint & POSITION:
             return result.retyped(result.type, CLAMPED)
@@ -195,8 +205,10 @@ class DeviceMachine(PacedMachine):
             self.store(ref, self.load(ref_at(source, ref.type), node), node)
         elif number(source) == 0:
             self.zero(ref, node)
-        else:
+        elif self.skips_data or size > self.most_private_indices:
             self.store(ref, unknown_from(ref.type, source), node)
+        else:
+            self.store(ref, Value(ref.type, dict.fromkeys(range(size), convert(source, UNSIGNED_CHAR))), node)
 
     def block_vote(self, kind: str, predicate: Value) -> Value:
         holds, threads = truth(predicate), self.threads

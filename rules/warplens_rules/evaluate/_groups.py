@@ -151,6 +151,8 @@ def group_function(
         synchronise(m, group, node)
         value, mask = given[1], _tile_mask(m, group)
         symbol = _OPERATIONS.get(getattr(given[2].type, "identifier", "")) if given[2:] else "+"
+        # An operation on another type converts its operands.
+        symbol = symbol if not given[2:] or value.type in getattr(given[2].type, "arguments", ()) else None
         # A tile that lacks some of its threads gives nothing defined.
         whole = mask is not None and both(m.mask, m.threads.ballot(m.mask) & mask.data != mask.data) is False
         if mask is not None and symbol and (name != "exclusive_scan" or symbol == "+"):

@@ -11,6 +11,8 @@ from warplens_rules.model import _ir as ir
 from warplens_rules.syntax._cached import cached_property
 
 _WRITERS = (ir.Assign, ir.Step, ir.Unary)
+# Their results rise and fall as a counter moves on.
+_CYCLIC = ("%", "&", "|", "^")
 
 
 @dataclass
@@ -25,7 +27,23 @@ class LoopCode:
 
     @cached_property
     def exits_early(self) -> bool:
-        return any(isinstance(n, (ir.Break, ir.Return, ir.Goto)) for n in _walk_level(self.node.body))
+        """Whether it may end in a round that its counters do not foretell."""
+        if any(isinstance(n, (ir.Break, ir.Return, ir.Goto)) for n in _walk_level(self.node.body)):
+            return True
+        counters = {counter.name for counter in self.counters}
+        parts = [n for part in (self.node.step, self.node.body) if part for n in part.walk()]
+        inner = [*_inner_scopes(self.node.body.walk())]
+        writes = ((_assigned_name(n), n) for n in parts if isinstance(n, _WRITERS))
+        if any(
+            name in self.tested - counters and not _is_inner(name, n, inner) for name, n in writes if name
+        ):
+            return True
+        return any(
+            isinstance(n, ir.Binary)
+            and n.operator in _CYCLIC
+            and any(isinstance(x, ir.Name) and x.identifier in counters for x in n.walk())
+            for n in (self.node.condition.walk() if self.node.condition else ())
+        )
 
     @cached_property
     def tested(self) -> set[str]:
@@ -85,13 +103,17 @@ def _split(node: ir.Expr, symbol: str) -> Iterator[ir.Expr]:
         yield node
 
 
-def _walk_level(node: ir.Node, nested: bool = False) -> Iterator[ir.Node]:
-    """The statements below `node`, without the breaks and continues that belong to an inner loop."""
-    if not (nested and isinstance(node, (ir.Break, ir.Continue))):
+def _walk_level(node: ir.Node, hidden: tuple[type, ...] = ()) -> Iterator[ir.Node]:
+    """The statements below `node`, without the breaks and continues that belong to something inside it."""
+    if not isinstance(node, hidden):
         yield node
+    if isinstance(node, (ir.Loop, ir.RangeLoop)):
+        hidden = (ir.Break, ir.Continue)
+    elif isinstance(node, ir.Switch):
+        hidden = hidden or (ir.Break,)
     for child in node.children():
         if not isinstance(child, ir.Expr):
-            yield from _walk_level(child, nested or isinstance(node, (ir.Loop, ir.RangeLoop, ir.Switch)))
+            yield from _walk_level(child, hidden)
 
 
 def _assigned_name(node: ir.Node) -> str | None:

@@ -14,8 +14,9 @@ from warplens_rules.model import _types as types
 from warplens_rules.model._ir import String
 from warplens_rules.model._types import DOUBLE, FLOAT, IntType
 
+# A GPU prints garbage for C's other sizes, such as `%zu` and `%hhd`, and for `%.*f`.
 _FIELD = re.compile(
-    r"%([-+ #0]*)(\d{0,4}|\*)(?:\.(\d{0,3}))?(h|ll|l|z|)([diuxXocfFeEgGsp%])|%[^a-zA-Z\s]*\w{0,3}"
+    r"%([-+ #0]*)(\d{0,4}|\*)(?:\.(\d{0,3}))?(h|ll|l|)([diuxXocfFeEgGsp%])|%[^a-zA-Z\s]*\w{0,3}"
 )
 _LONGS = (types.LONG, types.UNSIGNED_LONG)
 _INTEGERS = {"h": (types.SHORT, types.UNSIGNED_SHORT), "": (types.INT, types.UNSIGNED)}

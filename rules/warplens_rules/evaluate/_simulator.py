@@ -47,6 +47,7 @@ _STOPS: dict[type[facts.Fault], StopKind] = {
     facts.Misaligned: "access",
     facts.NullAccess: "access",
 }
+_NEVER_MODELLED = re.compile(r"\w*(mma|matrix)_sync|(surf|curand|Block[A-Z]|Warp[A-Z])\w*")
 _MODELLED_PTX = re.compile(
     r"\s*((mov\.\w+\s+%0,\s*%+laneid|bar(rier)?\.sync\s+0|(fence|membar)[\w.]*|trap)\s*;\s*)*"
 )
@@ -142,6 +143,8 @@ class Simulator(DeviceMachine):
         if truth(condition) is None and not self.quiet:
             self._lacks(condition, getattr(node, "condition", None) or node, "the condition")
         self._stop_if_undefined(condition)
+        if condition.data.__class__ is np.ndarray:
+            self.diverged = node
 
     def pace(self, progress: Progress) -> Pace:
         if self._longest is None or progress.rounds > self._longest.rounds:
@@ -163,9 +166,7 @@ class Simulator(DeviceMachine):
     # What is not modelled
 
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
-        if name.identifier.endswith(("mma_sync", "matrix_sync")) or name.identifier.startswith(
-            ("surf", "curand")
-        ):
+        if self.only_shares_name(name) or _NEVER_MODELLED.fullmatch(name.identifier):
             self._refuse(node, f"`{name.path}`")
         return self._noted(super().foreign_call(name, given, node, f), given, node, name.path)
 
@@ -205,7 +206,17 @@ class Simulator(DeviceMachine):
             and both(self.mask, right.data == 0) is not False
         ):
             self._refuse(node, "an integer division by zero, whose result is undefined")
-        return self.compare(symbol, left, right, node)
+        result = self.compare(symbol, left, right, node)
+        if (
+            result.garbage
+            and result.data is not None
+            and symbol in "*&"
+            and not (left.garbage and right.garbage)
+        ):
+            # A zero masks what is undefined.
+            lanes = both(result.garbage.lanes, (right if left.garbage else left).data != 0)
+            result.garbage = None if lanes is False else result.garbage._replace(lanes=lanes)
+        return result
 
     def element(self, first: Value, index: Value, node: ir.Node, f: Frame) -> Ref:
         self._stop_if_undefined(index)

@@ -106,9 +106,15 @@ def shuffle(
     result = moved(m, value, lanes)
     result.taint |= operand.taint
     spoiled, fact = result.garbage or (False, None)
-    if not whole and named is not None and not m.doubts and not _both_sides_shuffle(m.diverged):
+    if not m.skips_data and named is None:
+        named = FULL
+    if not whole and named is not None and not m.doubts:
         absent = both(m.mask, ~(exists & threads.spread(m.mask)[lanes] & (named >> source & 1 != 0)))
-        if absent is not False and (result.data is None or not m.skips_data):
+        if absent is not False and _both_sides_shuffle(m.diverged):
+            result = unknown_from(value.type, result)
+            if not m.skips_data:
+                m.unmodelled(node, "shuffles on the two sides of a branch read each other's lanes")
+        elif absent is not False and (result.data is None or not m.skips_data):
             lane = first_lane(absent)
             details: Any = ("source", at_lane(named, lane), int(source[lane]))
             fact = fact or BadWarpMask(m.site(node), threads.thread(lane), m.path | THREAD, *details)

@@ -87,10 +87,10 @@ def string_value(text: str) -> str:
 
 def character_value(text: str) -> int:
     prefix, _, rest = text.partition("'")
-    value, body = 0, rest[:-1]
-    # Without a prefix, each byte of UTF-8 counts as a character.
-    for character in _ESCAPE.sub(
-        _unescaped, body if prefix else body.encode(errors="replace").decode("latin-1")
-    ):
-        value = value << 8 | ord(character)
-    return value - 256 if not prefix and 128 <= value < 256 else value
+    # Without a prefix, each byte of UTF-8 counts as a character, and nvcc takes the first as signed.
+    body = rest[:-1] if prefix else rest[:-1].encode(errors="replace").decode("latin-1")
+    codes = [ord(character) for character in _ESCAPE.sub(_unescaped, body)]
+    value = -1 if codes and not prefix and 128 <= codes[0] < 256 else 0
+    for code in codes:
+        value = value << 8 | code
+    return value

@@ -173,6 +173,14 @@ EXACT = [
         *_narrow("b", "bfloat16"),
         "(__half)b0",
         "(__nv_bfloat16)h0",
+        *(f"{x}0 {symbol}= {x}1" for x in ("h", "hh", "b", "bb") for symbol in "+*/"),
+        "{s,us,i,u,l}0 {+,*}= {f,d}1",
+        "{++,--}{f,h,b}0",
+        "{fminf,fmaxf}(2{h,b})",
+        "{min,max}({(char),(bool),}s0, us1)",
+        "(float)(-1 - t)",
+        "(double)~({l,ul}0 >> 1)",
+        "({float,__half,__nv_bfloat16})({1152921573326323713LL,16842753,1.00390626})",
         "__{popc,ffs,clz,brev}{,ll}({i,ul}0)",
         "__{mul24,umul24,mulhi,umulhi,hadd,rhadd,uhadd,urhadd}(2i)",
         "__{mul64hi,umul64hi}(2l)",
@@ -214,6 +222,8 @@ EXACT = [
             f"cg::{{reduce,inclusive_scan}}(tile, {x}0, cg::{{plus,less,greater}}<{OPERANDS[x]}>())"
             for x in ("i", "ul", "f", "h")
         ),
+        "cg::{reduce,inclusive_scan}(cg::tiled_partition<32>(cg::this_thread_block()), "
+        "f0, cg::plus<float>())",
         "cg::reduce(tile, i0, cg::bit_{and,or,xor}<int>())",
         "cg::{inclusive,exclusive}_scan(tile, {u,f}0)",
     )
@@ -253,6 +263,7 @@ PRINTED = [
     r'"%s|%8s|%-8s|%.2s|%3c|%s\n", "abc", "abc", "abc", "abc", 120, "cdef"',
     r'"%*d|%-*d|\n", 5, 42, 4, 7',
     r'"%d %d %d %d\n", true, (char)-3, (unsigned char)200, (short)-300',
+    r'"%li %.f %#.3o %-+5d| %+.0e\n", -1L, 2.5, 8, 3, 0.0',
     r'"%d\n", (1LL << 32) + 5',
 ]
 
