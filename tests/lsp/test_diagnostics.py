@@ -104,6 +104,27 @@ async def test_a_refused_file_gets_one_calm_diagnostic_and_recovers(editor):
     assert codes(await editor.first_push("a.cu")) == ["narrowing-accumulator"]
 
 
+async def test_what_was_not_analysed_is_named_and_other_targets_are_checked(start_editor):
+    async def gaps():
+        found = await editor.diagnostics("a.cu", "not-analysed")
+        return {editor.text_at("a.cu", gap.range): gap.severity.name for gap in found}
+
+    editor = await start_editor(settings={"backgroundCompile": False})
+    newer = NARROWING.replace("    for", "#if __CUDA_ARCH__ >= 900\n    for").replace(
+        "    out", "#endif\n    out"
+    )
+    editor.open(
+        "a.cu", f"{newer}#ifdef FAST\n{CLEAN}#endif\n__device__ int twice(int x) {{ return 2 * x; }}\n"
+    )
+    assert await gaps() == {"fill": "Hint"}
+    [finding] = await editor.diagnostics("a.cu", "narrowing-accumulator")
+    assert "sm_90" in finding.message
+    editor.replace("a.cu", "2 * x", "2 *")
+    assert await gaps() == {"fill": "Hint", "twice": "Hint"}
+    editor.save("a.cu")
+    assert await gaps() == {"fill": "Hint", "twice": "Information"}
+
+
 async def test_a_buffer_that_is_no_file_is_analysed(editor):
     item = types.TextDocumentItem(uri="untitled:Untitled-1", language_id="cuda-cpp", version=1, text=REMOVED)
     editor.client.text_document_did_open(types.DidOpenTextDocumentParams(text_document=item))

@@ -10,12 +10,12 @@ ROWS = {
     "signed_modulo.cu": [((5, 7), "signed-index", "position", "unsigned")],
     "literal_block_size.cu": [
         ((8,), "hardcoded-block-size", "16", "band * blockDim.y + lane"),
-        ((19,), "unchecked-launch", "rows", "cudaGetLastError"),
+        ((19,), "unchecked-launch", "rows", "cudaPeekAtLastError"),
         ((19,), "launch-config", "70000", None),
     ],
     "silent_launch.cu": [
         ((6, 13), "unused-dimension", "32", "threadIdx.y"),
-        ((13,), "unchecked-launch", "negate", "cudaGetLastError"),
+        ((13,), "unchecked-launch", "negate", "cudaPeekAtLastError"),
         ((14,), "removed-api", "CUDA 13", "cudaDeviceSynchronize"),
         ((15,), "copy-size", "4 bytes", None),
     ],

@@ -32,6 +32,7 @@ from warplens.cli._results import FileResult
 from warplens.cli._rewriting import patch
 from warplens.cli._text_format import counted, print_pieces
 from warplens.settings import _values as values
+from warplens.settings._cuda_text import holds_cuda
 from warplens.settings._files import CUDA_SUFFIXES, SOURCE_SUFFIXES, read_text, sources_under
 from warplens.settings._languages import GPU_SUFFIXES, SCRIPT_SUFFIXES, holds_other_kernels
 from warplens.settings._project import Projects
@@ -39,7 +40,6 @@ from warplens_rules.checks._finding import Severity
 from warplens_rules.syntax._limits import Refusal
 
 _SEVERITIES: tuple[str, ...] = get_args(Severity)
-_CUDA_CODE = ("__global__", "__device__", "<<<", "cudaLaunch", "cudaMalloc", "cudaMemcpy")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +121,7 @@ def _holds_cuda(path: str) -> bool:
     except Refusal:
         return False
     if path.endswith(SOURCE_SUFFIXES):
-        return any(mark in text for mark in _CUDA_CODE)
+        return holds_cuda(text)
     return holds_other_kernels(path, text)
 
 

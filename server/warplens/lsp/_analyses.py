@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from warplens.lsp._documents import Document, Kernel, Snapshot
@@ -12,6 +12,7 @@ from warplens.settings._checker import Checker
 from warplens.settings._files import CUDA_SUFFIXES
 from warplens.settings._project import Project
 from warplens.settings._settings import Settings
+from warplens_rules.checks._finding import Finding, Report
 from warplens_rules.checks._ignores import Ignores
 from warplens_rules.evaluate._analysis import Analysis, Cancelled
 
@@ -37,6 +38,22 @@ class Inputs:
     disk: int
 
 
+def _with_gaps_shown(document: Document, report: Report) -> Report:
+    """Until it is saved, code that does not parse may be half typed."""
+    is_saved = any(gap.unparsed for gap in report.gaps) and document.is_saved()
+    notes = (
+        Finding(
+            "not-analysed",
+            "robustness",
+            "information" if gap.unparsed and is_saved else "hint",
+            gap.span,
+            gap.message,
+        )
+        for gap in report.gaps
+    )
+    return replace(report, findings=(*report.findings, *notes))
+
+
 class Analyses:
     def __init__(self) -> None:
         self._checkers: dict[Project, Checker] = {}
@@ -51,31 +68,40 @@ class Analyses:
             with workspace.hurried_for(document.path):
                 if not document.is_cuda and not self._is_header_of_cuda(inputs):
                     raise PlainCpp
-                build = self._checker(inputs).build(document.path)
-                return self._snapshot(inputs, build, self._analyse(inputs, cancelled, sweep=False))
+                return self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=False))
         if workspace.finish_index(cancelled):
             self._latest = None
         if cancelled():
             raise Cancelled
         workspace.reconsider(document.path)
-        build = self._checker(inputs).build(document.path)
-        analysis = self._analyse(inputs, cancelled, sweep=True)
-        if self._latest and self._latest[0] == inputs and self._latest[1].program is not analysis.program:
+        swept = self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=True))
+        # The hurried analysis may have taken another includer, or missed a launch.
+        quick = self._latest[1] if self._latest and self._latest[0] == inputs else None
+        if quick and (quick.program is not swept.program or quick.files != swept.texts.keys()):
             self._latest = None
-        return self._snapshot(inputs, build, analysis)
+        return swept
 
-    def build(self, inputs: Inputs, _cancelled: Callable[[], bool]) -> Build:
+    def has_new_flags(self, inputs: Inputs, snapshots: list[Snapshot], cancelled: Callable[[], bool]) -> bool:
+        """The snapshots are all of one project."""
         checker = self._checker(inputs)
-        with checker.workspace.hurried_for(inputs.document.path):
-            return checker.build(inputs.document.path)
+        for snapshot in snapshots:
+            if cancelled():
+                raise Cancelled
+            with checker.workspace.hurried_for(snapshot.document.path):
+                if checker.build(snapshot.document.path) != snapshot.build:
+                    return True
+        return False
 
     def _is_header_of_cuda(self, inputs: Inputs) -> bool:
         path = inputs.document.path
         includers = () if path.endswith(_PLAIN_SOURCES) else self._checker(inputs).workspace.includers(path)
         return any(includer.endswith(CUDA_SUFFIXES) for includer in includers)
 
-    def _snapshot(self, inputs: Inputs, build: Build, analysis: Analysis) -> Snapshot:
-        report = self._checker(inputs).report(analysis)
+    def _snapshot(self, inputs: Inputs, analysis: Analysis) -> Snapshot:
+        checker = self._checker(inputs)
+        build, report = checker.last_build(analysis.path), checker.report(analysis)
+        if analysis.options.sweep and not checker.project.excludes(analysis.path):
+            report = _with_gaps_shown(inputs.document, report)
         kernels = tuple(Kernel(k, analysis.span(k.name_at), analysis.span(k)) for k in analysis.kernels)
         texts = {path: analysis.text(path) for path in analysis.files}
         return Snapshot(inputs.document, analysis.program, report, kernels, Ignores(analysis), texts, build)

@@ -233,7 +233,7 @@ class Compilations:
         if not session.file_is_due or document.text != session.saved_text:
             await asyncio.sleep(_TYPING_PAUSE)
         # An editor reloads a file that changed on disk with what looks like an edit.
-        if session.saved_text != document.text == (document.on_disk() or "").removeprefix("\ufeff"):
+        if document.text != session.saved_text and document.is_saved():
             self._note_saved(document)
         ask = partial(plan_kernels, document, session, machine, None)
         job, plans = await self._server.query(document, ask, speculative=True)

@@ -6,7 +6,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
-from warplens.lsp._tasks import contained
+from warplens.lsp._tasks import contained, timed
 from warplens.settings._project import Project
 
 if TYPE_CHECKING:
@@ -32,11 +32,11 @@ class Disk:
         """At the settings, and at the few files that the open documents' findings rest on."""
         server = self._server
         server.configuration.notice_changes()
-        for document in server.documents.values():
-            if snapshot := server.snapshot(document.uri):
-                document.project.reader.reread(snapshot.texts)
-        if [project for project in self._projects() if self._refresh_if_changed(project)]:
-            self.survey_soon()
+        for project in self._projects():
+            snapshots = (server.snapshot(d.uri) for d in server.documents.values() if d.project is project)
+            project.reader.reread({path for snapshot in snapshots if snapshot for path in snapshot.texts})
+            if self._refresh_if_changed(project):
+                self.survey_soon()
 
     def reread(self, path: str) -> None:
         for project in self._projects():
@@ -54,9 +54,12 @@ class Disk:
         self._server.configuration.notice_changes()
         spent = 0.0
         for project in self._projects():
-            spent += await asyncio.to_thread(_timed_survey, project)
-            if not self._refresh_if_changed(project) and await self._server.scheduler.has_new_flags(project):
+            _, reading = await asyncio.to_thread(timed, project.reader.survey)
+            self._refresh_if_changed(project)
+            has_new_flags, asking = await self._server.scheduler.has_new_flags(project)
+            if has_new_flags:
                 self._server.scheduler.refresh(project)
+            spent += reading + asking
         self._next_survey = time.monotonic() + spent / _SURVEY_SHARE
 
     def _projects(self) -> set[Project]:
@@ -79,9 +82,3 @@ class Disk:
                     if time.monotonic() >= self._next_survey:
                         await self.survey()
             await asyncio.sleep(_POLL_SECONDS)
-
-
-def _timed_survey(project: Project) -> float:
-    start = time.thread_time()
-    project.reader.survey()
-    return time.thread_time() - start

@@ -58,6 +58,9 @@ class Document:
             return True
         return self.is_source and (holds_cuda(self.text) or _CUDA_NAME.search(self.text) is not None)
 
+    def is_saved(self) -> bool:
+        return (self.on_disk() or "").removeprefix("\ufeff") == self.text
+
     def on_disk(self) -> str | None:
         try:
             return read_text(self.path)

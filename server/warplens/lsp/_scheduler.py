@@ -13,7 +13,7 @@ from warplens.lsp._analyses import Analyses, Inputs, PlainCpp
 from warplens.lsp._analysis_thread import AnalysisThread, Job
 from warplens.lsp._documents import Document, Snapshot
 from warplens.lsp._sweep_effect import SweepEffect
-from warplens.lsp._tasks import log
+from warplens.lsp._tasks import log, timed
 from warplens.settings._checker import Checker
 from warplens.settings._project import Project
 from warplens_rules.checks._finding import Finding
@@ -138,15 +138,13 @@ class Scheduler:
         if self._behind and not self._server.tasks.is_running("catch up"):
             self._server.tasks.spawn(one_by_one(), key="catch up")
 
-    async def has_new_flags(self, project: Project) -> bool:
-        """Whether the build now gives an open document other flags than its findings were made with."""
-        for uri in list(self._results):
-            snapshot = self.snapshot(uri)
-            if snapshot and snapshot.document.project is project and not self._is_running(uri):
-                inputs = self._inputs(snapshot.document)
-                if await self._thread.run_when_calm(partial(self._analyses.build, inputs)) != snapshot.build:
-                    return True
-        return False
+    async def has_new_flags(self, project: Project) -> tuple[bool, float]:
+        """Whether the build now gives a document other flags than its findings had, and what asking cost."""
+        idle = (result.snapshot for uri, result in self._results.items() if not self._is_running(uri))
+        if not (snapshots := [snapshot for snapshot in idle if snapshot.document.project is project]):
+            return False, 0.0
+        ask = partial(self._analyses.has_new_flags, self._inputs(snapshots[0].document), snapshots)
+        return await self._thread.run_when_calm(lambda cancelled: timed(partial(ask, cancelled)))
 
     def forget(self, uri: str) -> None:
         self._server.tasks.cancel(("analysis", uri))
@@ -220,7 +218,8 @@ class Scheduler:
         self._server.diagnostics.set_static(document, snapshot.report.findings)
         self._settled[document.uri].set()
         if last is None or (
-            last.document is document and (announce or last.report.kernels != snapshot.report.kernels)
+            last.document.version == document.version
+            and (announce or last.report.kernels != snapshot.report.kernels)
         ):
             self._server.window.refresh()
         if announce:

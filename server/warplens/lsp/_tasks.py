@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Hashable, Iterator
+import time
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from warplens.lsp import _memory
+
+T = TypeVar("T")
 
 log = logging.getLogger("warplens")
 
@@ -19,6 +22,12 @@ def contained() -> Iterator[None]:
         yield
     except Exception:
         log.exception("Warplens hit an internal error and carries on")
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    """With the seconds of CPU that it took."""
+    start = time.thread_time()
+    return work(), time.thread_time() - start
 
 
 class Tasks:

@@ -37,6 +37,10 @@ class Checker:
             self._builds[path] = build_for(self.project, path, lambda: self.workspace.includers(path))
         return self._builds[path]
 
+    def last_build(self, path: str) -> Build:
+        """That of the file's last analysis."""
+        return self._builds[path]
+
     def analyse(
         self, path: str, *, sweep: bool = True, cancelled: Callable[[], bool] | None = None
     ) -> Analysis:

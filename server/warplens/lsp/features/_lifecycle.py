@@ -109,6 +109,10 @@ def _register_documents(server: Server) -> None:
         server.configuration.notice_changes()
         if document := server.documents.get(params.text_document.uri):
             server.events.saved.emit(document)
+            if (snapshot := server.snapshot(document.uri)) and any(
+                gap.unparsed for gap in snapshot.report.gaps
+            ):
+                server.scheduler.schedule(document)
             if document.is_source:
                 server.disk.survey_soon()
 

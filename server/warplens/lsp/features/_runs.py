@@ -91,7 +91,7 @@ class Runs:
         """Only for kernels that the user has run, unless their own settings say "always"."""
         choice = document.project.settings.run_on_save
         orders = dict(self._asked[document.uri]) if choice != "never" else {}
-        if choice == "always" and document.is_source:
+        if choice == "always" and document.is_cuda:
             commented = await self._server.query(document, commented_kernels)
             orders = {name: Order(name) for name in commented} | orders
         for order in orders.values():

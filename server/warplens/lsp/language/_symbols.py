@@ -14,6 +14,7 @@ from functools import cached_property
 from lsprotocol.types import SymbolKind as Kind
 
 from warplens_rules.syntax._extents import LINKAGE, Extent, find_extents, is_function_head, without_templates
+from warplens_rules.syntax._repair import parses
 from warplens_rules.syntax._source import Source
 from warplens_rules.syntax._text import blank, closing, without_literals
 
@@ -91,7 +92,7 @@ class Scan:
 
 
 def _declared(code: str, base: int, classes: tuple[str, ...]) -> Iterator[Symbol]:
-    for extent in find_extents(code, (), code.count("{") != code.count("}")).found:
+    for extent in find_extents(code, (), code.count("{") != code.count("}"), parses).found:
         written = code[extent.start : min(extent.body, extent.start + _LONGEST_HEAD)]
         head = without_templates(written)
         scope = (*classes, *(name for names in extent.scopes if names != LINKAGE for name in names))
