@@ -17,7 +17,7 @@
   "For each server, an alist from a URI to the tick of the text that it has.")
 
 (defun warplens-mirror-sync (server buffers)
-  "Have SERVER hold the unsaved text of BUFFERS, and of no others that it was sent."
+  "Have SERVER hold the unsaved text of BUFFERS, and drop that of others."
   (let ((before (gethash server warplens-mirror--sent))
         now)
     (dolist (buffer (seq-filter #'buffer-modified-p buffers))
@@ -39,7 +39,7 @@
     (puthash server now warplens-mirror--sent)))
 
 (defun warplens-mirror-hand-over (server)
-  "Note that Eglot has opened the current buffer in SERVER, which must not be undone."
+  "Leave the current buffer to Eglot, which has opened it in SERVER."
   (puthash server
            (assoc-delete-all (eglot-path-to-uri buffer-file-name) (gethash server warplens-mirror--sent))
            warplens-mirror--sent))

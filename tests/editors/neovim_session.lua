@@ -141,6 +141,7 @@ assert(#vim.lsp.get_clients() == 1)
 
 -- A kernel in a .h file follows unsaved edits to a plain header, and moves on disk.
 vim.cmd.edit('stage.h')
+local stage = api.nvim_get_current_buf()
 api.nvim_buf_set_lines(size, 0, 1, false, { '#define TILE 32' })
 local function overrun()
   return finding('out-of-bounds')
@@ -160,7 +161,7 @@ shown('markdown', 'Stale: the server')
 vim.lsp.config('warplens', { settings = { warplens = { arch = 'sm_90' } } })
 vim.cmd.edit('moved.cu')
 await('a new server', function()
-  return require('warplens').status():find('sm_90')
+  return require('warplens').status(stage):find('sm_90')
 end)
 
 vim.cmd.help('warplens-clangd')

@@ -91,6 +91,7 @@ def test_a_working_day(start, expect, project):
         expect(text.locator(".codelens-decoration", has_text=re.compile("sm_90.*registers"))).to_be_visible()
 
 
+@pytest.mark.usefixtures("server_only_in_workspace")
 def test_nothing_old_is_shown_as_current(start, expect, project):
     with start(settings={"warplens.arch": "sm_90", "warplens.ignroe": ["all"]}) as code:
         page, text, beside = code.page, code.group(0), code.group(1)

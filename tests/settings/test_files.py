@@ -35,7 +35,6 @@ def test_text_is_reread_only_when_it_changed(tmp_path):
     assert reader.read(path) is reader.read(path)
     assert reader.read(path).encode("utf-8", "surrogateescape") == b"// caf\xe9\r\n"
     write(tmp_path, {"a.cu": "new"})
-    assert reader.changed(path)
     assert reader.read(path) == "new"
     reader.overlays = {path: "unsaved"}
     assert reader.read(path) == "unsaved"

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from warplens.lsp._documents import Document, Kernel, Snapshot
-from warplens.settings._build import Build
 from warplens.settings._checker import Checker
 from warplens.settings._files import CUDA_SUFFIXES
 from warplens.settings._project import Project

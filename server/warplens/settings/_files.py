@@ -96,7 +96,7 @@ class DiskReader:
     @overlays.setter
     def overlays(self, texts: Mapping[str, str]) -> None:
         self._overlays = texts
-        self._overlaid = {self._identify(path, stamp(path)): path for path in texts}
+        self._overlaid = {self._identify(path, stamp(path)): text for path, text in texts.items()}
 
     def identity(self, path: str) -> str:
         """Equal for all paths of one file, as of its last read: through links, and in any case on Windows."""
@@ -110,29 +110,24 @@ class DiskReader:
         return known[1]
 
     def read(self, path: str) -> str | None:
-        if path in self._overlays:
-            return self._overlays[path]
+        # Each overlay is looked up once, since another thread may replace them.
+        if (unsaved := self._overlays.get(path)) is not None:
+            return unsaved
         if not self.notices_changes and path in self._texts:
-            overlaid = self._overlaid.get(self.identity(path))
-            return self._overlays[overlaid] if overlaid else self._texts[path][1]
+            return self._overlaid.get(self.identity(path), self._texts[path][1])
         now = stamp(path)
         if now is None:
             self._texts.pop(path, None)
             return None
-        if overlaid := self._overlaid.get(self._identify(path, now)):
+        if (unsaved := self._overlaid.get(self._identify(path, now))) is not None:
             self._texts.pop(path, None)
-            return self._overlays[overlaid]
+            return unsaved
         if (known := self._texts.get(path)) and known[0] == now:
             return known[1]
         text = read_text(path)
         if text is not None:
             self._texts[path] = (now, text)
         return text
-
-    def changed(self, path: str) -> bool:
-        """Whether a file that was read from disk has changed there since."""
-        known = self._texts.get(path)
-        return known is not None and path not in self.overlays and known[0] != stamp(path)
 
     def matching(self, pattern: str) -> Sequence[str]:
         """The paths that a glob pattern gives, from the root."""
