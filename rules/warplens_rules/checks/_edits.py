@@ -157,6 +157,12 @@ def insert_after(analysis: Analysis, function: ir.Function, statement: ir.Statem
     return surround(analysis, function, statement, (), lines)
 
 
+def can_grow(parent: ir.Node, statement: ir.Statement) -> bool:
+    """Not in the head of a loop or `if`, nor as its labelled body, whose block has no braces."""
+    is_labelled_body = isinstance(parent, ir.Block) and parent.statements[0].at.start == parent.at.start
+    return getattr(parent, "setup", None) is not statement and not is_labelled_body
+
+
 def surround(
     analysis: Analysis,
     function: ir.Function,
@@ -167,7 +173,7 @@ def surround(
     """Puts lines around a statement of `function`, and braces around them all where they are needed."""
     span = written(analysis, statement)
     parent = tree_of(function).parent[statement]
-    if span is None or getattr(parent, "setup", None) is statement:
+    if span is None or not can_grow(parent, statement):
         return None
     path, text, newline = span.path, analysis.text(span.path), analysis.lines(span.path).newline
     own_line, line_end = layout.starts_line(text, span.start), layout.line_end_after(text, span.end)

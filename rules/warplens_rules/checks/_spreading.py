@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks import _layout as layout
-from warplens_rules.checks._edits import Edits, insertion, neighbours, written
+from warplens_rules.checks._edits import Edits, can_grow, insertion, neighbours, written
 from warplens_rules.checks._finding import Edit
 from warplens_rules.model import _ir as ir
 from warplens_rules.syntax._span import Span
@@ -34,7 +34,7 @@ def spread(
 ) -> Edits:
     """Puts `prefix` before the statement, `ending` in place of its semicolon, and the lines `after` below."""
     span, parent = written(analysis, statement), tree.parent[statement]
-    if span is None or getattr(parent, "setup", None) is statement:
+    if span is None or not can_grow(parent, statement):
         return None
     path, text, newline = span.path, analysis.text(span.path), analysis.lines(span.path).newline
     line_end = layout.line_end_after(text, span.end)

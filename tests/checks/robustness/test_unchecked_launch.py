@@ -282,6 +282,7 @@ BRANCHES = f"""{KERNEL}void f(float *p, int n) {{
 done:
     {LAUNCH}
 }}
+struct Log {{ void fprintf(int); void f(float *p) {{ {LAUNCH} }} }};
 """
 
 
@@ -301,6 +302,7 @@ def test_the_safe_fix_compiles_under_every_branch(branch):
             "#define GO(p) k<<<1, 1>>>(p)\nvoid f() { GO(0); }\n#ifdef A\nvoid g() { return GO(0); }\n#endif",
             {},
         ),
+        ("void f(float *p) { if (p) again: k<<<1, 1>>>(p); else goto again; }", {}),
         ("void f() { k<<<1, 1>>>(0); }", {"files": {"hip.h": "#define cudaError_t hipError_t\n"}}),
         (
             "void f() { k<<<1, 1>>>(0); }",

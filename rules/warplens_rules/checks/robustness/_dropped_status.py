@@ -76,7 +76,7 @@ def handling_test(analysis: Analysis, dropped: Dropped) -> Test | None:
 def printing_test(analysis: Analysis, dropped: Dropped) -> Test:
     tree, _, call, status_type = dropped
     name = free_name(analysis, tree.function.at.chunk.identifiers)
-    line = printing(f"{called_name(call)} failed", name, status_type, on_device=tree.on_device(call))
+    line = printing(analysis, tree, call, f"{called_name(call)} failed", name, status_type)
     edits, include = _tested(analysis, dropped, name, line), stdio_include(analysis, tree.function)
     return Test("and print", None if edits is None or include is None else (*edits, *include))
 

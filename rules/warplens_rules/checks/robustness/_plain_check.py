@@ -8,7 +8,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks._edits import Edits, add_include
-from warplens_rules.checks._tree import remembered
+from warplens_rules.checks._tree import Tree, remembered
 from warplens_rules.model import _ir as ir
 
 if TYPE_CHECKING:
@@ -33,8 +33,13 @@ def returns_status(function: ir.Function, status_type: str = "cudaError_t") -> b
     )
 
 
-def printing(what: str, name: str, status_type: str = "cudaError_t", *, on_device: bool) -> str:
-    printer = "printf(" if on_device else "fprintf(stderr, "
+def printing(analysis: Analysis, tree: Tree, node: ir.Node, what: str, name: str, status_type: str) -> str:
+    """A statement for the place of `node`."""
+    function, first = ("printf", "") if tree.on_device(node) else ("fprintf", "stderr, ")
+    owners = (each for scope in tree.function.scope for each in analysis.program.declarations(scope))
+    members = (member for owner in owners for member in getattr(owner, "members", ()))
+    hidden = any(x.name == function and x.scope for x in (*members, *analysis.program.declarations(function)))
+    printer = f"{'::' if hidden else ''}{function}({first}"
     if status_type == "CUresult":
         return f'{printer}"{what}: error %d\\n", (int){name});'
     return f'{printer}"{what}: %s\\n", cudaGetErrorString({name}));'

@@ -197,7 +197,7 @@ def _handling(analysis: Analysis, tree: Tree | None, launch: ir.KernelCall, offs
 def _printing(analysis: Analysis, tree: Tree, launch: ir.KernelCall, kernel: str, name: str) -> _Check:
     # The error may be an earlier call's, so the words don't blame the launch.
     what = f"CUDA error after launching {kernel or 'a kernel'}"
-    report = printing(what, name, on_device=tree.on_device(launch))
+    report = printing(analysis, tree, launch, what, name, "cudaError_t")
     lines = (f"if (cudaError_t {name} = cudaPeekAtLastError()) {{", f"\t{report}", "}")
     return _Check(_PRINTS, lines, stdio_include(analysis, tree.function), is_in_every_build(analysis))
 
