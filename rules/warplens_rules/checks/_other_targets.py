@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -88,7 +89,7 @@ class _Seen:
 
     def __init__(self, path: str, launched: set[str]) -> None:
         self._path, self._launched = path, launched
-        self._chunks: dict[Span, tuple[set[ir.Chunk], set[ir.Chunk]]] = {}
+        self._chunks: dict[Span, tuple[set[str], set[str]]] = {}
 
     def changed(self, program: Program) -> list[ir.Function]:
         functions = [each for each in program.functions(True, self._path) if each.runs_on_device]
@@ -99,8 +100,11 @@ class _Seen:
             if isinstance(each, ir.Function) and each.is_kernel and each.lower_body
         ]
         found = []
+        # An error message that prints `__CUDA_ARCH__` is no reason to check a kernel for every target.
+        number = re.compile(rf"\b{architecture(program.build.arch).number}0\b")
+        text_of = cache(lambda chunk: number.sub("", chunk.text))
         for function in dict.fromkeys(functions):
-            place, chunks = program.span(function.name_at), set(program.dependencies(function))
+            place, chunks = program.span(function.name_at), set(map(text_of, program.dependencies(function)))
             some, every = self._chunks.get(place, (set(), chunks))
             if not every <= chunks <= some:
                 found.append(function)

@@ -39,6 +39,7 @@ from warplens.settings._project import Projects
 from warplens_rules.checks._finding import Severity
 from warplens_rules.syntax._limits import Refusal
 
+_MOST_LEFT_OUT_NAMED = 5
 _SEVERITIES: tuple[str, ...] = get_args(Severity)
 
 
@@ -130,8 +131,10 @@ def _without_other_languages(files: list[FileResult], named: Sequence[str]) -> l
     if all(file.is_other_language for file in files):
         return files
     beside = {file.path: file.error for file in files if file.is_other_language and file.path not in named}
-    for path, error in beside.items():
+    for path, error in list(beside.items())[:_MOST_LEFT_OUT_NAMED]:
         warn(f"left out: {(error or '').replace(path, shown(path))}")
+    if len(beside) > _MOST_LEFT_OUT_NAMED:
+        warn(f"left out: {counted(len(beside) - _MOST_LEFT_OUT_NAMED, 'more file')} in other languages")
     return [file for file in files if file.path not in beside]
 
 
