@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,3 +122,31 @@ def test_the_sampling_evaluator_knows_no_value_that_gcc_does_not_give(cases, pat
     made = {name: claims(analysis, patience) for name, (analysis, _) in cases.items()}
     assert sum(map(len, made.values())) > 20 * len(cases)
     assert {name: wrong[0] for name in cases if (wrong := false_claims(made[name], cases[name][1]))} == {}
+
+
+# What happens in one round in the middle, or grows unevenly, is out of reach of the random programs.
+LONG_LOOPS = [
+    "int x = 0, *p = &x; for (int i = 0; i < 200; i++) if (i == 100) *p = 1;",
+    "int a[2] = {}, *p = a; for (int i = 0; i < 200; i++) if (i == 100) p[1] = 4; int x = a[1];",
+    "int a[2] = {}; for (int i = 0; i < 200; i++) if (i == 100) a[0] += 1; int x = a[0];",
+    "int x = 0; auto set = [](int *p) { *p = 1; }; for (int i = 0; i < 200; i++) if (i == 100) set(&x);",
+    "int x = 0; for (int i = 0; i < 200; i++, i > 100 && x++) {}",
+    "int x = 0, i = 0, *p = &i; for (; i < 200; i++) x += *p;",
+    "int x = 0, i = 0, &r = i; for (; i < 200; i++) x += r;",
+    "int x = 0, i = 0; auto get = [&] { return i; }; for (; i < 200; i++) x += get();",
+    "bool x = false; for (int i = 0; i < 201; i++) x -= 1;",
+    "int x = 0; for (int i = 0; i < 200; i++) { switch (i) { case 100: continue; } x++; }",
+    "int x = 0; for (int j = 0; x < 200 && j < 25; x++, j += x > 40) {}",
+    "auto find = [] { for (int i = 0; i < 200; i++) if (i == 100) return i; return -1; }; int x = find();",
+]
+
+
+def test_skipping_rounds_leaves_no_stale_value(tmp_path):
+    programs = [
+        SimpleNamespace(name=f"loop{at}", declarations="", body=f"{loop} NOTE(1, x); NOTE(2, t);")
+        for at, loop in enumerate(LONG_LOOPS)
+    ]
+    notes = noted_by_gcc(programs, tmp_path)
+    for program in programs:
+        made = claims(analysed(program), 1)
+        assert made and not false_claims(made, notes[program.name]), program.body

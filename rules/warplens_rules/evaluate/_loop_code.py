@@ -46,6 +46,10 @@ class LoopCode:
         )
 
     @cached_property
+    def returns_value(self) -> bool:
+        return any(isinstance(n, ir.Return) and n.children() for n in _walk_level(self.node.body))
+
+    @cached_property
     def tested(self) -> set[str]:
         return (
             {n.identifier for n in self.node.condition.walk() if isinstance(n, ir.Name)}
@@ -57,12 +61,13 @@ class LoopCode:
     def assigned(self) -> list[tuple[ir.Declaration, tuple[str | None, ...]]]:
         """The outer locals that a round may assign to, each with the way there: fields, or None for `[]`."""
         found: dict[tuple[ir.Declaration, tuple[str | None, ...]], None] = {}
-        inside = self.node.body.walk()
+        inside = [n for part in (self.node.body, self.node.step) if part for n in part.walk()]
         inner = [*_inner_scopes(inside)]
         for node in inside:
-            if isinstance(node, ir.Step) or (isinstance(node, ir.Assign) and not _accumulates(node)):
-                target = node.target
+            for target in _targets(node):
                 way: tuple[str | None, ...] = ()
+                if isinstance(target, ir.Unary) and target.operator == "*":
+                    target, way = target.operand, (None,)
                 while isinstance(target, ir.Index) or (isinstance(target, ir.Member) and not target.arrow):
                     way = (target.member.identifier if isinstance(target, ir.Member) else None, *way)
                     target = target.base
@@ -125,9 +130,22 @@ def _assigned_name(node: ir.Node) -> str | None:
     return target.identifier if isinstance(target, ir.Name) else None
 
 
-def _accumulates(node: ir.Assign) -> bool:
-    """Whether it adds to an element, which leaves it as unwritten as it was."""
-    return bool(node.operator) and isinstance(node.target, ir.Index)
+def _targets(node: ir.Node) -> list[ir.Expr]:
+    """What it assigns to, or hands to a function by address."""
+    if isinstance(node, ir.Call):
+        return [x.operand for x in node.arguments if isinstance(x, ir.Unary) and x.operator == "&"]
+    return [node.target] if isinstance(node, (ir.Step, ir.Assign)) else []
+
+
+def _may_change(node: ir.Node, changing: set[str], names: Locals) -> bool:
+    """A pointer, a reference or a lambda may lead to a variable that changes."""
+    if isinstance(node, ir.Name):
+        local = names.get(node.identifier)
+        is_alias = isinstance(local, ir.Variable) and isinstance(local.type, ir.ReferenceTo) and local.initial
+        return node.identifier in changing or bool(is_alias)
+    if isinstance(node, ir.Call):
+        return isinstance(node.callee, ir.Name) and node.callee.identifier in names
+    return isinstance(node, ir.Unary) and node.operator == "*"
 
 
 def _increment(node: ir.Expr, name: str) -> tuple[ir.Expr, ...] | None:
@@ -171,8 +189,6 @@ def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     irregular = set()
     for name, write in writes:
         added = _increment(write, name) if isinstance(write, ir.Expr) and write in always else None
-        if added is None or any(
-            isinstance(n, ir.Name) and n.identifier in changing for a in added for n in a.walk()
-        ):
+        if added is None or any(_may_change(n, changing, names) for a in added for n in a.walk()):
             irregular.add(name)
     return [names[name] for name in sorted({name for name, _ in writes} - irregular) if name in names]

@@ -162,8 +162,14 @@ def _leave_out(m: Machine, f: Frame, progress: Progress, start: int, kept: Any) 
     m.cut_short[site] = m.cut_short.get(site, 0) + 1
     for declaration, way in progress.code.assigned:
         ref = f.locals.get(declaration)
-        if isinstance(ref, Ref) and ref.memory and _stays_inside(ref.type, way):
+        if not isinstance(ref, Ref) or ref.memory is None:
+            continue
+        if _stays_inside(ref.type, way):
             m.written.add(ref.memory)
+        elif (held := ref.slots and ref.slots.get(0)) and held.memory and held.memory.space == "local":
+            m.written.add(held.memory)
+    if progress.code.returns_value and m.private_space == "local" and f.returns is not None:
+        f.returns.value, f.returns.doubted = Value(UNKNOWN, None, LOST), True
     _forget_written(m, start, kept)
 
 
@@ -225,7 +231,7 @@ def _skip(m: Machine, f: Frame, progress: Progress, start: int, fewest: int) -> 
     moves: dict[Memory, tuple[Value, Value]] = {}
     for memory, old in progress.before.items():
         now = memory.slots.get(0)
-        if not old or not now or now.wrap is not None:
+        if not old or not now or now.wrap is not None or now.type is BOOL:
             continue
         was, is_now = _counted(old).data, _counted(now).data
         if isinstance(was, (int, Array)) and isinstance(is_now, (int, Array)):
