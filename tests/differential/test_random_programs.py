@@ -17,7 +17,8 @@ from warplens_rules.evaluate._threads import Threads
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
-SEEDS = range(24)
+# The last one has a tested counter that wraps around in some threads.
+SEEDS = [*range(24), 359]
 LANES = 12
 HIDDEN = np.array([0x9E3779B9 * (lane + 1) % 2**32 for lane in range(LANES)], np.uint32)
 

@@ -236,6 +236,8 @@ def _skip(m: Machine, f: Frame, progress: Progress, start: int, fewest: int) -> 
         was, is_now = _counted(old).data, _counted(now).data
         if isinstance(was, (int, Array)) and isinstance(is_now, (int, Array)):
             moves[memory] = (now, lanes_value(LONG, as_int64(is_now) - as_int64(was), 0))
+    if any(memory.name in code.tested and memory not in moves for memory in progress.before):
+        return False
     here = _gaps(m, f, code) if moves and code.limits else None
     if here is None:
         return False
