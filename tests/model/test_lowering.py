@@ -47,7 +47,7 @@ STATEMENTS = {
     "again: goto again;": "Label(again) Goto(again)",
     "for (auto &[k, v] : m);": "RangeLoop(Variable(ReferenceTo(`auto`) [k v]) m Block())",
     "p = new const float *[a];": "Assign(p New(PointerTo(`float`) a))",
-    "g(static_cast<long int *>(p), unsigned(x), S{.m = 1});": "Call(g [Cast(PointerTo(`long`) p) "
+    "g(static_cast<long int *>(p), unsigned(x), S{.m = 1});": "Call(g [Cast(PointerTo(`long`) p static_cast) "
     "Cast(`unsigned int` x) Braces(`S` [1] [m])])",
     "y = (a = 1, b);": "Assign(y Binary(, Assign(a 1) b))",
     'g("%" PRId64 "\\x21", R"x(a")x");': 'Call(g [String(%ld!) String(a")])',
@@ -88,7 +88,7 @@ DECLARATIONS = {
     "struct __align__(8) S : B { int a : 3; ~S(); };": "Struct(S [Variable(a scope=[S] `int` bits=3) "
     "Function(~S scope=[S])] [`B`] alignment=8)",
     "enum class E : char { A = 4, B };": "Enum(E [Enumerator(A scope=[E] 4) Enumerator(B scope=[E] "
-    "4 1)] `char`)",
+    "4 1)] `char` scoped)",
     "enum { A };": "Enum(__unnamed_A [Enumerator(A)])",
     "__device__ int (*table[2])(int);": "Variable(table {__device__} "
     "ArrayOf(PointerTo(FunctionOf(`int` [`int`])) 2))",

@@ -56,7 +56,7 @@ def shape(value):
 
 def _fields(node):
     for name, value in vars(node).items():
-        if name in ("at", "name_at", "lower_body", "tests_first") or isinstance(value, ir.Body):
+        if name in ("at", "name_at", "lower_body", "tests_first", "enum") or isinstance(value, ir.Body):
             continue
         if value is True:
             yield name

@@ -30,9 +30,8 @@ class Names:
     @cached_property
     def _classes(self) -> list[ir.Struct]:
         """Innermost first."""
-        found = (each for name in self._scope[::-1] for each in self.program.declarations(name, self.device))
         own = [self.context] if isinstance(self.context, ir.Struct) else []
-        return own + [each for each in found if isinstance(each, ir.Struct)]
+        return own + [each for name in self._scope[::-1] for each in self._structs(name)]
 
     @cached_property
     def template_parameters(self) -> frozenset[str]:
@@ -85,7 +84,7 @@ class Names:
             yield found[0] if len(found) == 1 and not dependent else None
 
     def _qualified(self, qualifiers: tuple[str, ...], identifier: str) -> Sequence[ir.Declaration]:
-        if structs := self._structs(qualifiers[-1]):
+        if structs := self._structs(qualifiers[-1], qualifiers[:-1]):
             # An alias in another scope may be the one that is meant.
             scopes = {struct.scope for struct in structs}
             namesakes = self.program.declarations(qualifiers[-1], self.device)
@@ -95,8 +94,13 @@ class Names:
         found = self.program.declarations(identifier, self.device)
         return [each for each in found if each.scope[-len(qualifiers) :] == qualifiers]
 
-    def _structs(self, name: str) -> list[ir.Struct]:
-        return [each for each in self.program.declarations(name, self.device) if isinstance(each, ir.Struct)]
+    def _structs(self, name: str, qualifiers: tuple[str, ...] = ()) -> list[ir.Struct]:
+        """Those of the nearest namespace that has one; failing that, all of that name."""
+        found = [each for each in self.program.declarations(name, self.device) if isinstance(each, ir.Struct)]
+        for length in range(len(self._scope), -1, -1):
+            if nearest := [each for each in found if each.scope == (*self._scope[:length], *qualifiers)]:
+                return nearest
+        return found
 
     def _is_member(self, declaration: ir.Declaration) -> bool:
         return bool(declaration.scope and self._structs(declaration.scope[-1]))

@@ -16,6 +16,7 @@ from warplens_rules.evaluate._facts import KernelRun
 from warplens_rules.evaluate._flow import Cancelled
 from warplens_rules.evaluate._launch import Launch
 from warplens_rules.evaluate._launch_view import LaunchView, ParameterView
+from warplens_rules.evaluate._lookup import lookup
 from warplens_rules.evaluate._made_up import (
     from_comment,
     range_starts,
@@ -32,7 +33,6 @@ from warplens_rules.evaluate._trace_cache import TraceCache
 from warplens_rules.evaluate._units import Units, instance_of
 from warplens_rules.evaluate._values import number
 from warplens_rules.evaluate._viewing import launch_view, parameter_views
-from warplens_rules.evaluate._world import lookup
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._architectures import architecture
 from warplens_rules.model._memory_reader import MemoryReader

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from warplens_rules.evaluate._entities import Frame, Pack, Scope, identity
-from warplens_rules.evaluate._resolve import resolve_type
-from warplens_rules.evaluate._values import Ref, Value, number
+from warplens_rules.evaluate._entities import CALLABLE, DIRECTIVES, Frame, Pack, Qualified, Scope, identity
+from warplens_rules.evaluate._resolve import resolve_qualified
+from warplens_rules.evaluate._values import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value, number
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._types import Type
+from warplens_rules.model._types import CV, KEYWORD_TYPES
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._machine import Machine
@@ -37,28 +37,39 @@ def mentioned(nodes: Iterable[ir.Node], names: Locals) -> list[ir.Declaration]:
         for inner in node.walk()
         if isinstance(inner, (ir.Name, ir.NamedType)) and inner.parts[0].identifier in names
     }
-    return list(found)
+    return [*found, names[DIRECTIVES]] if DIRECTIVES in names else [*found]
 
 
 def _binding(m: Machine, local: Any) -> Any:
-    """A local as a type sees it: just its own type, and its value if that is one number."""
+    """A local as a type sees it: just its own type, and its value if that is one number or a function."""
     if isinstance(local, Pack):
         return Pack(tuple(_binding(m, item) for item in local.items))
     if not isinstance(local, Ref):
         return local
     value = local.memory.slots.get(local.data) if local.memory and local.data.__class__ is int else None
-    if value is not None and isinstance(value.data, tuple):
-        return value
-    known = number(m.known(value)) if value else None
-    return Value(local.type, known)
+    if value is not None and value.type is not CALLABLE:
+        value = Value(local.type, None if local.type.is_aggregate else number(m.known(value)))
+    stand_in = Ref(local.type, None)
+    stand_in.cv, stand_in.slots = local.cv, None if value is None else {0: value}
+    return stand_in
+
+
+def _key(binding: Any) -> Any:
+    if isinstance(binding, Ref):
+        return binding.type, binding.cv, binding.slots and identity(binding.slots[0])
+    if isinstance(binding, Pack):
+        return tuple(map(_key, binding.items))
+    return identity(binding) if isinstance(binding, Value) else binding
 
 
 def compile_scope(needed: list[ir.Declaration]) -> Callable[[Machine, Frame], Scope]:
     """Code for the scope in which a type or a name resolves, which holds the locals that it mentions."""
 
     def with_locals(m: Machine, f: Frame) -> Scope:
-        bindings = {d.name: _binding(m, f.locals[d]) for d in needed if d in f.locals}
-        key = tuple((name, getattr(b, "type", None), identity(b)) for name, b in bindings.items())
+        bindings = {
+            d.name or DIRECTIVES: _binding(m, f.locals[d]) for d in needed if f.locals.get(d) is not None
+        }
+        key = tuple([(name, _key(binding)) for name, binding in bindings.items()])
         scope: Scope | None = f.scope.cache.get(key)
         if scope is None:
             scope = f.scope.cache[key] = f.scope.child(bindings)
@@ -67,16 +78,24 @@ def compile_scope(needed: list[ir.Declaration]) -> Callable[[Machine, Frame], Sc
     return with_locals if needed else lambda m, f: f.scope
 
 
-def compile_type(node: ir.TypeExpr, names: Locals) -> Callable[[Machine, Frame], Type]:
+def compile_type(node: ir.TypeExpr, names: Locals) -> Callable[[Machine, Frame], Qualified]:
     inner = node.target if isinstance(node, ir.PointerTo) else node
-    is_plain = (
-        isinstance(inner, ir.NamedType) and not inner.children() and inner.parts[0].identifier not in names
+    first = inner.parts[0].identifier if isinstance(inner, ir.NamedType) and not inner.children() else None
+    is_plain = first in KEYWORD_TYPES or (
+        first is not None and first not in names and DIRECTIVES not in names
     )
     needed = None if is_plain else mentioned([node], names)
     if not needed:
-        return lambda m, f: f.scope.cache.get(node) or resolve_type(node, f.scope)
+        return lambda m, f: f.scope.cache.get(node) or resolve_qualified(node, f.scope)
     scope = compile_scope(needed)
-    return lambda m, f: resolve_type(node, scope(m, f))
+    return lambda m, f: resolve_qualified(node, scope(m, f))
+
+
+def is_plainly_scalar(node: ir.TypeExpr) -> bool:
+    """Whether its spelling alone shows a number or a pointer to data, and no reference."""
+    if isinstance(node, ir.PointerTo):
+        return not isinstance(node.target, ir.FunctionOf)
+    return isinstance(node, ir.NamedType) and node.parts[0][0] in KEYWORD_TYPES
 
 
 def is_const(node: ir.TypeExpr) -> bool:
@@ -99,3 +118,13 @@ def cost(node: ir.Node) -> int:
         count += isinstance(inner, ir.Expr)
         nodes += inner.children()
     return count // 2 + 1
+
+
+def declared_as(found: Value, is_name: bool) -> Qualified:
+    """What `decltype` says of an expression that gave `found`."""
+    if not isinstance(found, Ref):
+        return Qualified(found.type)
+    if not is_name:
+        return Qualified(found.type, found.cv & CV, "&&" if found.cv & RVALUE else "&")
+    reference = "&&" if found.cv & BY_RVALUE_REFERENCE else "&" if found.cv & BY_REFERENCE else ""
+    return Qualified(found.type, found.cv & CV, reference)

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warplens_rules.evaluate._values import Ref, Value, number
 from warplens_rules.model._ir import Declaration, Function, Variable
-from warplens_rules.model._types import BOOL, Field, OpaqueType, StructType, Type
+from warplens_rules.model._types import BOOL, Field, OpaqueType, StructType, Type, with_qualifiers
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._world import World
 
 # The type of functions and lambdas as values.
 CALLABLE = OpaqueType("function", "function")
-# What `enable_if` gives for a false condition.
+# What a substitution gives when it fails, as `enable_if` does for a false condition.
 DISABLED = OpaqueType("disabled", "disabled")
+# Braces that wait for the type that they initialise. The data is the items and their designators.
+BRACES = OpaqueType("{...}", "{...}")
+# The name under which a scope binds the namespaces that a function's own directives have named.
+DIRECTIVES = "using namespace"
 
 
 @dataclass(eq=False)
@@ -37,6 +41,14 @@ class Scope:
     def child(self, bindings: dict[str, Any]) -> Scope:
         return Scope(self.world, self.namespace, self, bindings)
 
+    def outside_classes(self) -> Scope:
+        """Its namespace, with the directives of the function."""
+        scope: Scope | None = self
+        while scope is not None and DIRECTIVES not in scope.bindings:
+            scope = scope.parent
+        around = self.world.scope(self.namespace)
+        return around.child({DIRECTIVES: scope.bindings[DIRECTIVES]}) if scope else around
+
     def enclosing_struct(self) -> StructType | None:
         scope: Scope | None = self
         while scope is not None and scope.struct is None:
@@ -52,11 +64,12 @@ class Frame:
         "cleanups",
         "continues",
         "function",
+        "gives_reference",
         "labels",
         "locals",
+        "older_temporaries",
         "returns",
         "scope",
-        "temporaries",
         "this",
     )
 
@@ -65,8 +78,10 @@ class Frame:
         self.this = this
         self.locals: dict[Declaration, Any] = {}
         self.cleanups: list[Ref] = []
-        # The objects to destroy at the end of the running statement.
-        self.temporaries: tuple[Ref, ...] = ()
+        # How many of the machine's temporaries belong to the callers.
+        self.older_temporaries = 0
+        # The `cv` of the result, once that has turned out to be a reference.
+        self.gives_reference: int | None = None
         self.function: Function | None = None
         # The `Target`s of `goto`, `return`, `break` and `continue`.
         self.labels: dict[str, Any] = {}
@@ -76,11 +91,40 @@ class Frame:
 
 
 class Overloads(NamedTuple):
-    """Functions of one name. `owner` is the scope of their class, or any scope for free functions."""
+    """Functions of one name. `owner` is the scope of their class, or any scope for free functions.
+
+    `others` are those that a base class or an argument's class adds. They `hide` a built-in of that name when
+    they stand in a namespace.
+    """
 
     functions: tuple[Function, ...]
     owner: Scope
     arguments: tuple[Any, ...] | None = None
+    others: tuple[Overloads, ...] = ()
+    hide: bool = False
+
+
+class Qualified(NamedTuple):
+    """A type with its `cv` and its `&` or `&&`. `signature` holds a function pointer's parameters."""
+
+    type: Type
+    cv: int = 0
+    reference: str = ""
+    signature: tuple[Type, ...] | None = None
+    alignment: int | None = None
+
+
+def qualified(argument: Any) -> Qualified:
+    return argument if isinstance(argument, Qualified) else Qualified(argument)
+
+
+def simplest(type_: Qualified) -> Type | Qualified:
+    """As names and template arguments hold a type: bare wherever that says it all."""
+    return type_ if any(type_[1:]) else type_.type
+
+
+def unqualified(argument: Any) -> Any:
+    return argument.type if isinstance(argument, Qualified) else argument
 
 
 class Instance(NamedTuple):
@@ -92,9 +136,12 @@ class Instance(NamedTuple):
 
 
 class Closure(NamedTuple):
+    """`state` lists the captures that a copy of the lambda has to copy in its turn."""
+
     function: Function
     visible: dict[str, Declaration]
     frame: Frame
+    state: tuple[Declaration, ...] = ()
 
 
 class Template(NamedTuple):
@@ -113,6 +160,7 @@ class Static(NamedTuple):
 
 class FieldOfThis(NamedTuple):
     field: Field
+    struct: StructType
 
 
 class Namespace(NamedTuple):
@@ -140,7 +188,10 @@ class Pack(NamedTuple):
 def spelling(argument: Any) -> str | None:
     """A template argument as C++ text, or None if it is not known."""
     if isinstance(argument, Type):
-        return None if "?" in argument.name else argument.name
+        return None if "?" in argument.name else argument.spelling
+    if isinstance(argument, Qualified):
+        type_ = argument.type
+        return spelling(type_) and f"{with_qualifiers(type_, argument.cv)} {argument.reference}".rstrip()
     if isinstance(argument, Pack):
         items = [spelling(item) for item in argument.items]
         return None if None in items else ", ".join(filter(None, items))
@@ -173,4 +224,6 @@ def identity(argument: Any) -> Any:
         return tuple(map(identity, argument.items))
     if isinstance(argument, Type) or argument is None:
         return argument
+    if isinstance(argument, Qualified):
+        return argument[:3] if argument.cv or argument.reference else argument.type
     return spelling(argument)

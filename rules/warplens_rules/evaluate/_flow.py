@@ -15,10 +15,11 @@ import numpy as np
 from warplens_rules.evaluate._conversions import join, select, truth
 from warplens_rules.evaluate._entities import Frame
 from warplens_rules.evaluate._memory import Memory, Space
+from warplens_rules.evaluate._proxies import Proxy
 from warplens_rules.evaluate._taint import EXCHANGED, LOADED, LOST, POSITION, UNMODELLED, VARYING
 from warplens_rules.evaluate._values import Array, Mask, Ref, Value, both, either, unknown_from, without
 from warplens_rules.model._ir import Node
-from warplens_rules.model._types import NO_RANK, ArrayType, Type, extent, pointer_to
+from warplens_rules.model._types import CV, NO_RANK, ArrayType, Type, extent, pointer_to
 
 Action = Callable[[Any, Frame], Any]
 _NEVER = 1 << 62
@@ -97,6 +98,8 @@ class Flow:
     private_space: Space = "local"
     # How many distinct per-lane indices into a private array are followed.
     most_private_indices = 8
+    # Whether it may go on with a likely value where the right one is not known.
+    guesses = True
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -250,14 +253,16 @@ class Flow:
         type_ = operand.type
         if (slots := operand.slots) and (found := slots.get(0)) and found.type is type_:
             return found
-        if isinstance(type_, ArrayType):
-            return operand.retyped(pointer_to(type_.element))
+        if isinstance(type_, ArrayType) and type_.decays:
+            return operand.retyped(pointer_to(type_.element, operand.cv & CV))
         return self.load(operand, node)
 
     def load(self, ref: Ref, node: Node) -> Value:
         memory, offset = ref.memory, ref.data
         if memory is None or offset is None:
             return unknown_from(ref.type, ref)
+        if isinstance(memory, Proxy):
+            return memory.load(self, ref, node)
         if offset.__class__ is int:
             value = memory.get(offset, ref.type)
             if value is None:
@@ -282,6 +287,9 @@ class Flow:
     def store(self, ref: Ref, value: Value, node: Node) -> None:
         memory, offset = ref.memory, ref.data
         if memory is None:
+            return
+        if isinstance(memory, Proxy):
+            memory.store(self, ref, value, node)
             return
         self.written.add(memory)
         if offset.__class__ is int:

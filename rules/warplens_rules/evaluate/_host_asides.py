@@ -14,13 +14,12 @@ from warplens_rules.evaluate._code import kept_on, points_to_const
 from warplens_rules.evaluate._events import Allocation
 from warplens_rules.evaluate._machine import is_constant
 from warplens_rules.evaluate._memory import Memory
-from warplens_rules.evaluate._overloads import decayed
 from warplens_rules.evaluate._values import Ref, Value
 from warplens_rules.evaluate._world import World
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._chunk import SourceChunk
 from warplens_rules.model._program import Program
-from warplens_rules.model._types import CHAR, ArrayType, FloatType, IntType, PointerType, innermost
+from warplens_rules.model._types import CHAR, ArrayType, FloatType, IntType, PointerType, decayed, innermost
 
 _ARGV = re.compile(r"\bchar\s*\*\s*(\*|\w+\s*\[)")
 _USES_GPU_MEMORY = re.compile(r"<<\s*<|cuda(Malloc|Mem|Free|Host|Launch|\w*Synchronize)")

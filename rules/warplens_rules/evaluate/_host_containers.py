@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from warplens_rules.evaluate._arithmetic import binary
+from warplens_rules.evaluate._class_traits import needs_construction, needs_destruction, shares_when_copied
 from warplens_rules.evaluate._conversions import convert
-from warplens_rules.evaluate._entities import Closure, Frame, Overloads
+from warplens_rules.evaluate._entities import BRACES, Closure, Frame, Overloads
 from warplens_rules.evaluate._events import DEFAULTED, Allocation, Release
-from warplens_rules.evaluate._expressions import BRACES, is_list
+from warplens_rules.evaluate._expressions import is_list
 from warplens_rules.evaluate._host_copies import copy_contents
 from warplens_rules.evaluate._host_streams import DEFAULT_STREAM, Range, Work
+from warplens_rules.evaluate._lookup import member
 from warplens_rules.evaluate._memory import Space
-from warplens_rules.evaluate._objects import needs_construction, needs_destruction, shares_when_copied
 from warplens_rules.evaluate._sampler import Symbol
 from warplens_rules.evaluate._taint import NOT_FROM_SOURCE
 from warplens_rules.evaluate._values import NOTHING, ZERO, Ref, Value, number, ref_at
-from warplens_rules.evaluate._world import member
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     INT,
@@ -233,7 +233,7 @@ def _fill(m: HostMachine, vector: Vector, model: list[Value], count: int, node: 
     if not model and not needs_construction(element):
         vector.memory.fill = DEFAULTED
         return
-    original = m.temporary(model[0], node) if model else None
+    original = m.temporary(m.taken(model[0]), node) if model else None
     for index in range(count):
         slot = m.element(vector.first, Value(INT, index), node, f)
         if original is None:
@@ -241,7 +241,7 @@ def _fill(m: HostMachine, vector: Vector, model: list[Value], count: int, node: 
         else:
             m.initialise(slot, original, node, f)
     if original is not None and count and shares_when_copied(element):
-        f.temporaries += (original,)
+        m.temporaries.append(original)
 
 
 def vector_method(
@@ -318,7 +318,7 @@ def _append(
         return
     m.initialise(slot, given[0], node, f)
     if not isinstance(given[0], Ref) and shares_when_copied(given[0].type):
-        f.temporaries += (m.temporary(given[0], node),)
+        m.temporaries.append(m.temporary(given[0], node))
 
 
 def _resized(

@@ -16,7 +16,7 @@ from warplens_rules.evaluate._values import ZERO, Ref, Value, number
 from warplens_rules.evaluate._world import World
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._program import Program
-from warplens_rules.model._types import Type
+from warplens_rules.model._types import NO_RANK, Type
 
 _RUNS_NO_CODE = re.compile(
     r"\s*(?:(?:typedef|using|template|extern|enum|friend|static_assert)\b"
@@ -58,7 +58,7 @@ class HostGlobals(HostMemory):
     def static_local(self, variable: ir.Variable, type_: Type, initial: Code | None, f: Frame) -> Ref:
         key, program = (variable, f.scope), f.scope.world.program
         if key not in self.statics:
-            if self._is_fresh(program):
+            if self._is_fresh(program) or (initial and type_.rank != NO_RANK and _is_set_once(variable, f)):
                 cleanups = len(f.cleanups)
                 ref = self.declare_object(variable, type_, initial, None, f)
                 self.statics[key] = self._at_start(ref, program)
@@ -116,6 +116,17 @@ class HostGlobals(HostMemory):
         memory.symbol, memory.fill = variable, Value(type_, None)
         self.symbols.append(memory)
         return memory
+
+
+def _is_set_once(variable: ir.Variable, f: Frame) -> bool:
+    """Whether a static keeps its first value: its function only computes with it or launches with it."""
+    readers = (ir.Binary, ir.KernelCall, ir.Index, ir.Conditional, ir.If, ir.Cast, ir.Return)
+    return f.function is not None and all(
+        isinstance(node, readers) or getattr(node, "value", getattr(node, "initial", None)) is child
+        for node in f.function.walk()
+        for child in node.children()
+        if isinstance(child, ir.Name) and child.identifier == variable.name
+    )
 
 
 def _starts_unset(variable: ir.Variable) -> bool:

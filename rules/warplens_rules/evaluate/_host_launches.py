@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from warplens_rules.evaluate._class_traits import shares_when_copied
 from warplens_rules.evaluate._code import points_to_const
 from warplens_rules.evaluate._conversions import convert
 from warplens_rules.evaluate._entities import Closure, Frame, Instance, Overloads, Pack, Static
@@ -14,7 +15,6 @@ from warplens_rules.evaluate._host_memory import is_host_constant
 from warplens_rules.evaluate._host_streams import Work
 from warplens_rules.evaluate._launch import Buffer, Detacher, Launch
 from warplens_rules.evaluate._memory import Memory
-from warplens_rules.evaluate._objects import shares_when_copied
 from warplens_rules.evaluate._sampler import Sampler
 from warplens_rules.evaluate._taint import CHOSEN
 from warplens_rules.evaluate._values import ZERO, Ref, Value
@@ -59,7 +59,7 @@ class HostLaunches(HostGlobals):
         if not self.mask:
             return
         overloads = kernel.data if isinstance(kernel.data, Overloads) and len(shape) > 1 else None
-        chosen = self.chosen(overloads, given, node, f) if overloads else None
+        chosen = self.chosen(overloads, given) if overloads else None
         if chosen is None or not chosen[0].function.is_kernel:
             self.opaque_call("a launch", given, node)
             self.activity += 1
@@ -87,10 +87,6 @@ class HostLaunches(HostGlobals):
                 }
                 self.forget(memory, 0)
                 memory.slots.update(pointers)
-        for parameter, item in zip(parameters, given, strict=False):
-            by_value = not isinstance(parameter.type, ir.ReferenceTo) and not parameter.pack
-            if by_value and isinstance(item, Ref) and shares_when_copied(item.type):
-                self.destroy(frame.locals[parameter], node, f)
         for closure in (item.data for item in given if isinstance(item.data, Closure)):
             for copy in closure.frame.locals.values():
                 if (

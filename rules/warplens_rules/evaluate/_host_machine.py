@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.evaluate import _host_names as names
+from warplens_rules.evaluate._class_traits import needs_destruction
 from warplens_rules.evaluate._code import kept_on
 from warplens_rules.evaluate._entities import CALLABLE, Closure, Foreign, Frame, Instance, Overloads
 from warplens_rules.evaluate._events import DEFAULTED, Allocation, LostAllocation, Refused, Trace
@@ -26,13 +27,11 @@ from warplens_rules.evaluate._host_containers import (
 )
 from warplens_rules.evaluate._host_launches import Linker
 from warplens_rules.evaluate._host_library import LIBRARY, check_device_algorithm, run_algorithm
+from warplens_rules.evaluate._host_objects import HostObjects
 from warplens_rules.evaluate._host_runtime import RUNTIME, DeviceProperties, device_property
 from warplens_rules.evaluate._host_standard import STANDARD, Text, length_of
-from warplens_rules.evaluate._host_temporaries import HostTemporaries
 from warplens_rules.evaluate._host_torch import Sizes, Tensor, TensorMemory, tensor_method, torch_function
 from warplens_rules.evaluate._memory import Memory
-from warplens_rules.evaluate._objects import needs_destruction
-from warplens_rules.evaluate._overloads import decayed
 from warplens_rules.evaluate._resolve import resolve_type
 from warplens_rules.evaluate._sampler import Sampler, Symbol
 from warplens_rules.evaluate._taint import CHOSEN, UNMODELLED
@@ -52,13 +51,14 @@ from warplens_rules.model._types import (
     PointerType,
     StructType,
     Type,
+    decayed,
     is_size_type,
 )
 
 _LONG_RECURSION = 400
 
 
-class HostMachine(HostTemporaries):
+class HostMachine(HostObjects):
     def __init__(
         self, trace: Trace, sampler: Sampler, linker: Linker, architecture: Architecture, budget: int
     ) -> None:

@@ -5,9 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, cast
 
 from warplens_rules.evaluate._arithmetic import binary
-from warplens_rules.evaluate._entities import Frame, Instance, Overloads
+from warplens_rules.evaluate._class_traits import (
+    has_constructors,
+    needs_construction,
+    needs_destruction,
+)
+from warplens_rules.evaluate._conversions import convert
+from warplens_rules.evaluate._entities import CALLABLE, Frame, Overloads
 from warplens_rules.evaluate._events import Allocation
-from warplens_rules.evaluate._expressions import BRACES, is_list
 from warplens_rules.evaluate._host_containers import (
     VECTORS,
     Owner,
@@ -20,23 +25,17 @@ from warplens_rules.evaluate._host_containers import (
 )
 from warplens_rules.evaluate._host_growth import HostGrowth
 from warplens_rules.evaluate._host_standard import Text, length_of
-from warplens_rules.evaluate._layout import parts
+from warplens_rules.evaluate._lookup import member
 from warplens_rules.evaluate._memory import Memory
-from warplens_rules.evaluate._objects import (
-    constructors,
-    methods,
-    needs_construction,
-    needs_destruction,
-    shares_when_copied,
-)
-from warplens_rules.evaluate._overloads import derives
 from warplens_rules.evaluate._taint import CHOSEN, SIZEOF
-from warplens_rules.evaluate._values import NOTHING, ZERO, Ref, Value, number, ref_at
-from warplens_rules.evaluate._world import member
+from warplens_rules.evaluate._values import NOTHING, RVALUE, ZERO, Ref, Value, number, ref_at
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     BOOL,
+    CV,
     INT,
+    NO_RANK,
+    UNKNOWN,
     UNSIGNED_LONG,
     VOID,
     IntType,
@@ -49,9 +48,6 @@ from warplens_rules.model._types import (
 if TYPE_CHECKING:
     from warplens_rules.evaluate._host_machine import HostMachine
 
-# The origin of an lvalue that has been through `std::move`.
-_EXPIRING = object()
-
 
 def _allocates_itself(type_: Type) -> bool:
     """Whether the type has an `operator new`, or a base out of sight that may bring one."""
@@ -61,48 +57,8 @@ def _allocates_itself(type_: Type) -> bool:
     return own or any(isinstance(base, OpaqueType) or _allocates_itself(base) for base, _ in type_.bases)
 
 
-def _copies_itself(type_: Type) -> bool:
-    """Whether an owner has constructors that may do more than copy its fields."""
-    return needs_destruction(type_) and constructors(type_) is not None and not shares_when_copied(type_)
-
-
-def _stands_alone(type_: Type) -> bool:
-    """Whether a struct has a destructor, and none of its parts has."""
-    if not isinstance(type_, StructType) or type_.size is None or not needs_destruction(type_):
-        return False
-    return not type_.bases and not any(needs_destruction(part) for _, part in parts(type_))
-
-
 def _is_own_vector(memory: Memory, f: Frame) -> bool:
     return template_name(memory.type) == "vector" and memory.node in f.locals and memory.born > 0
-
-
-def _takes_list(type_: Type) -> bool:
-    found = constructors(type_)
-    return any(
-        "initializer_list" in p.type.text
-        for x in (found.functions if found else ())
-        for p in x.parameters[:1]
-    )
-
-
-def _takes_rvalue(function: ir.Function) -> bool:
-    first = function.parameters[0].type if function.parameters and not function.template else None
-    return isinstance(first, ir.ReferenceTo) and first.rvalue
-
-
-def _deduces_from_braces(function: ir.Function, given: list[Value]) -> bool:
-    names = {each.name for each in function.template or () if each.default is None}
-    types = (p.type for p, item in zip(function.parameters, given, strict=False) if item.type is BRACES)
-    return any(x.text.replace("const", "").strip(" &") in names for x in types)
-
-
-def _makes(expression: ir.Expr | None, type_: Type) -> bool:
-    """Whether it is `T(...)`."""
-    return (
-        isinstance(expression, ir.Call)
-        and expression.callee.text.partition("<")[0] == type_.name.partition("<")[0]
-    )
 
 
 class HostObjects(HostGrowth):
@@ -139,9 +95,10 @@ class HostObjects(HostGrowth):
             return Value(BOOL, None)
         return super().compare(symbol, bare(left), bare(right), node)
 
-    def captured(self, value: Value, node: ir.Node) -> Ref:
-        share(value)
-        return super().captured(value, node)
+    def captured(self, source: Value, declaration: ir.Node, node: ir.Node, f: Frame, mutable: bool) -> Ref:
+        if isinstance(source.type, OpaqueType) and source.type is not CALLABLE:
+            share(source := self.read(source, node))
+        return super().captured(source, declaration, node, f, mutable)
 
     def _note_copy(self, given: Value, node: ir.Node) -> None:
         if template_name(given.type) == "shared_ptr" and isinstance(given, Ref):
@@ -171,22 +128,33 @@ class HostObjects(HostGrowth):
             if first.memory is None:
                 self.store(ref, first.retyped(ref.type), node)
                 return
-        for memory in self.writable([x for x in given or () if not isinstance(x.type, OpaqueType)], None):
+        for memory in self.writable(
+            [self.taken(x) for x in given or () if not isinstance(x.type, OpaqueType)], None
+        ):
             self.forget(memory)
         self.store(ref, Value(ref.type, None), node)
 
     def initialise(self, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
         self._note_copy(given, node)
         other_kind = isinstance(given.data, Vector) and template_name(given.type) != template_name(ref.type)
-        from_list = is_list(given) and given.data[0] and _takes_list(ref.type)
-        if from_list or (template_name(ref.type) in VECTORS and (isinstance(given, Ref) or other_kind)):
+        if template_name(ref.type) in VECTORS and (isinstance(given, Ref) or other_kind):
             self.construct(ref, [given], node, f)
         else:
             super().initialise(ref, given, node, f)
 
     def coerce(self, given: Value, type_: Type, node: ir.Node, f: Frame) -> Value:
-        """Makes the copy of an object that is passed or returned by value."""
-        if not isinstance(type_, (OpaqueType, StructType)):
+        """Makes the copy of a library's object that is passed or returned by value."""
+        if type_.rank != NO_RANK and given.type.rank != NO_RANK:
+            return convert(self.read(given, node), type_, node)
+        if (
+            given.type is UNKNOWN
+            and isinstance(type_, StructType)
+            and needs_destruction(type_)
+            and has_constructors(type_)
+        ):
+            # It may convert by a way of its own, so that none of the constructors tells what it holds.
+            return self.free_value(node.text[:40], type_)
+        if not isinstance(type_, OpaqueType):
             return super().coerce(given, type_, node, f)
         # A local that is returned is not copied.
         memory = given.memory
@@ -194,23 +162,20 @@ class HostObjects(HostGrowth):
         stays = isinstance(given, Ref) and not leaves
         if stays:
             self._note_copy(given, node)
-        if template_name(type_) in VECTORS and template_name(given.type) in VECTORS:
-            copies = (stays and given.origin is not _EXPIRING) or template_name(type_) != template_name(
-                given.type
-            )
-        else:
-            copies = stays and given.type is type_ and type_.__class__ is StructType and _copies_itself(type_)
+        names = template_name(type_), template_name(given.type)
+        copies = all(name in VECTORS for name in names) and (
+            (stays and not given.cv & RVALUE) or names[0] != names[1]
+        )
         return self.make(type_, [given], node, f) if copies else super().coerce(given, type_, node, f)
 
     def expiring(self, operand: Value) -> Value:
         """`std::move(operand)`."""
         if not isinstance(operand, Ref) or operand.memory is None:
             return operand
-        ref = ref_at(operand, operand.type)
-        ref.origin = _EXPIRING
         # Only what moves itself is followed far enough to be destroyed afterwards.
-        operand.memory.moved = operand.memory.moved or not _stands_alone(operand.type)
-        return ref
+        is_followed = isinstance(operand.type, StructType) and operand.type.size is not None
+        operand.memory.moved = operand.memory.moved or not is_followed
+        return ref_at(operand, operand.type, operand.cv & CV | RVALUE)
 
     def assign_object(self, symbol: str, ref: Value, given: Value, node: ir.Node, f: Frame) -> Value | None:
         if isinstance(ref, Ref) and template_name(ref.type) in VECTORS:
@@ -218,30 +183,29 @@ class HostObjects(HostGrowth):
             return ref
         if template_name(ref.type) == "shared_ptr":
             share(self.read(given, node))
-        source = node.value if isinstance(node, ir.Assign) else None
-        if isinstance(given.type, StructType) and not isinstance(given, Ref):
-            if isinstance(source, (ir.Name, ir.Member, ir.Index, ir.Unary)):
-                given = self.temporary(given, node)
-            elif (
-                shares_when_copied(given.type)
-                and not methods(given.type, "operator=")
-                and _makes(source, given.type)
-            ):
-                f.temporaries += (self.temporary(given, node),)
         return super().assign_object(symbol, ref, given, node, f)
 
     def elements(self, container: Value, node: ir.Node) -> tuple[Value, Value]:
         held = self.held(container, node).data
         if isinstance(held, Vector) and held.memory.space != "global":
             return held.first, held.count
-        if isinstance(container.type, StructType) and methods(container.type, "end"):
-            f = Frame(container.type.scope)
-            first, last = (
-                self.read(self.call_method(container, x, None, [], node, f), node) for x in ("begin", "end")
-            )
-            if isinstance(first.type, PointerType):
-                return first, binary("-", last, first)
         return super().elements(container, node)
+
+    def call_method(
+        self,
+        base: Value,
+        name: str,
+        explicit: tuple[Any, ...] | None,
+        given: list[Value],
+        node: ir.Node,
+        f: Frame,
+    ) -> Value:
+        if not isinstance(base, Ref) and isinstance(base.type, OpaqueType) and needs_destruction(base.type):
+            self.temporaries.append(base := self.temporary(base, node))
+        return super().call_method(base, name, explicit, given, node, f)
+
+    def whole_object(self, this: Ref) -> Ref | None:
+        return None if this.taint & CHOSEN else super().whole_object(this)
 
     def foreign_dereference(self, pointer: Value, node: ir.Node) -> Value:
         owned = pointer.data.pointer if isinstance(pointer.data, Owner) else None
@@ -295,76 +259,6 @@ class HostObjects(HostGrowth):
         found = member(type_, f"operator {name}") if isinstance(type_, StructType) else None
         return self.call_overloads(found, [operand], node, f) if isinstance(found, Overloads) else None
 
-    # Calls
-
-    def chosen(
-        self, overloads: Overloads, given: list[Value], node: ir.Node, f: Frame
-    ) -> tuple[Instance, Instance, int] | None:
-        """Tells a copy from a move, and deduces no type from braces."""
-        if len(overloads.functions) > 1 and any(item.type is BRACES for item in given):
-            fitting = tuple(x for x in overloads.functions if not _deduces_from_braces(x, given))
-            if fitting and not overloads.arguments:
-                overloads = overloads._replace(functions=fitting)
-        if len(overloads.functions) > 1 and len(given) == 1 and isinstance(given[0].type, StructType):
-            moves = tuple(x for x in overloads.functions if _takes_rvalue(x))
-            others = tuple(x for x in overloads.functions if x not in moves)
-            is_lvalue = isinstance(given[0], Ref) and given[0].origin is not _EXPIRING
-            overloads = overloads._replace(functions=others if is_lvalue else moves + others)
-        return super().chosen(overloads, given, node, f)
-
-    def call_method(
-        self,
-        base: Value,
-        name: str,
-        explicit: tuple[Any, ...] | None,
-        given: list[Value],
-        node: ir.Node,
-        f: Frame,
-    ) -> Value:
-        callee = node.callee if isinstance(node, ir.Call) else None
-        is_temporary = isinstance(callee, ir.Member) and isinstance(callee.base, (ir.Call, ir.Braces))
-        if not isinstance(base, Ref) and is_temporary and needs_destruction(base.type):
-            base = self.temporary(base, node)
-            f.temporaries += (base,)
-        return super().call_method(base, name, explicit, given, node, f)
-
-    def _whole_object(self, this: Ref | None) -> StructType | None:
-        """The most derived type of an object, where that is certain."""
-        memory = this.memory if this else None
-        if this is None or memory is None or memory.foreign or this.data != 0 or this.taint & CHOSEN:
-            return None
-        whole = memory.type
-        return whole if isinstance(whole, StructType) and derives(whole, this.type) else None
-
-    def is_overridable(self, method: ir.Function, this: Ref | None) -> bool:
-        return super().is_overridable(method, this) and self._whole_object(this) is None
-
-    def invoke(
-        self, instance: Instance, declared: Instance, given: list[Value], node: ir.Node, this: Ref | None
-    ) -> Value:
-        method = declared.function
-        whole = self._whole_object(this) if "virtual" in method.specifiers else None
-        if this is None or whole is None or whole is this.type or method.name.startswith("~"):
-            return super().invoke(instance, declared, given, node, this)
-        qualified = isinstance(node, ir.Call) and "::" in node.callee.text
-        found = None if qualified else member(whole, method.name)
-        chosen = (
-            self.chosen(found, given, node, Frame(instance.scope)) if isinstance(found, Overloads) else None
-        )
-        if chosen is None or not isinstance(found, Overloads) or found.owner.struct is None:
-            return super().invoke(instance, declared, given, node, this)
-        return super().invoke(chosen[0], chosen[1], given, node, ref_at(this, found.owner.struct))
-
-    def run_body(self, function: ir.Function, f: Frame, outer: Any = None) -> Value:
-        result = super().run_body(function, f, outer)
-        for parameter in function.parameters:
-            copy = f.locals.get(parameter)
-            if not isinstance(copy, Ref) or copy.type.__class__ is not StructType:
-                continue
-            if copy.memory and copy.memory.node is parameter and self.mask and shares_when_copied(copy.type):
-                self.destroy(copy, parameter, f)
-        return result
-
     # Destruction
 
     def destroy(self, ref: Ref, node: ir.Node, f: Frame) -> None:
@@ -372,6 +266,14 @@ class HostObjects(HostGrowth):
             destroy_container(self._machine, ref, node, f)
         else:
             super().destroy(ref, node, f)
+
+    def end_life(self, ref: Ref, f: Frame) -> None:
+        heading = self._exit
+        if not self.aborted:
+            self._exit = None
+            super().end_life(ref, f)
+            self._exit = heading or self._exit
+            self.mask = self._exit is None
 
     def deallocate(self, function: str, pointer: Value, node: ir.Node, f: Frame) -> None:
         type_ = pointer.type.target if isinstance(pointer.type, PointerType) else VOID
@@ -383,7 +285,8 @@ class HostObjects(HostGrowth):
     def delete(self, pointer: Value, node: ir.Delete, f: Frame) -> Value:
         if pointer.memory is not None and isinstance(pointer.type, PointerType) and not node.array:
             ref = ref_at(pointer, pointer.type.target)
-            ref = ref_at(pointer, self._whole_object(ref) or ref.type)
+            ref = self.whole_object(ref) or ref
+            pointer = ref.address()
             if needs_destruction(ref.type):
                 self.destroy(ref, node, f)
         self.deallocate("delete[]" if node.array else "delete", pointer, node, f)

@@ -204,14 +204,6 @@ class HostPaths(HostValues):
     def require(self, condition: Value, node: ir.Node, f: Frame) -> None:
         self.fork(self.as_condition(condition, node, f), node, None, lambda m, f: self.abort(node), f)
 
-    def destroy_locals(self, f: Frame, keep: int) -> None:
-        heading = self._exit
-        if heading is not None and heading[0] is not None:
-            self._exit, self.mask = None, True
-        super().destroy_locals(f, keep)
-        if heading is not None:
-            self._exit, self.mask = heading, False
-
     # Loops
 
     def loop_mark(self) -> Any:

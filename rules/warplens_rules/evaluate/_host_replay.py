@@ -222,7 +222,9 @@ class _Replay(HostMachine):
         assert isinstance(first.type, PointerType)
         element, count = first.type.target, number(second if kind == "fill_n" else binary("-", second, first))
         if kind == "copy":
-            is_plain = third.type is first.type and isinstance(third.data, int) and count is not None
+            is_plain = (
+                third.type.name == first.type.name and isinstance(third.data, int) and count is not None
+            )
             return is_plain and self.copy_exactly(third, first, count * extent(element))
         return _is_number(element) and self.fill_exactly(
             first, convert(third, element), count, kind == "iota"

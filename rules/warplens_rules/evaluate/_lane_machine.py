@@ -61,6 +61,7 @@ class LaneMachine(Machine):
 
     def __init__(self, launch: Launch, threads: Threads, budget: int, patience: int = 1) -> None:
         super().__init__(budget)
+        self.guesses = self.skips_data
         self.given = launch
         self.threads = threads
         self.facts = facts.KernelRun(threads.grid, threads.block)
@@ -246,6 +247,8 @@ class LaneMachine(Machine):
             if ref.data.__class__ is Array and ref.type.__class__ is not IntType and self.skips_data:
                 return unknown_from(ref.type, ref, *list(memory.slots.values())[:1])
             return super().load(ref, node)
+        if memory is not None and memory.space == "proxy":
+            return super().load(ref, node)
         if not self.access(ref, node, "read"):
             return self.loaded(ref)
         assert memory is not None
@@ -275,7 +278,7 @@ class LaneMachine(Machine):
                 found.fill = self.loaded(ref)
             return found.retyped(ref.type) if found else self.loaded(ref)
         value = self.loaded(ref)
-        targets = [item.memory for item in memory.slots.values() if item.type is ref.type]
+        targets = [item.memory for item in memory.slots.values() if item.type.name == ref.type.name]
         if targets and all(target is not None and target.space == "host" for target in targets):
             value.memory = targets[0]
         return value
@@ -317,6 +320,9 @@ class LaneMachine(Machine):
             elif kind != "read" and ref.taint & (LOADED | LOST) != LOADED:
                 self.freshness.trust_shared()
             return False
+        if memory.space == "proxy":
+            self.unmodelled(node, "an address is one of two objects")
+            return False
         if memory.space == "host":
             if not self.doubts or all(not doubt.condition.taint & UNMODELLED for doubt in self.doubts):
                 self.watcher.report(
@@ -336,6 +342,8 @@ class LaneMachine(Machine):
                 self._tables += value.data is not None and value.type.__class__ is not FloatType
             if memory.space == "local" and not self.overwrites(ref, value):
                 super().store(ref, value, node)
+        elif memory is not None and memory.space == "proxy":
+            super().store(ref, value, node)
         elif self.access(ref, node, "update" if self._updating else "write", value):
             self.keep(ref, value, node)
 

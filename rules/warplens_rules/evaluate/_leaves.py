@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -10,19 +11,24 @@ from warplens_rules.evaluate._code import (
     Code,
     Locals,
     compile_scope,
+    kept_on,
     mentioned,
 )
-from warplens_rules.evaluate._conversions import rounded
-from warplens_rules.evaluate._entities import Frame, Scope
+from warplens_rules.evaluate._conversions import from_bits, rounded
+from warplens_rules.evaluate._entities import DIRECTIVES, Frame
+from warplens_rules.evaluate._lookup import is_global
+from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._resolve import resolve_name
-from warplens_rules.evaluate._values import Value
+from warplens_rules.evaluate._values import WRITTEN_ZERO, Value
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     BUILT_IN_TYPES,
     CHAR,
+    CONST,
     INT,
     UNKNOWN,
     FloatType,
+    array_of,
     pointer_to,
 )
 
@@ -40,7 +46,8 @@ def number(node: ir.Number, names: Locals) -> Code:
     if node.value and node.text.startswith(("0x", "0X", "0b")):
         # It was written as a pattern of bits.
         return _literal(node.value, node.type, node)
-    return _plain_literal(node.value, node.type)
+    is_zero = node.type == "int" and not node.value
+    return constant(WRITTEN_ZERO) if is_zero else _plain_literal(node.value, node.type)
 
 
 def _literal(amount: float, type_name: str, origin: ir.Number | None = None) -> Code:
@@ -53,16 +60,38 @@ def _literal(amount: float, type_name: str, origin: ir.Number | None = None) -> 
 _plain_literal = lru_cache(maxsize=1024)(_literal)
 
 
+def string_bytes(node: ir.String) -> bytes | None:
+    """With the closing zero. None for a wide string, and where an escape can't be told from a letter."""
+    written = node.text
+    if not written.startswith(('"', "R", "u8")) or not written.endswith('"'):
+        return None
+    has_high_escape = "\\" in written and not node.value.isascii()
+    if has_high_escape and (not written.isascii() or re.search(r"\\[uU]", written)):
+        return None
+    return node.value.encode("latin-1" if has_high_escape else "utf-8", "replace") + b"\0"
+
+
 def string(node: ir.String, names: Locals) -> Code:
-    text = Value(pointer_to(CHAR), None)
-    text.origin = node
-    return constant(text)
+    """The host's strings are many and mostly printed, so it keeps only where they were written."""
+    pointer = Value(pointer_to(CHAR, CONST), None)
+    pointer.origin = node
+
+    def in_memory() -> Value:
+        if (text := string_bytes(node)) is None:
+            return pointer
+        memory = Memory(node.text[:40], "literal", len(text), array_of(CHAR, len(text)), node)
+        memory.slots, memory.grain = {at: from_bits(byte, CHAR) for at, byte in enumerate(text)}, 1
+        ref = memory.whole().seen_as(CONST)
+        ref.origin = node
+        return ref
+
+    return lambda m, f: kept_on(node, "_memory", in_memory) if f.scope.world.device else pointer
 
 
 def local_named(node: ir.Name | ir.NamedType, names: Locals) -> ir.Declaration | None:
     parts = node.parts
-    found = names.get(parts[0][0]) if len(parts) == 1 else None
-    return None if found and isinstance(node, ir.Name) and node.is_global else found
+    found = names.get(parts[0][0]) if len(parts) == 1 and parts[0][1] is None else None
+    return None if found and is_global(node) else found
 
 
 def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
@@ -73,30 +102,20 @@ def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Fr
 
 
 def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
-    parts = node.parts
-    if len(parts) > 1 or parts[0].arguments is not None:
-        needed = mentioned([node], names)
-        return _lookup(parts, compile_scope(needed) if needed else None)
-    if isinstance(node, ir.Name) and node.is_global:
-        return lambda m, f: resolve_name(parts, f.scope.world.scope())
-    return _plain_lookup(parts)
+    is_plain = len(node.parts) == 1 and node.parts[0].arguments is None and DIRECTIVES not in names
+    needed = None if is_plain else mentioned([node], names)
+    scope_of = compile_scope(needed) if needed else None
+    # A type's own entry in the cache holds what it resolves to as a type.
+    key = node if isinstance(node, ir.Name) else (node,)
 
-
-def _lookup(
-    parts: tuple[ir.NamePart, ...], scope_of: Callable[[Machine, Frame], Scope] | None = None
-) -> Callable[[Machine, Frame], Any]:
     def outer(m: Machine, f: Frame) -> Any:
         scope = scope_of(m, f) if scope_of else f.scope
-        found = scope.cache.get(parts)
+        found = scope.cache.get(key)
         if found is None:
-            found = scope.cache[parts] = resolve_name(parts, scope)
+            found = scope.cache[key] = resolve_name(node, scope)
         return found
 
     return outer
-
-
-# A few names, such as `printf`, make up most uses.
-_plain_lookup = lru_cache(maxsize=1024)(_lookup)
 
 
 def named_value(node: ir.Name, names: Locals) -> Code:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from warplens_rules.evaluate._code import Code, Effect, Locals, cost
-from warplens_rules.evaluate._expressions import condition, operand, value
+from warplens_rules.evaluate._expressions import condition, effect, full_expression, value
 from warplens_rules.model import _ir as ir
 from warplens_rules.syntax._cached import cached_property
 
@@ -93,8 +93,8 @@ class LoopCode:
 
 
 def compile_loop(node: ir.Loop, names: Locals, setup: Effect | None, body: Effect) -> LoopCode:
-    test = condition(node.condition, names) if node.condition else None
-    step = operand(node.step, names) if node.step else None
+    test = full_expression(condition(node.condition, names), node.condition) if node.condition else None
+    step = full_expression(effect(node.step, names), node.step) if node.step else None
     return LoopCode(
         node, names, setup, test, step, body, sum(cost(n) for n in (node.condition, node.step) if n) + 1
     )

@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from warplens_rules.evaluate._arithmetic import binary, displace
-from warplens_rules.evaluate._code import Effect
 from warplens_rules.evaluate._conversions import as_int64, convert, select, truth
 from warplens_rules.evaluate._entities import Frame
-from warplens_rules.evaluate._expressions import BRACES
 from warplens_rules.evaluate._flow import Target
 from warplens_rules.evaluate._loop_code import LoopCode
 from warplens_rules.evaluate._memory import Memory
 from warplens_rules.evaluate._taint import LOST, NOT_FROM_SOURCE, VARYING
 from warplens_rules.evaluate._values import Array, Ref, Value, both, either, lanes_value, number, without
-from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     BOOL,
     LONG,
@@ -37,7 +34,6 @@ if TYPE_CHECKING:
 _MOST_IRREGULAR_ROUNDS = 33
 _MOST_SKIPS = 2
 _MANY_ROUNDS = 7
-_MOST_RANGE_ITEMS = 8
 _EXACT_FLOATS = 1 << 11  # Even for `__half`.
 
 
@@ -135,7 +131,7 @@ def _admit(m: Machine, f: Frame, code: LoopCode, done: Target, start: int) -> bo
         _taint_counters(m, f, code, decider.taint & NOT_FROM_SOURCE)
     if holds is None:
         m.repeat_unknown(decider, code.node, lambda m, f: _round(m, f, code), f)
-        _forget_written(m, start, (), decider.taint)
+        forget_written(m, start, (), decider.taint)
         return False
     staying = both(m.mask, holds)
     if staying is False:
@@ -170,7 +166,7 @@ def _leave_out(m: Machine, f: Frame, progress: Progress, start: int, kept: Any) 
             m.written.add(held.memory)
     if progress.code.returns_value and m.private_space == "local" and f.returns is not None:
         f.returns.value, f.returns.doubted = Value(UNKNOWN, None, LOST), True
-    _forget_written(m, start, kept)
+    forget_written(m, start, kept)
 
 
 def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:
@@ -185,7 +181,7 @@ def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:
     return True
 
 
-def _forget_written(m: Machine, start: int, kept: Any, taint: int = 0) -> None:
+def forget_written(m: Machine, start: int, kept: Any, taint: int = 0) -> None:
     for memory in list(m.written):
         if memory.born < start and memory not in kept:
             # What is made of unwritten memory after one round still is after many.
@@ -282,39 +278,3 @@ def _rounds_left(code: LoopCode, here: list[Any], behind: list[Any]) -> Any:
 def _any(data: Any) -> bool:
     """`np.any` takes microseconds over a plain number."""
     return bool(data.any() if data.__class__ is Array else data)
-
-
-def run_range_loop(m: Machine, f: Frame, node: ir.RangeLoop, source: Value, body: Effect) -> None:
-    items: list[Value] = []
-    if source.type is BRACES:
-        listed = m.read(source, node).data
-        items, complete = list(listed[0]) if listed else [Value(UNKNOWN, None)], bool(listed)
-    else:
-        first, count = m.elements(source, node)
-        known = number(count)
-        complete = known is not None and known <= max(_MOST_RANGE_ITEMS, m.most_private_indices)
-        for index in range(known) if complete else (0,) if known is None else (0, known - 1):
-            items.append(m.element(first, Value(LONG, index, count.taint), node, f))
-    outer = (f.breaks, f.continues, m.written)
-    done = f.breaks = Target(m)
-    m.written, mark = set(), m.loop_mark()
-    for position, item in enumerate(items):
-        if m.mask is False:
-            break
-        m.check_budget()
-        if position and not complete:
-            _forget_written(m, done.born, ())
-        if not isinstance(node.variable.type, ir.ReferenceTo) or not isinstance(item, Ref):
-            item = m.temporary(
-                m.read(item, node.range) if item.type is not UNKNOWN else Value(UNKNOWN, None), node
-            )
-        f.locals[node.variable] = item
-        target = f.continues = Target(m)
-        body(m, f)
-        m.resume(target)
-    if not complete:
-        m.skipped(mark)
-        _forget_written(m, done.born, ())
-    f.breaks, f.continues, written = outer
-    m.written |= written
-    m.resume(done)

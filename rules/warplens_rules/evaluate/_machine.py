@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from warplens_rules.evaluate import _construction as construction
 from warplens_rules.evaluate._accessors import accessor_method
 from warplens_rules.evaluate._arithmetic import COMPARISONS, binary, displace, unary
 from warplens_rules.evaluate._calls import Calls
-from warplens_rules.evaluate._code import Code, T, is_const
+from warplens_rules.evaluate._class_traits import has_identity
+from warplens_rules.evaluate._code import Code, Locals, T, is_const, kept_on
 from warplens_rules.evaluate._conversions import convert, join
 from warplens_rules.evaluate._entities import (
     CALLABLE,
@@ -17,55 +19,68 @@ from warplens_rules.evaluate._entities import (
     Frame,
     Instance,
     Overloads,
+    Qualified,
     Scope,
     Static,
     Template,
+    qualified,
 )
 from warplens_rules.evaluate._expressions import arguments, standalone
-from warplens_rules.evaluate._flow import Action, Doubt, OutOfBudget, Possible, Target, possible
+from warplens_rules.evaluate._flow import Action, Doubt, Possible, Target, possible
 from warplens_rules.evaluate._loop_code import LoopCode
 from warplens_rules.evaluate._loops import Pace, Progress
 from warplens_rules.evaluate._math import call_math, is_math
 from warplens_rules.evaluate._memory import Memory
-from warplens_rules.evaluate._objects import methods
-from warplens_rules.evaluate._resolve import as_type, resolve_type, settle
+from warplens_rules.evaluate._proxies import Proxy
+from warplens_rules.evaluate._resolve import as_type, inside, resolve_qualified, resolve_type, settle
 from warplens_rules.evaluate._runtime_structs import ACCESSOR, is_tuple
+from warplens_rules.evaluate._statements import compile_statement_expression
 from warplens_rules.evaluate._taint import UNMODELLED
-from warplens_rules.evaluate._traits import foreign_constant, foreign_member, foreign_type, numeric_limit
+from warplens_rules.evaluate._traits import (
+    EMPTY_TEMPLATES,
+    foreign_constant,
+    foreign_member,
+    numeric_limit,
+)
 from warplens_rules.evaluate._tuples import Tie, construct_tuple
-from warplens_rules.evaluate._values import NOTHING, Array, Ref, Value, both, either, ref_at, unknown_from
-from warplens_rules.evaluate._world import World, member
+from warplens_rules.evaluate._values import (
+    NOTHING,
+    RVALUE,
+    Array,
+    Ref,
+    Value,
+    both,
+    either,
+    ref_at,
+    unknown_from,
+)
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._program import Program
 from warplens_rules.model._types import (
     BFLOAT162,
     BOOL,
+    CONST,
+    CV,
     HALF2,
-    NO_RANK,
+    PACKED,
     UNKNOWN,
     UNSIGNED,
     UNSIGNED_LONG,
     VOID,
     ArrayType,
+    IntType,
     OpaqueType,
     PointerType,
     StructType,
     Type,
+    derives,
     extent,
     pointer_to,
 )
 
 DEVICE_STORAGE = frozenset({"__device__", "__constant__", "__managed__", "__shared__"})
-_CONSTANT_BUDGET = 20_000
 # Projects keep their own table of device properties, filled in out of sight.
 _WARP_SIZE = ("warp_size", "warpSize")
 _PASS_THROUGH = frozenset({"move", "forward", "as_const", "__builtin_assume_aligned", "__builtin_expect"})
-
-
-def new_world(program: Program, device: bool) -> World:
-    world = World(program, device)
-    world.constants = Machine(_CONSTANT_BUDGET)
-    return world
 
 
 def is_constant(variable: ir.Variable) -> bool:
@@ -73,12 +88,33 @@ def is_constant(variable: ir.Variable) -> bool:
     return fixed and (variable.initial is not None or variable.arguments is not None)
 
 
+def _constant_of(type_: Type) -> Value | None:
+    """The value of a `std::integral_constant`, which lies in its type."""
+    found = (
+        type_.arguments[-1]
+        if isinstance(type_, OpaqueType) and type_.identifier == "integral_constant" and type_.arguments
+        else None
+    )
+    return found if isinstance(found, Value) else None
+
+
+def _passed_on(function: Foreign, given: Value) -> Value:
+    if not isinstance(given, Ref) or function.identifier.startswith("__"):
+        return given
+    as_lvalue = (
+        function.identifier == "forward"
+        and function.arguments
+        and qualified(function.arguments[0]).reference == "&"
+    )
+    added = CONST if function.identifier == "as_const" else 0 if as_lvalue else RVALUE
+    return given.seen_as(given.cv & (CV | PACKED) | added)
+
+
 class Machine(Calls):
-    __slots__ = ("cut_short", "quiet")
+    __slots__ = ("cut_short",)
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
-        # Inside `sizeof` and the like, where nothing is really accessed.
         self.quiet = False
         self.statics: dict[Any, Ref] = {}
         # How often rounds of each loop were left out, by the calls that led to it.
@@ -87,47 +123,19 @@ class Machine(Calls):
     def run(self, code: Callable[[Any, Frame], T], f: Frame) -> T:
         return code(self, f)
 
-    # Constant expressions
-
-    def evaluate(self, expression: ir.Expr, scope: Scope) -> Value:
-        return self._afresh(lambda m: m.read(standalone(expression)(m, Frame(scope)), expression))
-
-    def type_of(self, expression: ir.Expr, scope: Scope) -> Type:
-        return self._afresh(lambda m: standalone(expression)(m, Frame(scope))).type
-
-    def _afresh(self, work: Callable[[Machine], Value]) -> Value:
-        """Constants nest, through templates, so each has a machine of its own."""
-        try:
-            return work(Machine(self.budget))
-        except (OutOfBudget, RecursionError):
-            return Value(UNKNOWN, None, UNMODELLED)
-
-    def constant_ref(self, static: Static) -> Ref:
-        variable, scope = static
-        if variable not in scope.cache:
-            scope.cache[variable] = Ref(UNKNOWN, None)
-            ref = self._afresh(lambda m: m.initialised_static(variable, scope))
-            if isinstance(ref, Ref) and ref.memory is not None:
-                ref.memory.space, ref.const = "literal", True
-                scope.cache[variable] = ref
-        found: Ref = scope.cache[variable]
-        return found
-
-    def constant_value(self, static: Static) -> Value:
-        if not is_constant(static.variable):
-            return Value(resolve_type(static.variable.type, static.scope), None)
-        return self.read(self.constant_ref(static), static.variable)
+    def run_statements(self, node: ir.StatementExpression, names: Locals, f: Frame) -> Value:
+        return kept_on(node, "_code", lambda: compile_statement_expression(node, names))(self, f)
 
     def initialised_static(self, variable: ir.Variable, scope: Scope) -> Ref:
-        f, type_ = Frame(scope), resolve_type(variable.type, scope)
+        f, declared = Frame(scope), resolve_qualified(variable.type, scope)
+        type_ = declared.type
         initial = standalone(variable.initial) if variable.initial else None
         if type_ is UNKNOWN and initial is not None:
-            return self.temporary(self.read(initial(self, f), variable), variable)
+            return self.holding(variable, self.copy_of(initial(self, f), variable, f), variable)
+        if declared.reference and initial is not None:
+            return self.reference_to(initial(self, f), declared, variable, f)
         given = None if variable.arguments is None else arguments(variable.arguments, {})
         return self.declare_object(variable, type_, initial, given, f)
-
-    def foreign_constant(self, name: Foreign) -> Value | None:
-        return foreign_constant(name)
 
     def quietly(self, code: Code, f: Frame) -> Value:
         quiet, self.quiet = self.quiet, True
@@ -140,20 +148,23 @@ class Machine(Calls):
 
     def named(self, entity: Any, node: ir.Node, f: Frame) -> Value:
         if isinstance(entity, Static):
-            return self.constant_ref(entity) if is_constant(entity.variable) else self.static(entity)
+            if is_constant(entity.variable):
+                found: Ref = entity.scope.world.constants.constant_ref(entity)
+                return found
+            cv = resolve_qualified(entity.variable.type, entity.scope).cv
+            return self.static(entity).seen_as(cv) if cv else self.static(entity)
         if isinstance(entity, Foreign):
             return foreign_constant(entity) or self.foreign_value(entity, node)
         if isinstance(entity, FieldOfThis):
-            this = f.this or Ref(UNKNOWN, None)
             return self.field_of(
-                this, getattr(this.type, "fields", {}).get(entity.field.name, entity.field), node
+                self.as_base(f.this or Ref(entity.struct, None), entity.struct), entity.field, node
             )
         if isinstance(entity, Overloads):
             return Value(CALLABLE, entity)
         return entity if isinstance(entity, Value) else Value(UNKNOWN, None, UNMODELLED)
 
     def type_named(self, entity: Any, node: ir.Node, f: Frame) -> Type:
-        if isinstance(entity, (Type, Foreign, Template)):
+        if isinstance(entity, (Type, Qualified, Foreign, Template)):
             return as_type(entity, f.scope)
         return self.named(entity, node, f).type
 
@@ -176,13 +187,6 @@ class Machine(Calls):
     def known(self, value: Value) -> Value:
         """The value with whatever the evaluator can say of it filled in."""
         return value
-
-    def captured(self, value: Value, node: ir.Node) -> Ref:
-        """A lambda's own copy of a value, which travels with it to the device."""
-        ref = self.temporary(value, node)
-        assert ref.memory is not None
-        ref.memory.space = "literal"
-        return ref
 
     # Operators
 
@@ -217,7 +221,11 @@ class Machine(Calls):
         return size
 
     def as_condition(self, value: Value, node: ir.Node, f: Frame) -> Value:
-        return self.coerce(value, BOOL, node, f) if isinstance(value.type, StructType) else value
+        if not isinstance(value.type, StructType):
+            return _constant_of(value.type) or value
+        return self.converted(value, BOOL, node, f, explicit=True) or unknown_from(
+            BOOL, self.read(value, node)
+        )
 
     def switch_value(self, value: Value) -> Value:
         return value
@@ -227,37 +235,54 @@ class Machine(Calls):
 
     def operate(self, symbol: str, left: Value, right: Value, node: ir.Node, f: Frame) -> Value:
         """A binary operator that may be overloaded."""
-        if StructType in (left.type.__class__, right.type.__class__):
+        if left.type.takes_operators or right.type.takes_operators:
             result = self.call_operator(symbol, [left, right], node, f)
             if result is not None:
-                return self.read(result, node)
+                return result
             if left.type is right.type and left.type in (HALF2, BFLOAT162) and symbol not in COMPARISONS:
-                return call_math(self, f"operator{symbol}", [left, right], node) or unknown_from(
+                left, right = self.read(left, node), self.read(right, node)
+                return self.vector_operator(symbol, [left, right], node) or unknown_from(
                     left.type, left, right
                 )
-            left, right = (self._as_number(side, node, f) for side in (left, right))
+            left, right = (self.as_number(side, node, f) for side in (left, right))
+            if left.wrap is not None or right.wrap is not None:
+                self.wrapped_operand(symbol, left, right, node)
         return (
             self.compare(symbol, left, right, node)
             if symbol in COMPARISONS
             else self.arithmetic(symbol, left, right, node)
         )
 
-    def _as_number(self, value: Value, node: ir.Node, f: Frame) -> Value:
-        type_ = value.type
-        if not isinstance(type_, StructType):
-            return value
-        name = (
-            next((n for n in type_.scope.members if n.startswith("operator ")), None) if type_.scope else None
-        )
-        if name is None:
-            return unknown_from(UNKNOWN, value)
-        return self.read(self.call_method(value, name, None, [], node, f), node)
+    def vector_operator(self, symbol: str, given: list[Value], node: ir.Node) -> Value | None:
+        return call_math(self, f"operator{symbol}", given, node) if len(given) == 2 else None
+
+    def as_number(self, value: Value, node: ir.Node, f: Frame) -> Value:
+        """An operand as a built-in operator takes it."""
+        if not value.type.takes_operators:
+            return self.read(value, node)
+        if isinstance(value.type, StructType):
+            value = self.converted(value, None, node, f) or unknown_from(UNKNOWN, self.read(value, node))
+        enum = getattr(value.type, "enum", None)
+        return convert(self.read(value, node), enum.promoted) if enum else value
+
+    def comparable(self, left: Value, right: Value, node: ir.Node, f: Frame) -> tuple[Value, Value]:
+        """A pointer to an heir is compared as one to its base."""
+        one, other = (getattr(side.type, "target", VOID) for side in (left, right))
+        if one is not other and derives(other, one):
+            return left, self.coerce(right, left.type, node, f)
+        return (
+            self.coerce(left, right.type, node, f) if one is not other and derives(one, other) else left
+        ), right
 
     def update(self, ref: Value, symbol: str, given: Value, node: ir.Node, f: Frame) -> tuple[Value, Value]:
         """`ref += given` and its kin: the old value and the new."""
         old = self.read(ref, node)
-        if old.type.rank == NO_RANK or given.type.rank == NO_RANK:
-            new = self.operate(symbol, old, given, node, f)
+        if old.type.takes_operators or given.type.takes_operators:
+            is_vector = old.type is given.type and old.type in (HALF2, BFLOAT162)
+            pair = (
+                (old, given) if is_vector else (self.as_number(old, node, f), self.as_number(given, node, f))
+            )
+            new = self.operate(symbol, *pair, node, f)
         else:
             new = self.arithmetic(symbol, old, given, node)
         if new.type is not ref.type:
@@ -273,13 +298,21 @@ class Machine(Calls):
             super().construct(ref, given, node, f)
 
     def assign_object(self, symbol: str, ref: Value, given: Value, node: ir.Node, f: Frame) -> Value | None:
-        """An overloaded assignment; None where the built-in one applies."""
+        """An assignment to or from what is no plain number; None where the built-in one applies."""
         if isinstance(ref.data, Tie):
             ref.data.assign(self, given, node, f)
             return ref
-        if not isinstance(ref.type, StructType) or not (symbol or methods(ref.type, "operator=")):
+        if symbol:
+            overloadable = ref.type.takes_operators or given.type.takes_operators
+            return self.call_operator(f"{symbol}=", [ref, given], node, f) if overloadable else None
+        if not ref.type.is_aggregate:
             return None
-        return self.call_operator(f"{symbol}=", [ref, given], node, f)
+        ref = ref if isinstance(ref, Ref) else self.temporary(ref, node)
+        if is_tuple(ref.type) and any(field.reference for field in getattr(ref.type, "own", ())):
+            Tie([self.field_of(ref, field, node) for field in ref.type.own]).assign(self, given, node, f)  # type: ignore[attr-defined]
+        else:
+            construction.assign(self, ref, given, node, f)
+        return ref
 
     def field(self, base: Value, name: str, node: ir.Node, f: Frame) -> Value:
         type_ = base.type
@@ -293,9 +326,9 @@ class Machine(Calls):
                     and self.read(value, node).data is None
                 )
                 return Value(found.type, 32) if unset else value
-            inside = member(type_, name)
-            if inside is not None:
-                return self.named(settle(inside), node, f)
+            other = settle(inside(type_, name, f.scope))
+            if isinstance(other, (Value, Static, Overloads)):
+                return self.named(other, node, f)
         if name == "value" and isinstance(type_, OpaqueType):
             trait = foreign_member(Foreign(type_.identifier, type_.arguments), name)
             if isinstance(trait, Value):
@@ -305,6 +338,7 @@ class Machine(Calls):
     def element(self, first: Value, index: Value, node: ir.Node, f: Frame) -> Ref:
         type_ = first.type.target if isinstance(first.type, PointerType) else UNKNOWN
         ref = Ref(type_, None)
+        ref.cv = getattr(first.type, "cv", 0)
         displace(first, ref, self.known(index), extent(type_))
         return ref
 
@@ -312,7 +346,8 @@ class Machine(Calls):
         """A pointer to the first element, and the count."""
         if isinstance(container.type, ArrayType):
             array = container if isinstance(container, Ref) else self.temporary(container, node)
-            return self.read(array, node), Value(UNSIGNED_LONG, container.type.length)
+            first = array.retyped(pointer_to(container.type.element, array.cv & CV))
+            return first, Value(UNSIGNED_LONG, container.type.length)
         return Value(pointer_to(UNKNOWN), None, UNMODELLED), Value(UNSIGNED_LONG, None)
 
     def index_object(self, base: Value, index: Value, node: ir.Node, f: Frame) -> Value:
@@ -320,7 +355,10 @@ class Machine(Calls):
             found = self.call_operator("[]", [base, index], node, f)
             if found is not None:
                 return found
-            base = self._as_number(self.read(base, node), node, f)
+            base = self.as_number(base, node, f)
+        index = self.as_number(index, node, f)
+        if isinstance(base.type, IntType) and isinstance(index.type, PointerType):
+            base, index = index, self.read(base, node)
         if isinstance(base.type, PointerType):
             return self.element(base, index, node, f)
         return self.foreign_method(base, "operator[]", (), [index], node, f)
@@ -333,9 +371,10 @@ class Machine(Calls):
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         identifier = name.identifier
         if identifier in _PASS_THROUGH and given:
-            if identifier == "move" and isinstance(given[0], Ref) and given[0].memory is not None:
-                given[0].memory.moved = True
-            return given[0]
+            return _passed_on(name, given[0])
+        if identifier == "declval" and name.arguments:
+            type_, cv, reference, *_ = qualified(name.arguments[0])
+            return Ref(type_, None).seen_as(cv | RVALUE * (reference != "&"))
         if (
             isinstance(name.owner, Foreign)
             and name.owner.identifier == "numeric_limits"
@@ -348,9 +387,7 @@ class Machine(Calls):
             and isinstance(given[0], Ref)
             and isinstance(given[1], Ref)
         ):
-            first, second = self.load(given[0], node), self.load(given[1], node)
-            self.store(given[0], second, node)
-            self.store(given[1], first, node)
+            self._swap(given[0], given[1], node, f)
             return NOTHING
         if is_math(identifier):
             values = [self.known(self.read(item, node)) for item in given]
@@ -359,10 +396,22 @@ class Machine(Calls):
             result = call_math(self, identifier, values, node)
             if result is not None:
                 return result
-        type_ = foreign_type(name, f.scope.world)
+        type_ = as_type(name, f.scope)
         if not isinstance(type_, OpaqueType):
             return self.make(type_, given, node, f)
+        if type_.identifier in EMPTY_TEMPLATES:
+            return Value(type_, None)
         return self.unknown_function(name, type_, given, node, f)
+
+    def _swap(self, one: Ref, other: Ref, node: ir.Node, f: Frame) -> None:
+        if not isinstance(one.type, StructType) or one.type.size is None or not has_identity(one.type):
+            first, second = self.load(one, node), self.load(other, node)
+            self.store(one, second, node)
+            self.store(other, first, node)
+            return
+        kept = self.coerce(one.seen_as(RVALUE), one.type, node, f)
+        construction.assign(self, one, other.seen_as(RVALUE), node, f)
+        construction.assign(self, other, kept, node, f)
 
     def unknown_function(
         self, name: Foreign, as_type_: Type, given: list[Value], node: ir.Node, f: Frame
@@ -394,6 +443,9 @@ class Machine(Calls):
     ) -> Value:
         for memory in self.writable(given, callee):
             self.forget(memory)
+        for item in given:
+            # It may have been moved from, and then has nothing left to release.
+            self.taken(item)
         written = callee.function.result if callee else None
         return Value(resolve_type(written, callee.scope) if callee and written else UNKNOWN, None, UNMODELLED)
 
@@ -410,7 +462,9 @@ class Machine(Calls):
             )
             if isinstance(declared, (ir.PointerTo, ir.ReferenceTo)) and is_const(declared.target):
                 continue
-            if isinstance(item, Ref) and item.memory is not None:
+            if isinstance(item.memory, Proxy):
+                found += self.writable([*item.memory.behind], None)
+            elif isinstance(item, Ref) and item.memory is not None:
                 by_value = declared is not None and not isinstance(declared, ir.ReferenceTo)
                 if isinstance(item.type, ArrayType) or not (
                     by_value or item.const or self.passes_by_value(item)
@@ -431,6 +485,7 @@ class Machine(Calls):
     def new(
         self, type_: Type, count: Value | None, given: list[Value] | None, node: ir.New, f: Frame
     ) -> Value:
+        self.unmodelled(node, "`new` can't be followed")
         return Value(pointer_to(type_), None, UNMODELLED)
 
     def delete(self, pointer: Value, node: ir.Delete, f: Frame) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 from warplens_rules.evaluate._conversions import from_bits, reinterpret, to_bits
@@ -10,8 +12,9 @@ from warplens_rules.model._ir import Node
 from warplens_rules.model._types import UNSIGNED_CHAR, Type, extent
 
 # `local` is a thread's own, `host` is pageable, `literal` is readable anywhere, `unknown` came from a caller.
+# A `proxy` stands for other memory.
 Space: TypeAlias = Literal[
-    "local", "shared", "global", "constant", "managed", "pinned", "host", "literal", "unknown"
+    "local", "shared", "global", "constant", "managed", "pinned", "host", "literal", "unknown", "proxy"
 ]
 
 _WIDEST_SCALAR = 8
@@ -28,6 +31,8 @@ class Memory:
     may_be_null = False
     # Its object was handed on, so its destructor has nothing left to release.
     moved = False
+    # For the offset of each part that has virtual functions: its whole object's type and offset.
+    dynamic_types: Mapping[int, tuple[Type, int]] = MappingProxyType({})
     # What the size depends on.
     size_taint = 0
 

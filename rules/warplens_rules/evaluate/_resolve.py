@@ -6,78 +6,110 @@ from collections.abc import Sequence
 from typing import Any
 
 from warplens_rules.evaluate._conversions import convert
+from warplens_rules.evaluate._deduction import Deduction, is_narrower_class, lone_name, names_in, written_cv
 from warplens_rules.evaluate._entities import (
     CALLABLE,
+    DISABLED,
     FieldOfThis,
     Foreign,
     Namespace,
     Overloads,
     Pack,
+    Qualified,
     Scope,
     Static,
     Template,
     identity,
+    qualified,
+    simplest,
     spelling,
+    unqualified,
 )
+from warplens_rules.evaluate._enums import define_enum
 from warplens_rules.evaluate._layout import lay_out
-from warplens_rules.evaluate._traits import foreign_member, foreign_type
-from warplens_rules.evaluate._values import Value, number
-from warplens_rules.evaluate._world import lookup, lookup_in, member
+from warplens_rules.evaluate._lookup import (
+    defined_outside,
+    foreign_name,
+    home_of,
+    is_global,
+    lookup,
+    lookup_in,
+    member,
+    named_by,
+)
+from warplens_rules.evaluate._traits import foreign_member, foreign_qualified, takes_qualifiers
+from warplens_rules.evaluate._values import Ref, Value, number
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._types import (
     BUILT_IN_TYPES,
     INT,
     KEYWORD_TYPES,
     UNKNOWN,
-    ArrayType,
     IntType,
     OpaqueType,
     PointerType,
     StructType,
     Type,
     array_of,
+    decayed,
     pointer_to,
 )
 
 
 def resolve_type(node: ir.TypeExpr, scope: Scope) -> Type:
     """References and const are dropped; `auto` and what can't be resolved are opaque."""
-    found: Type | None = scope.cache.get(node)
+    found: Qualified = scope.cache.get(node) or resolve_qualified(node, scope)
+    return found.type
+
+
+def resolve_qualified(node: ir.TypeExpr, scope: Scope) -> Qualified:
+    found: Qualified | None = scope.cache.get(node)
     if found is None:
-        found = scope.cache[node] = _type_of(node, scope)
+        found = _type_of(node, scope)
+        if (cv := written_cv(node)) and not found.reference:
+            found = found._replace(cv=found.cv | cv)
+        scope.cache[node] = found
     return found
 
 
-def _type_of(node: ir.TypeExpr, scope: Scope) -> Type:
+def _type_of(node: ir.TypeExpr, scope: Scope) -> Qualified:
     match node:
         case ir.NamedType(parts=[(name, None)]) if name in KEYWORD_TYPES:
-            return BUILT_IN_TYPES[name]
+            return Qualified(BUILT_IN_TYPES[name])
         case ir.NamedType():
-            return as_type(resolve_name(node.parts, scope), scope)
+            return as_qualified(resolve_name(node, scope, types_only=True), scope)
         case ir.PointerTo():
-            target = resolve_type(node.target, scope)
-            return target if isinstance(node.target, ir.FunctionOf) else pointer_to(target)
+            target = resolve_qualified(node.target, scope)
+            if target.type is DISABLED or isinstance(node.target, ir.FunctionOf):
+                return target
+            return Qualified(pointer_to(target.type, target.cv))
         case ir.ReferenceTo():
-            return resolve_type(node.target, scope)
+            target = resolve_qualified(node.target, scope)
+            return target._replace(reference="&&" if node.rvalue and target.reference != "&" else "&")
         case ir.ArrayOf():
             length = number(constant(node.length, scope)) if node.length else None
-            known = isinstance(length, int) and length >= 0
-            return array_of(resolve_type(node.element, scope), length if known else None)
+            known, element = isinstance(length, int) and length >= 0, resolve_qualified(node.element, scope)
+            return Qualified(array_of(element.type, length if known else None), element.cv)
         case ir.TypeOf():
-            found: Type = scope.world.constants.type_of(node.operand, scope)
+            found: Qualified = scope.world.constants.type_of(node, scope)
             return found
-    return CALLABLE
+        case ir.FunctionOf():
+            parameters = (resolve_qualified(each, scope) for each in node.parameters)
+            return Qualified(CALLABLE, signature=tuple(decayed(x.type, x.cv) for x in parameters))
+    return Qualified(UNKNOWN)
+
+
+def as_qualified(entity: Any, scope: Scope) -> Qualified:
+    if isinstance(entity, (Type, Qualified)):
+        return qualified(entity)
+    if isinstance(entity, Foreign):
+        return foreign_qualified(entity, scope.world)
+    is_injected = isinstance(entity, Template) and entity.owner.primary is entity.declarations[0]
+    return Qualified(entity.owner.struct if is_injected else UNKNOWN)
 
 
 def as_type(entity: Any, scope: Scope) -> Type:
-    if isinstance(entity, Type):
-        return entity
-    if isinstance(entity, Foreign):
-        return foreign_type(entity, scope.world)
-    if isinstance(entity, Template):
-        found = entity.owner.struct if entity.owner.primary is entity.declarations[0] else None
-        return found or UNKNOWN
-    return UNKNOWN
+    return as_qualified(entity, scope).type
 
 
 def constant(expression: ir.Expr, scope: Scope) -> Value:
@@ -85,49 +117,109 @@ def constant(expression: ir.Expr, scope: Scope) -> Value:
     return value
 
 
-def resolve_name(parts: Sequence[ir.NamePart], scope: Scope) -> Any:
-    entity: Any = None
-    for index, part in enumerate(parts):
+def resolve_name(node: ir.Name | ir.NamedType, scope: Scope, types_only: bool = False) -> Any:
+    parts, at = node.parts, node.at.chunk
+    entity: Any = Namespace(()) if is_global(node) else None
+    for index, (name, written) in enumerate(parts):
         qualifier = index < len(parts) - 1
-        if index == 0:
-            entity = lookup(scope, part.identifier, qualifier)
+        if name == "decltype" and written:
+            entity = resolve_arguments(written, scope)[0]
+            continue
+        if entity is None:
+            entity = lookup(scope, name, at, qualifier, types_only)
+        elif isinstance(entity, Namespace):
+            entity = lookup_in(scope, entity, name, at, qualifier, types_only)
         else:
-            entity = _inside(entity, part.identifier, qualifier, scope)
-        entity = settle(entity, qualifier)
-        if part.arguments is not None:
-            entity = apply_arguments(entity, resolve_arguments(part.arguments, scope))
+            entity = inside(entity, name, scope, types_only or qualifier)
+        entity = settle(entity)
+        if written is not None:
+            entity = apply_arguments(entity, resolve_arguments(written, scope))
     return entity
 
 
-def _inside(owner: Any, name: str, qualifier: bool, scope: Scope) -> Any:
-    if isinstance(owner, Template):
+def is_all_in_sight(type_: Type) -> bool:
+    """Whether a member that is not found is known not to exist."""
+    if not isinstance(type_, StructType):
+        return not isinstance(type_, OpaqueType) and not type_.is_aggregate and type_.name[:2] != "__"
+    return type_.declaration is not None and all(is_all_in_sight(base) for base, _ in type_.bases)
+
+
+def inside(owner: Any, name: str, scope: Scope, types_only: bool = False) -> Any:
+    """`owner::name`, for an owner that is no namespace."""
+    if isinstance(owner, (Template, Qualified)) or (
+        isinstance(owner, Foreign) and owner.identifier.endswith(("_t", "_type", "_sequence"))
+    ):
         owner = as_type(owner, scope)
-    if isinstance(owner, Namespace):
-        return lookup_in(scope, owner, name, qualifier)
     if isinstance(owner, StructType):
-        return member(owner, name) or Foreign(name, (), owner)
-    if isinstance(owner, IntType):
-        enumerators = scope.world.resolved.get(("enumerators", owner), {})
-        found = enumerators.get(name)
-        value = settle(found) if found and is_scoped_enum(owner, scope) else None
-        return value.retyped(owner) if isinstance(value, Value) else found or Foreign(name, (), owner)
+        found = member(owner, name, types_only) or _defined_type(owner, name) or _of_library_base(owner, name)
+        if found is not None:
+            return _with_definition(found) if isinstance(found, Static) else found
+    elif isinstance(owner, IntType) and owner.enum:
+        named = (each for each in owner.enum.declaration.enumerators if each.name == name)
+        return next(((each, owner.enum.scope) for each in named), UNKNOWN)
+    # The runtime's enums are plain integers to us.
+    if owner is DISABLED or (
+        isinstance(owner, Type) and is_all_in_sight(owner) and name[:4].lower() != "cuda"
+    ):
+        return DISABLED
     if isinstance(owner, OpaqueType):
         owner = Foreign(owner.identifier, owner.arguments)
     return foreign_member(owner, name) if isinstance(owner, Foreign) else Foreign(name, (), owner)
 
 
-def is_scoped_enum(type_: Type, scope: Scope) -> bool:
-    first = next(iter(scope.world.resolved.get(("enumerators", type_), {}).values()), None)
-    return first is not None and first[0].scope[-1:] == (type_.name.rpartition("::")[2],)
+def _defined_type(owner: StructType, name: str) -> Any:
+    outside = defined_outside(owner.scope, name) if owner.scope else ()
+    return next(((each, owner.scope) for each in outside if isinstance(each, ir.Struct)), None)
 
 
-def settle(entity: Any, qualifier: bool = False) -> Any:
+def _of_library_base(struct: StructType, name: str) -> Any:
+    """Such as the `value` of `std::true_type`."""
+    for base, _ in struct.bases:
+        if isinstance(base, StructType):
+            found = _of_library_base(base, name)
+        else:
+            owner = Foreign(getattr(base, "identifier", ""), getattr(base, "arguments", ()))
+            found = foreign_member(owner, name)
+        if isinstance(found, (Value, Type)):
+            return found
+    return None
+
+
+def _with_definition(static: Static) -> Static:
+    variable, owner = static
+    if variable.initial is None and owner.struct is not None:
+        for other in sorted(defined_outside(owner, variable.name), key=lambda d: d.template != ()):
+            bindings = owner_bindings(other, owner)
+            if isinstance(other, ir.Variable) and bindings is not None:
+                return Static(other, owner.cache.setdefault(("outside", other), owner.child(bindings)))
+    return static
+
+
+def owner_bindings(definition: ir.Declaration, owner: Scope) -> dict[str, Any] | None:
+    """The class's template arguments as a definition outside it names them; None if it is another's."""
+    written = definition.owner_arguments
+    if not written or owner.struct is None or owner.struct.declaration is None:
+        return {}
+    mentioned = set[str]().union(*map(names_in, written))
+    parameters = [each for each in definition.template or () if each.name in mentioned]
+    is_general = len(parameters) == len(written) and all(
+        lone_name(getattr(each, "pattern", each)) for each in written
+    )
+    if parameters and is_general != (owner.struct.declaration.specialises is None):
+        return None
+    found = _match(parameters, written, owner.arguments, owner.world.scope(owner.namespace))
+    return found if isinstance(found, dict) else None
+
+
+def settle(entity: Any) -> Any:
     """Resolves the `(declaration, scope)` that lookup gives for types and enumerators."""
     if entity.__class__ is not tuple:
-        return entity
+        return _with_definition(entity) if entity.__class__ is Static else entity
     declaration, scope = entity
-    if isinstance(declaration, ir.Alias) and qualifier and isinstance(declaration.type, ir.NamedType):
-        return _once(("qualifier", declaration), scope, lambda: _qualifier_alias(declaration.type, scope))
+    if isinstance(declaration, ir.Enumerator):
+        around = scope.world.scope(declaration.enum.scope) if scope.parent is None else scope
+        settle((declaration.enum, around))
+        return around.cache.get(declaration, UNKNOWN)
     return _once(declaration, scope, lambda: _declared(declaration, scope))
 
 
@@ -143,37 +235,23 @@ def _once(key: Any, scope: Scope, make: Any) -> Any:
     return scope.cache[key]
 
 
-def _qualifier_alias(written: Any, scope: Scope) -> Any:
-    entity = resolve_name(written.parts, scope)
-    if isinstance(entity, Foreign) and not entity.arguments:
-        return Namespace(tuple(part.identifier for part in written.parts))
-    return entity
-
-
 def _declared(declaration: ir.Declaration, scope: Scope) -> Any:
     match declaration:
         case ir.Struct():
             return _struct(declaration, scope, {}, None, (), declaration)
         case ir.Enum():
-            underlying = resolve_type(declaration.underlying, scope) if declaration.underlying else INT
-            base = underlying if isinstance(underlying, IntType) else INT
-            enum = IntType(declaration.qualified_name, base.size, base.signed)
-            scope.world.resolved["enumerators", enum] = {e.name: (e, scope) for e in declaration.enumerators}
-            return enum
-        case ir.Enumerator():
-            start = constant(declaration.base, scope) if declaration.base else Value(INT, 0)
-            known = number(start)
-            value = Value(start.type if start.type.size == 8 else INT, known and int(known))
-            if known is not None:
-                value.data += declaration.offset
-            value.origin = declaration.qualified_name
-            return value
-        case ir.Alias(type=ir.NamedType() as named):
-            if len(named.parts) == 1 and named.parts[0].identifier == declaration.name:
-                return Foreign(declaration.name)
-            return resolve_name(named.parts, scope)
+            fixed = resolve_type(declaration.underlying, scope) if declaration.underlying else None
+            return define_enum(declaration, scope, fixed, constant)
+        case ir.Alias(type=ir.NamedType() as named) if lone_name(named) == declaration.name:
+            return Foreign(declaration.name)
+        case ir.Alias(type=ir.NamedType() as named) if declaration.imports:
+            return resolve_name(named, scope)
+        case ir.Alias(type=ir.NamedType() as named) if declaration.text.startswith("namespace"):
+            return named_by(named, scope, qualifier=True)
         case ir.Alias():
-            return resolve_type(declaration.type, scope)
+            found = resolve_qualified(declaration.type, scope)
+            wanted = number(constant(declaration.alignment, scope)) if declaration.alignment else None
+            return simplest(found._replace(alignment=wanted) if wanted else found)
     return UNKNOWN
 
 
@@ -191,15 +269,14 @@ def _struct(
         name += f"<{', '.join(spelling(argument) or '?' for argument in arguments)}>"
     # Registered before its fields are resolved, since they may point to it.
     struct = owner.cache[key] = StructType(name, declaration)
-    namespace = owner.namespace if outer or not declaration.scope else declaration.scope
-    scope = Scope(owner.world, namespace, owner, bindings, struct, {}, primary, arguments)
-    struct.scope = scope
+    scope = struct.scope = Scope(
+        owner.world, owner.namespace, owner, bindings, struct, {}, primary, arguments
+    )
     for item in declaration.members:
         scope.members.setdefault(item.name, []).append(item)
-        if isinstance(item, ir.Enum):
-            for enumerator in item.enumerators:
-                scope.members.setdefault(enumerator.name, []).append(enumerator)
-    lay_out(struct, lambda node: resolve_type(node, scope), lambda node: number(constant(node, scope)))
+        for enumerator in item.enumerators if isinstance(item, ir.Enum) and not item.scoped else ():
+            scope.members.setdefault(enumerator.name, []).append(enumerator)
+    lay_out(struct, lambda node: resolve_qualified(node, scope), lambda node: number(constant(node, scope)))
     return struct
 
 
@@ -209,46 +286,68 @@ def resolve_arguments(nodes: Sequence[ir.TemplateArgument], scope: Scope) -> tup
         if isinstance(node, ir.Expansion) and node.operator is None:
             for inner in pack_scopes(node.pattern, scope):
                 arguments += resolve_arguments([node.pattern], inner)
-        elif isinstance(node, (ir.NamedType, ir.Name)):
-            arguments.append(_as_argument(resolve_name(node.parts, scope), scope))
+        elif isinstance(node, (ir.NamedType, ir.Name)) and not written_cv(node):
+            arguments.append(_as_argument(resolve_name(node, scope), scope))
+        elif isinstance(node, ir.TypeExpr):
+            arguments.append(simplest(resolve_qualified(node, scope)))
         else:
-            arguments.append(
-                resolve_type(node, scope) if isinstance(node, ir.TypeExpr) else constant(node, scope)
-            )
+            arguments.append(constant(node, scope))
     return tuple(arguments)
+
+
+def expanded_names(pattern: ir.Node) -> list[str]:
+    """The names that an expansion of `pattern` may go through: not those that it counts or expands itself."""
+    names, pending = set(), [pattern]
+    for node in pending:
+        if isinstance(node, (ir.Name, ir.NamedType)):
+            names.add(node.parts[0].identifier)
+        if not isinstance(node, ir.Expansion) and getattr(node, "operator", "") != "sizeof...":
+            pending += node.children()
+    return sorted(names)
 
 
 def pack_scopes(pattern: ir.Node, scope: Scope) -> list[Scope]:
     """One scope for each element of the packs that `pattern` names."""
-    names = {n.parts[0].identifier for n in pattern.walk() if isinstance(n, (ir.Name, ir.NamedType))}
-    packs = {name: found for name in sorted(names) if isinstance(found := lookup(scope, name), Pack)}
-    rows = zip(*(pack.items for pack in packs.values()), strict=False)
-    return [scope.child(dict(zip(packs, row, strict=True))) for row in rows]
+    found: list[Scope] | None = scope.cache.get(("expanded", pattern))
+    if found is None:
+        packs = {x: pack for x in expanded_names(pattern) if isinstance(pack := lookup(scope, x), Pack)}
+        rows = zip(*(pack.items for pack in packs.values()), strict=False)
+        found = scope.cache["expanded", pattern] = [
+            scope.child(dict(zip(packs, x, strict=True))) for x in rows
+        ]
+    return found
 
 
 def _as_argument(entity: Any, scope: Scope) -> Any:
     if isinstance(entity, Static):
         return scope.world.constants.constant_value(entity)
+    if isinstance(entity, Ref):
+        return (entity.slots or {}).get(0) or Value(entity.type, None)
     if isinstance(entity, Foreign):
-        value = scope.world.constants.foreign_constant(entity)
-        return foreign_type(entity, scope.world) if value is None else value
+        return scope.world.constants.foreign_constant(entity) or simplest(
+            foreign_qualified(entity, scope.world)
+        )
     if isinstance(entity, Template) and entity.owner.primary is entity.declarations[0]:
         return as_type(entity, scope)
     return UNKNOWN if isinstance(entity, (FieldOfThis, Namespace)) else entity
 
 
 def apply_arguments(entity: Any, arguments: tuple[Any, ...]) -> Any:
+    if any(unqualified(argument) is DISABLED for argument in arguments):
+        return DISABLED
+    if isinstance(entity, Namespace):
+        entity = foreign_name(entity.path)
+    if isinstance(entity, Foreign) and not takes_qualifiers(entity.identifier):
+        arguments = tuple(map(unqualified, arguments))
     if isinstance(entity, (Overloads, Foreign)):
         return entity._replace(arguments=arguments)
-    if isinstance(entity, Namespace):
-        return Foreign(entity.path[-1], arguments)
     return instantiate(entity, arguments) if isinstance(entity, Template) else entity
 
 
 def complete_arguments(
     parameters: Sequence[ir.TemplateParameter], bound: dict[str, Any], scope: Scope
 ) -> dict[str, Any] | None:
-    """Adds the defaults and converts values to their parameters' types. None if one is still missing."""
+    """Adds the defaults and converts values to their parameters' types. None if one is missing or fails."""
     result: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         name = parameter.name or f"#{index}"
@@ -259,17 +358,26 @@ def complete_arguments(
             if parameter.default is None:
                 return None
             (argument,) = resolve_arguments([parameter.default], scope.child(dict(result)))
-        if parameter.type is not None and isinstance(argument, (Value, OpaqueType)):
+        if parameter.type is not None and not parameter.pack:
             wanted = resolve_type(parameter.type, scope.child(dict(result)))
-            if isinstance(argument, OpaqueType):
-                spelled, argument = argument.name, Value(wanted, None)
-                argument.origin = spelled
-            elif isinstance(wanted, IntType):
-                named = argument.origin if isinstance(argument.origin, str) else None
-                argument = Value(wanted, convert(argument, wanted).data, argument.taint)
-                argument.origin = named if wanted is not INT or argument.data is None else None
+            argument = DISABLED if wanted is DISABLED else _as_value(argument, wanted)
+        if argument is DISABLED:
+            return None
         result[name] = argument
     return result
+
+
+def _as_value(argument: Any, wanted: Type) -> Any:
+    if isinstance(argument, OpaqueType) and argument is not DISABLED:
+        value = Value(wanted, None)
+        value.origin = argument.name
+        return value
+    if not isinstance(argument, Value) or not isinstance(wanted, IntType):
+        return argument
+    value = Value(wanted, convert(argument, wanted).data, argument.taint)
+    named = argument.origin if isinstance(argument.origin, str) else None
+    value.origin = named if wanted is not INT or value.data is None else None
+    return value
 
 
 def bind_explicit(
@@ -277,13 +385,21 @@ def bind_explicit(
 ) -> dict[str, Any] | None:
     bound: dict[str, Any] = {}
     for index, parameter in enumerate(parameters[: len(arguments)]):
-        name = parameter.name or f"#{index}"
+        name, argument = parameter.name or f"#{index}", arguments[index]
         if parameter.pack:
             return bound | {name: Pack(tuple(arguments[index:]))}
-        if parameter.type is None and isinstance(arguments[index], Value):
+        is_type = isinstance(unqualified(argument), Type) and not isinstance(argument, OpaqueType)
+        # A concept stands where the type of a value would.
+        if isinstance(argument, Value) if parameter.type is None else is_type and _is_value(parameter):
             return None
-        bound[name] = arguments[index]
+        bound[name] = argument
     return bound if len(arguments) <= len(parameters) else None
+
+
+def _is_value(parameter: ir.TemplateParameter) -> bool:
+    return (
+        not isinstance(parameter.type, ir.NamedType) or parameter.type.parts[-1].identifier in BUILT_IN_TYPES
+    )
 
 
 def flattened(bindings: dict[str, Any]) -> tuple[Any, ...]:
@@ -298,22 +414,18 @@ def instantiate(template: Template, arguments: tuple[Any, ...]) -> Any:
         declarations, owner = found if isinstance(found, Template) else (declarations, owner.parent)
     primary = next((d for d in declarations if d.specialises is None), declarations[0])
     if not owner.struct:
-        owner = owner.world.scope(primary.scope)
-    bound = bind_explicit(primary.template or (), arguments)
-    bindings = None if bound is None else complete_arguments(primary.template or (), bound, owner)
-    if bindings is None and primary.specialises is None:
-        return UNKNOWN
-    full = arguments if bindings is None or primary.specialises is not None else flattened(bindings)
+        owner = owner.world.scope(home_of(primary, owner.world))
+    bindings = None
+    if primary.specialises is None:
+        bound = bind_explicit(primary.template or (), arguments)
+        if bound is None or (bindings := complete_arguments(primary.template or (), bound, owner)) is None:
+            return UNKNOWN
+    full = arguments if bindings is None else flattened(bindings)
     key = (primary, tuple(map(identity, full)))
 
     def make() -> Any:
-        chosen, names = primary, bindings if primary.specialises is None else None
-        for candidate in sorted(declarations, key=lambda d: len(d.template or ())):
-            matched = None if candidate.specialises is None else match_specialisation(candidate, full, owner)
-            if matched is not None:
-                chosen, names = candidate, matched
-                break
-        if names is None:
+        chosen, names = _specialisation(declarations, primary, full, owner) or (primary, bindings)
+        if not isinstance(names, dict):
             return UNKNOWN
         if isinstance(chosen, ir.Struct):
             return _struct(chosen, owner, names, primary, full, key)
@@ -323,68 +435,75 @@ def instantiate(template: Template, arguments: tuple[Any, ...]) -> Any:
     return _once(key, owner, make)
 
 
-def match_specialisation(
-    candidate: ir.Declaration, arguments: tuple[Any, ...], scope: Scope
-) -> dict[str, Any] | None:
-    parameters, patterns = candidate.template or (), candidate.specialises or ()
-    bound: dict[str, Any] = {}
-    deduce_all(patterns, arguments, {p.name for p in parameters}, bound)
-    bindings = complete_arguments(parameters, bound, scope)
+def _specialisation(
+    declarations: Sequence[ir.Declaration], primary: ir.Declaration, arguments: tuple[Any, ...], owner: Scope
+) -> tuple[ir.Declaration, Any] | None:
+    """The most specialised that fits, with its bindings; with UNKNOWN for those if that can't be told."""
+    defaults = primary.template if primary.specialises is None else None
+    fitting = {
+        each: found
+        for each in declarations
+        if each.specialises is not None and each.template is not None
+        if (found := _match(each.template, each.specialises, arguments, owner, defaults)) is not None
+    }
+    for each, found in fitting.items():
+        if all(other is each or is_narrower_class(each, other) for other in fitting):
+            return each, UNKNOWN if "requires" in each.specifiers else found
+    return (primary, UNKNOWN) if fitting else None
+
+
+def _match(
+    parameters: Sequence[ir.TemplateParameter],
+    patterns: Sequence[ir.TemplateArgument],
+    arguments: tuple[Any, ...],
+    scope: Scope,
+    defaults: Sequence[ir.TemplateParameter] | None = None,
+) -> dict[str, Any] | OpaqueType | None:
+    """The bindings under which the patterns give the arguments; UNKNOWN if that can't be told."""
+    deduction = Deduction({p.name for p in parameters}, scope)
+    deduction.match_all(patterns, arguments)
+    bindings = None if deduction.conflicts else complete_arguments(parameters, deduction.bound, scope)
     if bindings is None:
         return None
     given = resolve_arguments(patterns, scope.child(bindings))
-    agree = all(identity(a) == identity(b) for a, b in zip(given, arguments, strict=False))
-    return bindings if agree and len(given) <= len(arguments) else None
-
-
-def deduce_all(
-    patterns: Sequence[ir.Node], actuals: Sequence[Any], names: set[str], bound: dict[str, Any]
-) -> None:
-    for index, pattern in enumerate(patterns):
-        if isinstance(pattern, ir.Expansion) and isinstance(pattern.pattern, (ir.Name, ir.NamedType)):
-            bound.setdefault(pattern.pattern.parts[0].identifier, Pack(tuple(actuals[index:])))
-        elif index < len(actuals):
-            deduce(pattern, actuals[index], names, bound)
-
-
-def deduce(pattern: ir.Node, actual: Any, names: set[str], bound: dict[str, Any]) -> None:
-    """Binds the template parameters in `names` that `pattern` mentions. It does not check the rest."""
-    match pattern:
-        case ir.NamedType() | ir.Name():
-            identifier, written = pattern.parts[-1]
-            if written is not None:
-                inner = getattr(actual.scope if isinstance(actual, StructType) else actual, "arguments", ())
-                deduce_all(written, inner, names, bound)
-            elif (
-                len(pattern.parts) == 1 and identifier in names and bound.get(identifier, UNKNOWN) is UNKNOWN
-            ):
-                bound[identifier] = actual
-        case ir.ReferenceTo():
-            deduce(pattern.target, actual, names, bound)
-        case ir.PointerTo() if actual is UNKNOWN or isinstance(actual, (PointerType, ArrayType)):
-            target = getattr(actual, "target", None) or getattr(actual, "element", UNKNOWN)
-            deduce(pattern.target, target, names, bound)
-        case ir.ArrayOf() if isinstance(actual, ArrayType):
-            deduce(pattern.element, actual.element, names, bound)
-            if pattern.length:
-                deduce(pattern.length, Value(INT, actual.length), names, bound)
-        case ir.ArrayOf() if isinstance(actual, PointerType):
-            deduce(pattern.element, actual.target, names, bound)
+    if defaults and (bound := bind_explicit(defaults, given)) is not None:
+        given = flattened(complete_arguments(defaults, bound, scope) or bound)
+    pairs = [pair for pair in zip(given, arguments, strict=False) if identity(pair[0]) != identity(pair[1])]
+    if len(given) != len(arguments) or any(all(map(spelling, pair)) for pair in pairs):
+        return None
+    return UNKNOWN if pairs else bindings
 
 
 def translate(entity: Any, scope: Scope) -> Any:
     """The same type or function in another reading of the program."""
     if isinstance(entity, PointerType):
-        return pointer_to(translate(entity.target, scope))
+        target = translate(entity.target, scope)
+        return entity if target is entity.target else pointer_to(target, entity.cv)
+    if isinstance(entity, Qualified):
+        return entity._replace(type=translate(entity.type, scope))
     if isinstance(entity, Pack):
         return Pack(tuple(translate(item, scope) for item in entity.items))
     if isinstance(entity, Value) and isinstance(entity.data, Overloads):
         return translate(entity.data, scope)
+    if isinstance(entity, Value) and entity.type.takes_operators:
+        return entity.retyped(translate(entity.type, scope))
     if isinstance(entity, Overloads) and not entity.owner.struct:
-        found = lookup(scope, entity.functions[0].name)
+        found = _counterpart(entity.functions[0], scope)
         return found._replace(arguments=entity.arguments) if isinstance(found, Overloads) else entity
+    if isinstance(entity, IntType) and entity.enum and entity.enum.scope.world is not scope.world:
+        found = _counterpart(entity.enum.declaration, scope, entity.enum.scope.enclosing_struct())
+        return found if isinstance(found, IntType) and found.name == entity.name else entity
     if isinstance(entity, StructType) and entity.declaration and entity.scope.world is not scope.world:
-        found = settle(lookup(scope.world.scope(entity.declaration.scope), entity.declaration.name))
+        found = _counterpart(entity.declaration, scope, entity.scope.parent.enclosing_struct())
         found = apply_arguments(found, tuple(translate(item, scope) for item in entity.scope.arguments))
         return found if isinstance(found, StructType) and found.name == entity.name else entity
     return entity
+
+
+def _counterpart(declaration: ir.Declaration, scope: Scope, outer: StructType | None = None) -> Any:
+    if outer is not None:
+        return settle(inside(translate(outer, scope), declaration.name, scope, types_only=True))
+    is_type = not isinstance(declaration, ir.Function)
+    return settle(
+        lookup(scope.world.scope(home_of(declaration, scope.world)), declaration.name, types_only=is_type)
+    )

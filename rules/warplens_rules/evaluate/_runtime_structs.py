@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+from warplens_rules.evaluate._entities import Qualified, qualified, spelling, unqualified
 from warplens_rules.evaluate._world import World
 from warplens_rules.model._types import (
     DIM3,
@@ -28,24 +29,28 @@ _HIGHEST_RANK = 8
 _POINTER = pointer_to(VOID)
 
 
-def _struct(name: str, **members: Type) -> StructType:
-    struct, end = StructType(name), 0
-    for member, type_ in members.items():
-        offset = end + -end % type_.alignment
-        struct.fields[member], end = Field(member, type_, offset), offset + extent(type_)
-    struct.alignment = max(type_.alignment for type_ in members.values())
+def _struct(name: str, **members: Type | Qualified) -> StructType:
+    struct, end, stored = StructType(name), 0, []
+    for member, (type_, cv, reference, *_) in zip(members, map(qualified, members.values()), strict=True):
+        stored.append(pointer_to(type_) if reference else type_)
+        offset = end + -end % stored[-1].alignment
+        struct.fields[member] = Field(member, type_, offset, None, bool(reference), cv)
+        end = offset + extent(stored[-1])
+    struct.alignment = max(type_.alignment for type_ in stored)
     struct.extent = end + -end % struct.alignment
-    struct.size = struct.extent if all(type_.size for type_ in members.values()) else None
+    struct.size = struct.extent if all(type_.size for type_ in stored) else None
     return struct
 
 
 def tuple_of(world: World, kind: str, types: tuple[Any, ...]) -> StructType | None:
     """`std::pair` or `std::tuple` of those types."""
-    if not types or not all(isinstance(each, Type) and each is not UNKNOWN for each in types):
+    if not types or not all(
+        isinstance(each, Type) and each is not UNKNOWN for each in map(unqualified, types)
+    ):
         return None
     kept, names = world.scope().cache, ("first", "second") if kind == "pair" else map(str, range(len(types)))
     if (kind, types) not in kept:
-        name = f"std::{kind}<{', '.join(each.name for each in types)}>"
+        name = f"std::{kind}<{', '.join(spelling(each) or '?' for each in types)}>"
         kept[kind, types] = _struct(name, **dict(zip(names, types, strict=False)))
     found: StructType = kept[kind, types]
     return found

@@ -5,38 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from warplens_rules.evaluate._code import (
-    Code,
-    Effect,
-    Locals,
-    compile_scope,
-    compile_type,
-    cost,
-    is_const,
-    kept_on,
-    mentioned,
-)
+from warplens_rules.evaluate._code import Code, Effect, Locals, cost, is_plainly_scalar, kept_on
 from warplens_rules.evaluate._conversions import truth
-from warplens_rules.evaluate._entities import Frame
-from warplens_rules.evaluate._expressions import Arguments, arguments, condition, operand, value
+from warplens_rules.evaluate._declarations import compile_binder, compile_declarations
+from warplens_rules.evaluate._entities import BRACES, Frame, unqualified
+from warplens_rules.evaluate._expressions import arguments, condition, effect, full_expression, operand, value
 from warplens_rules.evaluate._flow import Target
-from warplens_rules.evaluate._layout import parts
+from warplens_rules.evaluate._leaves import entity
 from warplens_rules.evaluate._loop_code import compile_loop
-from warplens_rules.evaluate._loops import run_loop, run_range_loop
-from warplens_rules.evaluate._resolve import settle
-from warplens_rules.evaluate._values import Ref, Value, number
+from warplens_rules.evaluate._loops import run_loop
+from warplens_rules.evaluate._range_loops import run_range_loop
+from warplens_rules.evaluate._values import NOTHING, Ref, Value, number
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._types import UNKNOWN, FloatType, IntType, PointerType
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._machine import Machine
 
-_SCALARS = (IntType, FloatType, PointerType)
+# For each field's name and base's type that a constructor lists: code for its arguments and their place.
+Initialisers = dict[Any, Callable[[], tuple[list[Value], ir.Node]]]
 
 
 class FunctionCode(NamedTuple):
     body: Effect
-    initialisers: dict[str, tuple[ir.Call, Arguments]]
+    initialisers: Callable[[Machine, Frame], Initialisers]
     # Whether it is one `return`, so that no lanes can diverge in it.
     result: Code | None
 
@@ -45,18 +36,82 @@ def compile_function(function: ir.Function, outer: Locals | None = None) -> Func
     def make() -> FunctionCode:
         assert function.body is not None
         names = (outer or {}) | {parameter.name: parameter for parameter in function.parameters}
-        initialisers = {
-            call.callee.identifier: (call, arguments(call.arguments, names))
-            for call in function.body.initialisers
-            if isinstance(call.callee, ir.Name)
-        }
+        initialisers = _initialisers(function.body.initialisers, names)
         match function.body.block.statements:
             case (ir.Return(value=ir.Expr() as returned),):
-                result = operand(returned, names)
+                result = _returned(returned, function, names)
                 return FunctionCode(result, initialisers, result)
-        return FunctionCode(statement(function.body.block, names), initialisers, None)
+        return FunctionCode(statement(function.body.block, names | {_FUNCTION: function}), initialisers, None)
 
     return kept_on(function, "_code", make)
+
+
+# The name under which the function itself stands among its locals.
+_FUNCTION = "return"
+
+
+def _returned(node: ir.Expr, function: ir.Declaration | None, names: Locals) -> Code:
+    result = getattr(function, "result", None)
+    is_number = (
+        isinstance(node, (ir.Conditional, ir.Assign, ir.Step)) and result and is_plainly_scalar(result)
+    )
+    return value(node, names, keeps_objects=True) if is_number else operand(node, names)
+
+
+def _initialisers(calls: Sequence[ir.Call], names: Locals) -> Callable[[Machine, Frame], Initialisers]:
+    compiled = [
+        (call, call.callee.identifier, entity(call.callee, {}), arguments(call.arguments, names))
+        for call in calls
+        if isinstance(call.callee, ir.Name)
+    ]
+
+    def run(m: Machine, f: Frame) -> Initialisers:
+        found: Initialisers = {}
+        for call, name, target, given in compiled:
+
+            def listed(call: ir.Call = call, given: Any = given) -> tuple[list[Value], ir.Node]:
+                values = given(m, f)
+                return [Value(BRACES, (values, ()))] if call.text.endswith("}") else values, call
+
+            is_field = f.this is not None and name in getattr(f.this.type, "fields", ())
+            found[name if is_field else m.type_named(unqualified(target(m, f)), call, f)] = listed
+        return found
+
+    return run
+
+
+def is_always_returned(variable: ir.Node | None, function: ir.Function) -> bool:
+    """Whether compilers make the variable in the caller's place: every `return` names it."""
+
+    def find() -> list[ir.Declaration]:
+        assert function.body is not None
+        top = [x for each in function.body.block.statements for x in getattr(each, "declarations", ())]
+        returned, pending = set(), list[ir.Node]([function.body.block])
+        for node in pending:
+            if isinstance(node, ir.Return):
+                returned.add(node.value.text if node.value else "")
+            pending += () if isinstance(node, ir.Lambda) else node.children()
+        return [each for each in top if {each.name} == returned]
+
+    return variable in kept_on(function, "_returned", find)
+
+
+def compile_statement_expression(node: ir.StatementExpression, names: Locals) -> Code:
+    names, statements = dict(names), node.block.statements
+    last = statements[-1] if statements and isinstance(statements[-1], ir.Evaluate) else None
+    steps = [statement(inner, names) for inner in statements if inner is not last]
+    result = operand(last.expression, names) if isinstance(last, ir.Evaluate) else None
+
+    def run(m: Machine, f: Frame) -> Value:
+        alive, older = len(f.cleanups), f.older_temporaries
+        f.older_temporaries = len(m.temporaries)
+        _run_all(steps, m, f)
+        found = m.copy_of(result(m, f), node, f) if result and m.mask is not False else NOTHING
+        m.destroy_locals(f, alive)
+        f.older_temporaries = older
+        return found
+
+    return run
 
 
 def statement(node: ir.Statement, names: Locals) -> Effect:
@@ -90,8 +145,6 @@ def _block(node: ir.Block, names: Locals) -> Effect:
             step(m, f)
             if m.mask is False:
                 break
-            if f.temporaries:
-                m.destroy_temporaries(f)
         if len(f.cleanups) > alive:
             m.destroy_locals(f, alive)
 
@@ -108,97 +161,26 @@ def _block(node: ir.Block, names: Locals) -> Effect:
     return run_with_labels if labels else run
 
 
+def _scoped(inner: Effect) -> Effect:
+    """Destroys what `inner` declares."""
+
+    def run(m: Machine, f: Frame) -> None:
+        alive = len(f.cleanups)
+        inner(m, f)
+        if len(f.cleanups) > alive:
+            m.destroy_locals(f, alive)
+
+    return run
+
+
 def _evaluate(node: ir.Evaluate, names: Locals) -> Effect:
-    code, weight = operand(node.expression, names), cost(node)
+    code, weight = effect(node.expression, names), cost(node)
 
     def run(m: Machine, f: Frame) -> None:
         m.ops += weight
         code(m, f)
-
-    return run
-
-
-def _declare(node: ir.Declare, names: Locals) -> Effect:
-    steps = [
-        _variable(item, names) if isinstance(item, ir.Variable) else _local_type(item, names)
-        for item in node.declarations
-        if not isinstance(item, ir.Function)
-    ]
-    if len(steps) == 1:
-        return steps[0]
-
-    def run(m: Machine, f: Frame) -> None:
-        for step in steps:
-            step(m, f)
-
-    return run
-
-
-def _local_type(node: ir.Declaration, names: Locals) -> Effect:
-    scope_of = compile_scope(mentioned([node], names))
-    declared = [node, *getattr(node, "enumerators", ())]
-    names.update({item.name: item for item in declared})
-
-    def run(m: Machine, f: Frame) -> None:
-        scope = scope_of(m, f)
-        for item in declared:
-            f.locals[item] = settle((item, scope))
-
-    return run
-
-
-def _variable(node: ir.Variable, names: Locals) -> Effect:
-    type_of, weight, const = compile_type(node.type, names), cost(node), is_const(node.type)
-    names[node.name] = node
-    initial = operand(node.initial, names) if node.initial else None
-    given = None if node.arguments is None else arguments(node.arguments, names)
-    if node.specifiers & {"__shared__", "static", "extern"} and not (
-        node.initial and (const or "constexpr" in node.specifiers)
-    ):
-
-        def declare_static(m: Machine, f: Frame) -> None:
-            f.locals[node] = m.static_local(node, type_of(m, f), initial, f)
-
-        return declare_static
-    if isinstance(node.type, ir.ReferenceTo) or node.bindings:
-        return _reference(node, names, initial or (lambda m, f: Value(UNKNOWN, None)))
-    is_auto = "auto" in node.type.text and any(
-        isinstance(n, ir.NamedType) and n.parts[0].identifier == "auto" for n in node.type.walk()
-    )
-
-    def declare(m: Machine, f: Frame) -> None:
-        m.ops += weight
-        type_ = type_of(m, f)
-        if is_auto and initial is not None:
-            source = initial(m, f)
-            first = m.copy_of(source, node.initial or node, f)
-            ref = f.locals[node] = m.allocate(node.name, first.type, node)
-            m.adopt(ref, first, f, owns=source is first)
-        elif initial is not None and type_.__class__ in _SCALARS:
-            ref = f.locals[node] = m.allocate(node.name, type_, node)
-            first = initial(m, f)
-            if first.__class__ is Ref:
-                first = m.read(first, node.initial or node)
-            ref.slots[0] = first if first.type is type_ else m.coerce(first, type_, node, f)  # type: ignore[index]
-            ref.memory.grain = type_.size  # type: ignore[union-attr]
-        else:
-            ref = m.declare_object(node, type_, initial, given, f)
-        ref.const = const
-
-    return declare
-
-
-def _reference(node: ir.Variable, names: Locals, initial: Code) -> Effect:
-    bindings = [ir.Variable(node.at, name, node.name_at, node.type) for name in node.bindings]
-    names.update({binding.name: binding for binding in bindings})
-
-    def run(m: Machine, f: Frame) -> None:
-        source = initial(m, f)
-        ref = f.locals[node] = source if isinstance(source, Ref) else m.temporary(source, node)
-        pieces = list(parts(ref.type)) if bindings else []
-        for index, binding in enumerate(bindings):
-            known = index < len(pieces)
-            f.locals[binding] = m.part(ref, *pieces[index]) if known else m.temporary(Value(UNKNOWN, None))
+        if m.temporaries:
+            m.end_expression(f)
 
     return run
 
@@ -215,10 +197,12 @@ def _if(node: ir.If, names: Locals) -> Effect:
         if setup is not None:
             setup(m, f)
         decider = test(m, f)
+        if m.temporaries:
+            m.end_expression(f)
         if m.mask is not False:
             m.fork(decider, node, then, otherwise, f)
 
-    return run
+    return _scoped(run) if setup else run
 
 
 def _loop(node: ir.Loop, names: Locals) -> Effect:
@@ -227,7 +211,7 @@ def _loop(node: ir.Loop, names: Locals) -> Effect:
     names = dict(names)
     setup = statement(node.setup, names) if node.setup else None
     code = compile_loop(node, names, setup, _deferred(node.body, names))
-    return lambda m, f: run_loop(m, f, code)
+    return _scoped(lambda m, f: run_loop(m, f, code))
 
 
 def _once(body: Effect) -> Effect:
@@ -246,13 +230,28 @@ def _once(body: Effect) -> Effect:
 
 
 def _range_loop(node: ir.RangeLoop, names: Locals) -> Effect:
-    items = operand(node.range, names)
-    body = _deferred(node.body, names | {node.variable.name: node.variable})
-    return lambda m, f: run_range_loop(m, f, node, items(m, f), body)
+    items, names = operand(node.range, names), dict(names)
+    bind = compile_binder(node.variable, names)
+    body = _deferred(node.body, names)
+
+    def round_(m: Machine, f: Frame, item: Value) -> None:
+        alive = len(f.cleanups)
+        bind(m, f, item)
+        m.end_expression(f)
+        body(m, f)
+        m.destroy_locals(f, alive)
+
+    def run(m: Machine, f: Frame) -> None:
+        source = items(m, f)
+        if source.origin.__class__ is Ref:
+            m.outlast_expression(source := m.temporary(source, node), f)
+        run_range_loop(m, f, node, source, round_)
+
+    return _scoped(run)
 
 
 def _switch(node: ir.Switch, names: Locals) -> Effect:
-    chooser, names = value(node.value, names), dict(names)
+    chooser, names = full_expression(value(node.value, names), node.value), dict(names)
     labels = [(i, case, value(case.label, names)) for i, case in enumerate(node.cases) if case.label]
     default = next((i for i, case in enumerate(node.cases) if case.label is None), len(node.cases))
     bodies = [
@@ -267,7 +266,7 @@ def _switch(node: ir.Switch, names: Locals) -> Effect:
         return lambda m, f: _run_all([step for body in bodies[first:] for step in body], m, f)
 
     def run(m: Machine, f: Frame) -> None:
-        chosen, outer = m.switch_value(chooser(m, f)), f.breaks
+        chosen, outer = m.switch_value(m.as_number(chooser(m, f), node, f)), f.breaks
         target = f.breaks = Target(m)
 
         def attempt(m: Machine, f: Frame, start: int = 0) -> None:
@@ -286,7 +285,7 @@ def _switch(node: ir.Switch, names: Locals) -> Effect:
         f.breaks = outer
         m.resume(target)
 
-    return run
+    return _scoped(run)
 
 
 def _run_all(steps: Sequence[Effect], m: Machine, f: Frame) -> None:
@@ -297,7 +296,8 @@ def _run_all(steps: Sequence[Effect], m: Machine, f: Frame) -> None:
 
 
 def _return(node: ir.Return, names: Locals) -> Effect:
-    result, weight = operand(node.value, names) if node.value else None, cost(node)
+    result = _returned(node.value, names.get(_FUNCTION), names) if node.value else None
+    weight = cost(node)
 
     def run(m: Machine, f: Frame) -> None:
         m.ops += weight
@@ -332,7 +332,7 @@ def _asm(node: ir.Asm, names: Locals) -> Effect:
 _COMPILERS: dict[type, Callable[[Any, Locals], Effect]] = {
     ir.Block: _block,
     ir.Evaluate: _evaluate,
-    ir.Declare: _declare,
+    ir.Declare: compile_declarations,
     ir.If: _if,
     ir.Loop: _loop,
     ir.RangeLoop: _range_loop,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from warplens_rules.evaluate._constants import new_world
 from warplens_rules.evaluate._entities import Instance, Overloads, Pack, Scope, Template
-from warplens_rules.evaluate._machine import new_world
-from warplens_rules.evaluate._overloads import choose, parameter_types
+from warplens_rules.evaluate._lookup import home_of, lookup
+from warplens_rules.evaluate._overloads import choose, expanded_parameters, parameter_type
+from warplens_rules.evaluate._ranking import Argument
 from warplens_rules.evaluate._resolve import (
     apply_arguments,
     complete_arguments,
@@ -16,8 +18,8 @@ from warplens_rules.evaluate._resolve import (
     translate,
 )
 from warplens_rules.evaluate._sampler import Sampler
-from warplens_rules.evaluate._values import Value
-from warplens_rules.evaluate._world import World, lookup
+from warplens_rules.evaluate._values import RVALUE, Value
+from warplens_rules.evaluate._world import World
 from warplens_rules.model import _ir as ir
 from warplens_rules.model._program import Program
 from warplens_rules.model._types import BOOL, FLOAT, INT, StructType
@@ -82,15 +84,15 @@ class Units:
 
 def _counterpart(instance: Instance, world: World) -> Instance | None:
     function = instance.function
-    scope = world.scope(function.scope)
-    found = [
-        d
-        for d in world.declarations(function.name)
-        if isinstance(d, ir.Function) and d.scope == function.scope
-    ]
+    scope = world.scope(home_of(function, instance.scope.world))
+    declared = world.declarations(function.name)
+    found = [d for d in declared if isinstance(d, ir.Function) and home_of(d, world) == scope.namespace]
     same_text = [d for d in found if d.at.chunk is function.at.chunk and d.lower_body and d.template != ()]
     arguments = tuple(translate(argument, scope) for argument in instance.arguments)
-    types = [translate(type_, scope) for type_ in parameter_types(function, instance.scope)]
+    wanted = (parameter_type(*each) for each in expanded_parameters(function, instance.scope))
+    types = [
+        Argument(translate(each.type, scope), each.cv if each.reference == "&" else RVALUE) for each in wanted
+    ]
     for candidates in (same_text, found):
         chosen = choose(Overloads(tuple(candidates), scope, arguments or None), types) if candidates else None
         if chosen is not None:
@@ -111,16 +113,18 @@ def instance_of(
 
 
 def _home(function: ir.Function, world: World, sampler: Sampler) -> tuple[Scope, bool]:
-    owner = (
-        settle(lookup(world.scope(function.scope[:-1]), function.scope[-1], True)) if function.scope else None
-    )
-    guessed = False
-    if isinstance(owner, Template):
-        bindings, guessed = _guess(owner.declarations[0].template or (), (), owner.owner, sampler)
-        owner = apply_arguments(owner, flattened(bindings))
-    return (
-        owner.scope if isinstance(owner, StructType) and owner.scope else world.scope(function.scope)
-    ), guessed
+    path = home_of(function, world)
+    length = next(n for n in range(len(path), -1, -1) if path[:n] in world.namespaces)
+    scope, guessed = world.scope(path[:length]), False
+    for name in path[length:]:
+        owner = settle(lookup(scope, name, qualifier=True))
+        if isinstance(owner, Template):
+            bindings, guessed_own = _guess(owner.declarations[0].template or (), (), owner.owner, sampler)
+            owner, guessed = apply_arguments(owner, flattened(bindings)), guessed or guessed_own
+        if not isinstance(owner, StructType) or not owner.scope:
+            break
+        scope = owner.scope
+    return scope, guessed
 
 
 def _explicit_instantiation(function: ir.Function, scope: Scope) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from warplens_rules.model._ir import Node
-from warplens_rules.model._types import INT, UNKNOWN, VOID, IntType, Type, pointer_to
+from warplens_rules.model._types import CONST, CV, INT, UNKNOWN, VOID, IntType, Type, pointer_to
 
 if TYPE_CHECKING:
     from warplens_rules.evaluate._memory import Memory
@@ -18,6 +18,8 @@ Mask: TypeAlias = Any
 
 # The offset that stands for null in the lanes of a pointer whose other lanes point somewhere.
 NULL_OFFSET = -(1 << 61)
+# More bits of a value's `cv`: it is no lvalue; it is reached through a declared `&`; through an `&&`.
+RVALUE, BY_REFERENCE, BY_RVALUE_REFERENCE = 8, 16, 32
 _MOST_SOURCES = 6
 _new = object.__new__
 
@@ -57,6 +59,7 @@ class Value:
         "type",
         "wrap",
     )
+    cv = RVALUE
 
     def __init__(self, type_: Type, data: Any, taint: int = 0) -> None:
         self.type = type_
@@ -88,9 +91,9 @@ class Value:
 
 
 class Ref(Value):
-    """An lvalue: the object of `type` at offset `data` in `memory`."""
+    """The object of `type` at offset `data` in `memory`: an lvalue, unless `cv` says that it is expiring."""
 
-    __slots__ = ("const", "slots", "subscript")
+    __slots__ = ("cv", "slots", "subscript")
 
     def __init__(self, type_: Type, data: Any, taint: int = 0) -> None:
         # CPython specialises code for one class at a time, so sharing `Value`'s would slow both.
@@ -102,16 +105,28 @@ class Ref(Value):
         self.slots: dict[int, Value] | None = None
         # For an element of an array inside a struct: the index, the array's type, and where it is named.
         self.subscript: tuple[Value, Type, Node] | None = None
-        self.const = False
+        self.cv = 0
+
+    @property
+    def const(self) -> bool:
+        return bool(self.cv & CONST)
 
     def address(self) -> Value:
-        return self.retyped(pointer_to(self.type))
+        return self.retyped(pointer_to(self.type, self.cv & CV))
+
+    def seen_as(self, cv: int) -> Ref:
+        """The same object under other qualifiers."""
+        ref = ref_at(self, self.type, cv)
+        ref.subscript, ref.origin = self.subscript, self.origin
+        if self.memory is None or self.slots is self.memory.slots:
+            ref.slots = self.slots
+        return ref
 
 
-def ref_at(pointer: Value, type_: Type) -> Ref:
+def ref_at(pointer: Value, type_: Type, cv: int = 0) -> Ref:
     """The object of `type_` where `pointer`, or another `Ref`, points."""
     ref = Ref(type_, pointer.data, pointer.taint)
-    ref.memory = pointer.memory
+    ref.memory, ref.cv = pointer.memory, cv
     if pointer.data.__class__ is Array:
         ref.low, ref.high = pointer.low, pointer.high
     elif pointer.data is None:
@@ -210,4 +225,6 @@ def without(first: Mask, second: Mask) -> Mask:
 
 NOTHING = Value(VOID, None)
 ZERO = Value(INT, 0)
+# The literal, which converts to any pointer.
+WRITTEN_ZERO = Value(INT, 0)
 UNKNOWN_VALUE = Value(UNKNOWN, None)

@@ -31,7 +31,7 @@ from warplens_rules.evaluate._values import (
     first_lane,
 )
 from warplens_rules.model import _ir as ir
-from warplens_rules.model._types import StructType, extent, innermost
+from warplens_rules.model._types import PACKED, StructType, extent, innermost
 
 Kind = Literal["read", "write", "update", "atomic"]
 
@@ -164,7 +164,7 @@ class Watcher:
                     facts.OutOfBounds(*details, furthest, tuple(self._guards_over(ref, self._admitted)))
                 )
                 return False
-        if punned and memory.space != "local":
+        if punned and memory.space != "local" and not ref.cv & PACKED:
             bad = both(flow.mask, offsets & (alignment - 1) != 0)
             if bad is not False:
                 self.report(facts.Misaligned(*self._access(ref, node, writes, first_lane(bad))))

@@ -87,7 +87,6 @@ class SourceChunk(ir.Chunk):
         return tuple(name for names in self.scopes if names != LINKAGE for name in names)
 
     def pack_at(self, offset: int) -> int | None:
-        """The value of `#pragma pack` in force at an offset of `text`; None where there is none."""
         return next((value for start, value in reversed(self._packs) if start <= offset), None)
 
     def mentions(self, piece: str) -> bool:

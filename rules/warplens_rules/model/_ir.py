@@ -22,6 +22,15 @@ class Chunk:
     text: str
     identifiers: frozenset[str]
 
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """The namespaces around it."""
+        return ()
+
+    def pack_at(self, offset: int) -> int | None:
+        """The value of `#pragma pack` in force at an offset of `text`; None where there is none."""
+        return None
+
 
 class Place(NamedTuple):
     chunk: Chunk
@@ -110,7 +119,8 @@ def _template_arguments(parts: tuple[NamePart, ...]) -> list[Node]:
 class NamedType(TypeExpr):
     """Built-in types are one part in canonical spelling: `unsigned int`, `long long`, `signed char`, `auto`.
 
-    `struct`, `typename`, `template` and a leading `::` are dropped. An unnamed struct or enum gets a name.
+    `struct`, `typename`, `template` and a leading `::` are dropped. An unnamed struct or enum gets a name,
+    and so does the `auto` of a parameter, which becomes a parameter of the template.
     """
 
     parts: tuple[NamePart, ...]
@@ -148,9 +158,11 @@ class FunctionOf(TypeExpr):
 
 
 class TypeOf(TypeExpr):
-    """`decltype(operand)`."""
+    """`decltype(operand)`. An operand that is `parenthesised` counts as an expression, not as a name."""
 
     operand: Expr
+    parenthesised: bool = False
+    const: bool = False
 
 
 # Expressions
@@ -198,9 +210,12 @@ class Name(Expr):
 
 
 class Member(Expr):
+    """`qualifier` is the `Base::` of `object.Base::member`."""
+
     base: Expr
     member: NamePart
     arrow: bool
+    qualifier: NamedType | None = None
 
     def children(self) -> list[Node]:
         return [self.base, *(self.member.arguments or ())]
@@ -282,10 +297,11 @@ class Conditional(Expr):
 
 
 class Cast(Expr):
-    """`(T)x`, the four named casts, and `float(x)` for a built-in type."""
+    """`(T)x`, the four casts that have a `keyword`, and `float(x)` for a built-in type."""
 
     type: TypeExpr
     operand: Expr
+    keyword: str = ""
 
     def children(self) -> list[Node]:
         return [self.type, self.operand]
@@ -323,11 +339,21 @@ class Throw(Expr):
 
 
 class Lambda(Expr):
-    """`copies` is true for `[=]`; `captures` holds the init-captures such as `[n = size]`."""
+    """`copies` is true for `[=]`; `captures` holds the init-captures such as `[n = size]`.
+
+    `listed` has each name in the brackets, `this` too, and whether it is copied.
+    """
 
     function: Function
     copies: bool
     captures: tuple[Variable, ...] = ()
+    listed: tuple[tuple[str, bool], ...] = ()
+
+
+class StatementExpression(Expr):
+    """`({ statements; value; })`."""
+
+    block: Block
 
 
 class Expansion(Expr):
@@ -336,10 +362,16 @@ class Expansion(Expr):
     pattern: TemplateArgument
     operator: str | None = None
     start: Expr | None = None
+    # `(x - ...)`, which groups from the right.
+    rightwards: bool = False
+
+
+class Temporary(Expr):
+    """Never in a tree: where the object was made that is destroyed at the end of an expression."""
 
 
 class Unsupported(Expr):
-    """What the front end does not lower. `what` names it for the user: "a statement expression"."""
+    """What the front end does not lower. `what` names it for the user: "a pointer to a member"."""
 
     what: str
 
@@ -475,7 +507,8 @@ class Declaration(Placed):
 
     `specifiers` holds the words as written: `__global__`, `__device__`, `__host__`, `__shared__`,
     `__constant__`, `__managed__`, `static`, `extern`, `constexpr`, `inline`, `virtual`, `explicit`, `friend`;
-    also `const` for a const method, `delete` and `default` for `= delete` and `= default`, and `extern "C"`.
+    `mutable`, `packed`, `no_unique_address`, `requires` and `extern "C"`; a method's `const`, `volatile`,
+    `&` and `&&`; `delete` and `default` for `= delete` and `= default`; `private` for what is not public.
     """
 
     name: str
@@ -486,6 +519,8 @@ class Declaration(Placed):
     template: tuple[TemplateParameter, ...] | None = field(default=None, kw_only=True)
     # The `<...>` after the name of a specialisation or an explicit instantiation.
     specialises: tuple[TemplateArgument, ...] | None = field(default=None, kw_only=True)
+    # The `<...>` of the class in `void S<int>::f() {}`.
+    owner_arguments: tuple[TemplateArgument, ...] | None = field(default=None, kw_only=True)
 
     @property
     def qualified_name(self) -> str:
@@ -529,8 +564,6 @@ class Function(Declaration):
     lower_body: Callable[[], Body] | None
     variadic: bool = False
     launch_bounds: tuple[Expr, ...] = ()
-    # The `<...>` of the class in `void S<int>::f() {}`.
-    owner_arguments: tuple[TemplateArgument, ...] | None = None
 
     @cached_property
     def body(self) -> Body | None:
@@ -562,6 +595,9 @@ class Struct(Declaration):
     bases: tuple[TypeExpr, ...] = ()
     union: bool = False
     alignment: Expr | None = None
+    # The most that `#pragma pack` lets a field be aligned to.
+    packing: int | None = None
+    has_virtual_base: bool = False
 
 
 class Enumerator(Declaration):
@@ -573,13 +609,31 @@ class Enumerator(Declaration):
     base: Expr | None
     offset: int
 
+    @property
+    def enum(self) -> Enum:
+        found: Enum = self.__dict__["enum"]
+        return found
+
 
 class Enum(Declaration):
     enumerators: tuple[Enumerator, ...]
     underlying: TypeExpr | None = None
+    scoped: bool = False
+
+    def __post_init__(self) -> None:
+        for enumerator in self.enumerators:
+            enumerator.__dict__["enum"] = self
 
 
 class Alias(Declaration):
-    """`typedef`, `using name = type`, `namespace name = other`, and `using other::name`."""
+    """`typedef`, `using name = type` and `namespace name = other`; `using other::name` `imports` its name."""
 
     type: TypeExpr
+    imports: bool = False
+    alignment: Expr | None = None
+
+
+class UsingNamespace(Declaration):
+    """The directive, inside a function. Its name is empty."""
+
+    namespace: NamedType

@@ -18,9 +18,12 @@ from warplens_rules.syntax._text import IDENTIFIER, closing
 
 UNNAMED = "__unnamed_"
 SPACES = frozenset({"__global__", "__device__", "__host__", "__shared__", "__constant__", "__managed__"})
-_KEYWORDS = frozenset({"static", "extern", "constexpr", "inline", "virtual", "explicit", "friend"})
+_KEYWORDS = frozenset({"static", "extern", "constexpr", "inline", "virtual", "explicit", "friend", "mutable"})
+_ATTRIBUTE = re.compile(r"\b(?:__)?(packed|no_unique_address)(?:__)?\b")
+# What a bare `aligned` attribute asks for.
+_LARGEST_ALIGNMENT = 16
 _ALIGNMENTS = frozenset({"__align__", "__builtin_align__", "alignas", "_Alignas"})
-_ALIGNED = re.compile(r"\b(?:aligned|__aligned__|align)\s*\(")
+_ALIGNED = re.compile(r"\b(?:aligned|__aligned__|align)\b\s*(\()?")
 _DECLARATIONS = ("declaration", "field_declaration", "function_definition", "template_instantiation")
 
 
@@ -42,6 +45,12 @@ def _macro_specifiers(word: str) -> set[str]:
     parts = {"HOST": "__host__", "DEVICE": "__device__", "INLINE": "inline"}
     found = {meaning for part, meaning in parts.items() if part in word.upper()}
     return found | {"__global__"} if word.endswith("_GLOBAL") else found
+
+
+def is_unnamed_bits(declarator: Node) -> bool:
+    """The grammar has no `unsigned : 3`, and makes up a name."""
+    following = declarator.next_named_sibling
+    return declarator.is_missing and following is not None and following.type == "bitfield_clause"
 
 
 class DeclarationLowering(StatementLowering):
@@ -75,7 +84,8 @@ class DeclarationLowering(StatementLowering):
             case kind if kind in _DECLARATIONS:
                 return self._declarators(node)
             case kind if kind in TAGGED_TYPES and node.child_by_field_name("body"):
-                self.define_type(node, None)
+                type_ = self.named(self.at(node), self.define_type(node, None))
+                return self._anonymous_member(node, type_) if context.local else []
             case "template_declaration":
                 return self._template(node)
             case "type_definition":
@@ -96,9 +106,13 @@ class DeclarationLowering(StatementLowering):
                         parts[-1].identifier,
                         self.name_place(target),
                         type_,
+                        imports=True,
                         scope=context.scope,
                     )
                 ]
+            case "using_declaration" if context.local and has(node, "namespace"):
+                namespace = ir.NamedType(self.at(first(node)), self.name_parts(first(node)))
+                return [ir.UsingNamespace(self.at(node), "", namespace.at, namespace)]
             case "linkage_specification":
                 return self._within(node, child(node, "body"), 'extern "C"')
             case "friend_declaration" if node.named_child_count:
@@ -121,6 +135,8 @@ class DeclarationLowering(StatementLowering):
         with self.nested():
             parameters = (*(context.template or ()), *self._template_parameters(child(node, "parameters")))
             inner = context._replace(template=parameters, start=self._start_of(node))
+            if has(node, "requires_clause"):
+                inner = inner._replace(specifiers=context.specifiers | {"requires"})
             declared = self.declare(node.named_children[-1], inner)
         self.names.update(dict.fromkeys((declaration.name for declaration in declared), "template"))
         return declared
@@ -152,9 +168,11 @@ class DeclarationLowering(StatementLowering):
     def _alias(self, node: Node, name: Node, type_: ir.TypeExpr) -> ir.Alias:
         self.names[self.spelling(name)] = "type"
         at = self.between(self._start_of(node), self.end(node))
-        context = self.context
+        scope, template = self.context.scope, self.context.template
+        # Those before the name of `typedef struct {...} name` belong to the struct.
+        alignment = self._alignment(self.fragment.annotations(type_.at.end, at.end))
         return ir.Alias(
-            at, self.spelling(name), self.at(name), type_, scope=context.scope, template=context.template
+            at, self.spelling(name), self.at(name), type_, False, alignment, scope=scope, template=template
         )
 
     def _typedef(self, node: Node) -> list[ir.Declaration]:
@@ -179,12 +197,20 @@ class DeclarationLowering(StatementLowering):
             found |= {annotation.word} if annotation.word in SPACES else _macro_specifiers(annotation.word)
         return frozenset(found) if found else self.context.specifiers
 
+    def _attributes(self, annotations: list[Annotation]) -> frozenset[str]:
+        """Those that change a layout."""
+        return frozenset(
+            x for each in annotations for x in _ATTRIBUTE.findall(self.code, each.start, each.end)
+        )
+
     def _alignment(self, annotations: list[Annotation]) -> ir.Expr | None:
         for word, _, opening, end in annotations:
             if word not in _ALIGNMENTS:
                 aligned = _ALIGNED.search(self.code, opening, end)
                 if not aligned:
                     continue
+                if not aligned[1]:
+                    return ir.Number(self.between(*aligned.span()), _LARGEST_ALIGNMENT, "int")
                 opening, end = aligned.end() - 1, closing(self.code, aligned.end() - 1)
             text = self.code[opening + 1 : end - 1].strip()
             if text.split()[:1] in (["int"], ["float"], ["double"], ["long"]) or self.kind(text) == "type":
@@ -208,7 +234,7 @@ class DeclarationLowering(StatementLowering):
             declarator = self.declarator(part, base, declares=True)
             if not written and not declarator.function:
                 declarator = self._conversion(part)
-            if declarator.name is None or declarator.name.is_missing:
+            if declarator.name is None or (declarator.name.is_missing and not is_unnamed_bits(part)):
                 continue
             own = annotations[:]
             if self.fragment.is_annotated:
@@ -220,9 +246,9 @@ class DeclarationLowering(StatementLowering):
                 "specifiers": self._specifiers(node, own),
                 "template": self.context.template,
                 "specialises": (last.arguments or ()) if instantiated else last.arguments,
+                "owner_arguments": outer[-1].arguments if outer else None,
             }
             if declarator.function and not self._constructs(node, declarator):
-                common["owner_arguments"] = outer[-1].arguments if outer else None
                 declared.append(self._function(node, declarator, last.identifier, own, common))
                 continue
             following = self.start(listed[number + 1]) if number + 1 < len(listed) else self.end(node)
@@ -231,6 +257,8 @@ class DeclarationLowering(StatementLowering):
                     self.end(declarator.name), self._value_start(part, following)
                 )
             alignment = self._alignment(own) if own else None
+            if own:
+                common["specifiers"] |= self._attributes(own)
             declared.append(self._variable(node, part, declarator, following, alignment=alignment, **common))
         return declared
 
@@ -284,7 +312,9 @@ class DeclarationLowering(StatementLowering):
         )
         # Fields and conditions keep their initial values and widths beside the declarator.
         sibling = part.next_named_sibling
-        while sibling and self.start(sibling) < following and sibling.type != "ERROR":
+        while (
+            sibling and self.start(sibling) < following and sibling.type != "ERROR" and not sibling.is_missing
+        ):
             if sibling.type == "bitfield_clause":
                 details["bits"] = self.expression(first(sibling))
             elif sibling.type != "gnu_asm_expression":

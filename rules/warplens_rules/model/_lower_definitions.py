@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import ChainMap
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tree_sitter import Node
@@ -18,17 +19,32 @@ from warplens_rules.syntax._text import IDENTIFIER
 
 # After a plain `f()`, the grammar may take `{ {} }` for an initialiser.
 _BODY_FRAME = "f():f()"
+_UNNAMED_BASE = re.compile(r"enum\s*:([\w:\s]+)\{")
+# What follows the parameters, and the specifier that it counts as if that is not its own spelling.
+_METHOD_WORDS = {
+    "type_qualifier": "",
+    "ref_qualifier": "",
+    "virtual_specifier": "virtual",
+    "requires_clause": "requires",
+}
 
 
 class DefinitionLowering(DeclarationLowering):
     # Where the function bodies that were left out of this parse start and end.
     bodies: dict[int, int] | None = None
 
-    def _parameters(self, declarator: Node) -> tuple[ir.Variable, ...]:
+    def _parameters(self, declarator: Node, invented: list[ir.TemplateParameter]) -> tuple[ir.Variable, ...]:
         parameters = []
         for node in self.parameter_nodes(declarator):
-            default = node.child_by_field_name("default_value")
-            found = self.declarator(node.child_by_field_name("declarator"), self.base_type(node))
+            default, before = node.child_by_field_name("default_value"), len(invented)
+            self.invented = invented
+            try:
+                base = self.base_type(node)
+            finally:
+                self.invented = None
+            found = self.declarator(node.child_by_field_name("declarator"), base)
+            if found.pack and len(invented) > before:
+                invented[-1] = replace(invented[-1], pack=True)
             parameters.append(
                 self.variable(self.whole(node), found, initial=self.expression(default) if default else None)
             )
@@ -48,8 +64,10 @@ class DefinitionLowering(DeclarationLowering):
         # `TEST(suite, name) { ... }` and `PYBIND11_MODULE(name, m) { ... }`
         macro = typeless and common["scope"][-1:] != (name.lstrip("~"),)
         words = {
-            self.spelling(part) for part in signature.named_children if part.type == "type_qualifier"
-        } & {"const"}
+            _METHOD_WORDS.get(part.type) or self.spelling(part)
+            for part in signature.named_children
+            if part.type in _METHOD_WORDS
+        }
         words |= {word for word in ("delete", "default") if has(node, f"{word}_method_clause")}
         if re.search(r"=\s*delete\s*;$", self.code[self.end(signature) : self.end(node)]):
             words.add("delete")
@@ -61,7 +79,10 @@ class DefinitionLowering(DeclarationLowering):
         ]
         self.names.setdefault(name, "function")
         with self.nested():
-            parameters = () if macro else self._parameters(signature)
+            invented: list[ir.TemplateParameter] = []
+            parameters = () if macro else self._parameters(signature, invented)
+            if invented:
+                common["template"] = (*(common["template"] or ()), *invented)
             lower_body = (
                 self._deferred_body(node)
                 if node.child_by_field_name("body") or has(node, "try_statement")
@@ -115,8 +136,12 @@ class DefinitionLowering(DeclarationLowering):
             frozenset(found.word for found in self.fragment.annotations(at.start, self.start(block))) & SPACES
         )
         with self.nested():
-            template = self._template_parameters(listed) if listed else None
-            parameters = self._parameters(signature) if signature else ()
+            invented: list[ir.TemplateParameter] = []
+            written = self._template_parameters(listed) if listed else ()
+            parameters = self._parameters(signature, invented) if signature else ()
+            template = (*written, *invented) or None
+            if signature and any(self.spelling(part) == "mutable" for part in signature.named_children):
+                words |= {"mutable"}
             result = (self.trailing_result(signature) if signature else None) or self.named(at, "auto")
             if self.start(block) in (self.bodies or {}):
                 lower_body = self._deferred_body(node)
@@ -154,48 +179,66 @@ class DefinitionLowering(DeclarationLowering):
         scope = (*context.scope, *(step.identifier for step in outer))
         at = self.between(self.whole(node).start if context.start is None else context.start, self.end(node))
         name_at = self.name_place(written) if written else self.at(node.children[0])
-        if node.type == "enum_specifier":
-            enum = self._enum(node, at, name, name_at, scope)
-            self.defined = [*self.defined, enum]
-            return name
         around = self.fragment.annotations(self.start(node), self.start(body))
         following = self.fragment.annotations(at.end, len(self.code))[:1]
         around += [found for found in following if not self.code[at.end : found.start].strip()]
-        bases = [
-            part
-            for clause in node.named_children
-            if clause.type == "base_class_clause"
-            for part in clause.named_children
-        ]
+        specifiers = self._attributes(around) | context.specifiers & {"requires"}
+        if node.type == "enum_specifier":
+            self.defined = [*self.defined, self._enum(node, at, name, name_at, scope, specifiers)]
+            return name
+        clauses = [clause for clause in node.named_children if clause.type == "base_class_clause"]
         struct = ir.Struct(
             at,
             name,
             name_at,
-            self._members(body, Context((*scope, name))),
-            tuple(self.specifier(base, set()) for base in bases if base.type != "access_specifier"),
+            self._members(body, Context((*scope, name)), node.type == "class_specifier"),
+            tuple(base for clause in clauses for base in self._bases(clause)),
             node.type == "union_specifier",
             self._alignment(around),
+            self.chunk.pack_at(self.end(body) - 1),
+            any(has(clause, "virtual") for clause in clauses),
             scope=scope,
+            specifiers=specifiers,
             template=context.template,
             specialises=specialises,
         )
         self.defined = [*self.defined, struct]
         return name
 
-    def _members(self, body: Node, context: Context) -> tuple[ir.Declaration, ...]:
+    def _bases(self, clause: Node) -> list[ir.TypeExpr]:
+        bases: list[ir.TypeExpr] = []
+        for part in clause.children:
+            if part.type == "..." and bases:
+                # A pack of bases is not expanded, so it stands as a type that is not known.
+                bases[-1] = self.named(bases[-1].at, "...")
+            elif part.is_named and part.type != "access_specifier":
+                bases.append(self.specifier(part, set()))
+        return bases
+
+    def _members(self, body: Node, context: Context, private: bool) -> tuple[ir.Declaration, ...]:
         members: list[ir.Declaration] = []
+        hidden = context._replace(specifiers=frozenset({"private"}))
         with self.nested():
             for node in body.named_children:
+                if node.type == "access_specifier":
+                    private = self.spelling(node) != "public"
                 try:
-                    members += self.declare(node, context)
+                    members += self.declare(node, hidden if private else context)
                 except Malformed:
                     self.damaged = True
         return tuple(members)
 
     def _enum(
-        self, node: Node, at: ir.Place, name: str, name_at: ir.Place, scope: tuple[str, ...]
+        self,
+        node: Node,
+        at: ir.Place,
+        name: str,
+        name_at: ir.Place,
+        scope: tuple[str, ...],
+        specifiers: frozenset[str],
     ) -> ir.Enum:
-        inner = (*scope, name) if has(node, "class") or has(node, "struct") else scope
+        scoped = has(node, "class") or has(node, "struct")
+        inner = (*scope, name) if scoped else scope
         enumerators, base, offset = [], None, 0
         for item in child(node, "body").named_children:
             if item.type != "enumerator":
@@ -210,7 +253,12 @@ class DefinitionLowering(DeclarationLowering):
             offset += 1
         written = node.child_by_field_name("base")
         underlying = self.specifier(written, set()) if written else None
-        return ir.Enum(at, name, name_at, tuple(enumerators), underlying, scope=scope)
+        if blanked := _UNNAMED_BASE.match(self.code, self.start(node)):
+            # The grammar allows an underlying type only after a name, so the parser did not see this one.
+            underlying = self.type_in(*blanked.span(1))
+        return ir.Enum(
+            at, name, name_at, tuple(enumerators), underlying, scoped, scope=scope, specifiers=specifiers
+        )
 
 
 def lower_block(

@@ -31,12 +31,14 @@ _NAMED_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dyna
 _STRING_NAMES = frozenset({"__FILE__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"})
 _BUILT_IN_WORDS = frozenset({"bool", "char", "short", "int", "long", "float", "double", "unsigned", "void"})
 _DESCRIPTIONS = {
-    "compound_statement": "a statement expression",
     "user_defined_literal": "a user-defined literal",
     "gnu_asm_expression": "inline assembly inside an expression",
     "ERROR": "a syntax error",
 }
 _STARTS_OPERAND = re.compile(r"\s*(?:(\()|[-+*&](?![=>]))")
+# The words of an expression, but for the packs that it only counts.
+_UNCOUNTED = re.compile(r"sizeof\s*\.\.\.\s*\(\s*\w+|(\w+)")
+_CHARACTER_TYPES = {"": "char", "u8": "char", "u": "char16_t", "U": "char32_t", "L": "wchar_t"}
 _MAX_CHAIN = 400
 
 
@@ -133,7 +135,8 @@ class ExpressionLowering(TypeLowering):
     def _character(self, node: Node) -> ir.Expr:
         text = self.spelling(node)
         value = character_value(text)
-        return ir.Number(self.at(node), value, "char" if text[:1] == "'" and value < 128 else "int")
+        type_ = _CHARACTER_TYPES.get(text.partition("'")[0], "int")
+        return ir.Number(self.at(node), value, "int" if type_ == "char" and value >= 128 else type_)
 
     def string(self, node: Node) -> ir.String:
         at = self.at(node)
@@ -252,8 +255,9 @@ class ExpressionLowering(TypeLowering):
         operator = self._operator(node)
         if operator.endswith("*"):
             return ir.Unsupported(self.at(node), "a pointer to a member")
-        member = self.name_parts(child(node, "field"))[-1]
-        return ir.Member(self.at(node), self.operand(node, "argument"), member, operator == "->")
+        *outer, member = self.name_parts(written := child(node, "field"))
+        qualifier = ir.NamedType(self.at(written), tuple(outer)) if outer else None
+        return ir.Member(self.at(node), self.operand(node, "argument"), member, operator == "->", qualifier)
 
     def _index(self, node: Node) -> ir.Expr:
         index = self._commas(self.arguments(child(node, "indices")))
@@ -276,9 +280,9 @@ class ExpressionLowering(TypeLowering):
         if isinstance(callee, ir.Name) and "_cast" in name and callee.identifier in _NAMED_CASTS:
             match callee.parts[-1].arguments, arguments:
                 case (ir.TypeExpr() as target,), (operand,):
-                    return ir.Cast(at, target, operand)
+                    return ir.Cast(at, target, operand, callee.identifier)
                 case (ir.Expr() as misread,), (operand,):
-                    return ir.Cast(at, self.type_in(misread.at.start, misread.at.end), operand)
+                    return ir.Cast(at, self.type_in(*misread.at[1:]), operand, callee.identifier)
         if name == "decltype" and len(arguments) == 1:
             return ir.Name(at, (ir.NamePart("decltype", (ir.TypeOf(at, arguments[0]),)),))
         return ir.Call(at, callee, arguments)
@@ -350,16 +354,24 @@ class ExpressionLowering(TypeLowering):
         return ir.Delete(self.at(node), self.expression(first(node)), has(node, "["))
 
     def _lambda(self, node: Node) -> ir.Expr:
-        copies, captures = False, []
+        copies, captures, listed = False, [], []
         for capture in child(node, "captures").named_children:
             copies |= self.spelling(capture) == "="
-            if capture.type == "lambda_capture_initializer":
+            before = capture.prev_sibling.type if capture.prev_sibling else ""
+            if capture.type == "this":
+                listed.append(("this", before == "*"))
+            elif capture.type in ("identifier", "parameter_pack_expansion"):
+                listed.append((self.spelling(capture).rstrip(". "), before != "&"))
+            elif capture.type == "lambda_capture_initializer":
                 name, at = child(capture, "left"), self.at(capture)
                 type_: ir.TypeExpr = self.named(at, "auto")
                 type_ = ir.ReferenceTo(at, type_) if has(capture, "&") else type_
                 value = self.operand(capture, "right")
                 captures.append(ir.Variable(at, self.spelling(name), self.at(name), type_, value))
-        return ir.Lambda(self.at(node), self.closure(node), copies, tuple(captures))
+        return ir.Lambda(self.at(node), self.closure(node), copies, tuple(captures), tuple(listed))
+
+    def _statement_expression(self, node: Node) -> ir.Expr:
+        return ir.StatementExpression(self.at(node), self.block(node))
 
     def _expansion(self, node: Node) -> ir.Expr:
         return ir.Expansion(self.at(node), self.operand(node, "pattern"))
@@ -370,10 +382,10 @@ class ExpressionLowering(TypeLowering):
             raise Malformed
         operator = self._operator(node)
         # Of two operands, the start value is the one that names no pack.
-        operands.sort(
-            key=lambda operand: not any(self.is_pack(word) for word in re.findall(r"\w+", operand.text))
-        )
-        return ir.Expansion(self.at(node), operands[0], operator, operands[1] if len(operands) > 1 else None)
+        operands.sort(key=lambda operand: not any(map(self.is_pack, _UNCOUNTED.findall(operand.text))))
+        dots = next((part for part in node.children if part.type == "..."), node)
+        start, rightwards = operands[1] if operands[1:] else None, operands[0].at.start < self.start(dots)
+        return ir.Expansion(self.at(node), operands[0], operator, start, rightwards)
 
     def is_pack(self, name: str) -> bool:
         return f"{name}..." in self.names
@@ -415,6 +427,7 @@ _LOWERINGS: dict[str, Callable[[ExpressionLowering, Node], ir.Expr]] = {
     "new_expression": ExpressionLowering._new,
     "delete_expression": ExpressionLowering._delete,
     "lambda_expression": ExpressionLowering._lambda,
+    "compound_statement": ExpressionLowering._statement_expression,
     "parameter_pack_expansion": ExpressionLowering._expansion,
     "fold_expression": ExpressionLowering._fold,
 }

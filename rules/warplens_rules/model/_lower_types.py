@@ -55,6 +55,9 @@ def operator_name(spelling: str) -> str:
 
 
 class TypeLowering(Lowering):
+    # While a function's parameters are lowered: the template parameters that their `auto`s stand for.
+    invented: list[ir.TemplateParameter] | None = None
+
     def name_parts(self, node: Node) -> tuple[ir.NamePart, ...]:
         if node.type in _WORDS:
             return plain_name(self.spelling(node))
@@ -89,8 +92,13 @@ class TypeLowering(Lowering):
         if kind == "operator_name":
             return ir.NamePart(operator_name(spelling))
         if kind == "decltype":
-            return ir.NamePart("decltype", (ir.TypeOf(self.at(node), self.expression(first(node))),))
+            return ir.NamePart("decltype", (self._type_of(node),))
         return ir.NamePart("".join(spelling.split()) if kind == "destructor_name" else spelling)
+
+    def _type_of(self, node: Node, const: bool = False) -> ir.TypeOf:
+        operand = first(node)
+        parenthesised = operand.type == "parenthesized_expression"
+        return ir.TypeOf(self.at(node), self.expression(operand), parenthesised, const)
 
     def _is_comparison(self, node: Node, name: str, arguments: Node, qualified: bool) -> bool:
         """tree-sitter reads `a < h && b > (c)` as a template with no sign of trouble."""
@@ -105,7 +113,7 @@ class TypeLowering(Lowering):
         if not logical and not spaced:
             return False
         kind = self.kind(name)
-        return kind == "value" or (kind is None and logical and spaced)
+        return kind == "value" or (kind is None and logical and spaced and not qualified)
 
     def template_argument(self, node: Node) -> ir.TemplateArgument:
         if node.type == "parameter_pack_expansion":
@@ -184,8 +192,11 @@ class TypeLowering(Lowering):
             parts = (ir.NamePart(_canonical(words)),)
         elif kind == "placeholder_type_specifier":
             parts = (ir.NamePart("auto"),)
+            if self.invented is not None:
+                parts = (ir.NamePart(f"auto:{len(self.invented)}"),)
+                self.invented.append(ir.TemplateParameter(at, parts[0].identifier, None, None))
         elif kind == "decltype":
-            return ir.TypeOf(at, self.expression(first(node)))
+            return self._type_of(node, "const" in qualifiers)
         elif kind not in TAGGED_TYPES:
             parts = self.name_parts(node)
         elif node.child_by_field_name("body"):
@@ -247,7 +258,9 @@ class TypeLowering(Lowering):
         bindings: tuple[str, ...] = ()
         name = ""
         name_at = self.name_place(node) if node else self.between(at.end, at.end)
-        if node and node.type in _WORDS:
+        if node and node.is_missing:
+            pass
+        elif node and node.type in _WORDS:
             name = self._text[name_at.start : name_at.end]
         elif node and node.type == "structured_binding_declarator":
             bindings = tuple(map(self.spelling, node.named_children))

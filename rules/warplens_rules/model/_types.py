@@ -1,26 +1,31 @@
-"""Resolved C++ types with their sizes and layout, as on a 64-bit Linux host and every CUDA device."""
+"""Resolved C++ types with their sizes and layout, as on a 64-bit host and every CUDA device."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from warplens_rules.model._ir import Struct, Variable
+from warplens_rules.model._ir import Enum, Struct, Variable
 
 _FLOAT_RANK = 100
 NO_RANK = 200
+# The bits of a `cv`. What is `PACKED` may lie at any address.
+CONST, VOLATILE, PACKED = 1, 2, 4
+CV = CONST | VOLATILE
 
 
 class Type:
     """Types are interned, so `is` compares them. `name` is the C++ spelling, without const."""
 
-    __slots__ = ("alignment", "derived", "is_aggregate", "name", "rank", "size")
+    __slots__ = ("alignment", "derived", "is_aggregate", "name", "rank", "size", "takes_operators")
 
     def __init__(self, name: str, size: int | None, alignment: int | None = None) -> None:
         self.name = name
         self.size = size
         self.alignment = alignment or size or 1
         self.is_aggregate = isinstance(self, (StructType, ArrayType))
+        # Whether operators can be overloaded for it: a struct or an enum.
+        self.takes_operators = isinstance(self, StructType)
         # In arithmetic the operand of the higher rank decides the type. What is no number outranks all.
         self.rank = _FLOAT_RANK + (size or 0) if isinstance(self, FloatType) else NO_RANK
         # Its pointer and array types. They are kept here so that they go when it does.
@@ -29,18 +34,34 @@ class Type:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def spelling(self) -> str:
+        """`name` with the qualifiers of what it points to."""
+        return self.name
+
 
 class IntType(Type):
-    __slots__ = ("bits", "highest", "lowest", "signed")
+    __slots__ = ("bits", "enum", "highest", "lowest", "signed")
     size: int
 
     def __init__(self, name: str, size: int, signed: bool) -> None:
         super().__init__(name, size)
         self.signed = signed
-        self.rank = 2 * size + (not signed) if size >= 4 else 8
+        self.enum: Enumeration | None = None
+        self.rank = 4 * size + 2 * (not signed) + name.endswith("long long") if size >= 4 else 16
         self.bits = size * 8
         self.lowest = -(1 << self.bits - 1) if signed else 0
         self.highest = 1 if name == "bool" else self.lowest + (1 << self.bits) - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Enumeration:
+    """What makes an integer type an enum. `scope` is the evaluator's view of the names around it."""
+
+    declaration: Enum
+    scope: Any
+    underlying: IntType
+    promoted: IntType
 
 
 class FloatType(Type):
@@ -49,19 +70,31 @@ class FloatType(Type):
 
 
 class PointerType(Type):
-    __slots__ = ("target",)
+    """`cv` is that of the target."""
 
-    def __init__(self, target: Type) -> None:
+    __slots__ = ("cv", "target")
+
+    def __init__(self, target: Type, cv: int = 0) -> None:
         super().__init__(f"{target.name} *", 8)
         self.target = target
+        self.cv = cv
+
+    @property
+    def spelling(self) -> str:
+        return f"{with_qualifiers(self.target, self.cv)} *"
+
+
+def with_qualifiers(type_: Type, cv: int) -> str:
+    words = ["const"] * bool(cv & CONST) + ["volatile"] * bool(cv & VOLATILE)
+    return " ".join([type_.spelling, *words] if isinstance(type_, PointerType) else [*words, type_.spelling])
 
 
 class ArrayType(Type):
-    """`length` is None when it is missing or unknown."""
+    """`length` is None when it is missing or unknown. All but a `std::array` `decays` to a pointer."""
 
-    __slots__ = ("element", "length")
+    __slots__ = ("decays", "element", "length")
 
-    def __init__(self, element: Type, length: int | None) -> None:
+    def __init__(self, element: Type, length: int | None, decays: bool = True) -> None:
         size = None if length is None or element.size is None else length * element.size
         base, bracket, rest = element.name.partition("[")
         super().__init__(
@@ -69,6 +102,11 @@ class ArrayType(Type):
         )
         self.element = element
         self.length = length
+        self.decays = decays
+
+    @property
+    def spelling(self) -> str:
+        return self.name if self.decays else f"std::array<{self.element.spelling}, {self.length or '?'}>"
 
 
 class OpaqueType(Type):
@@ -90,12 +128,18 @@ class Field:
     declaration: Variable | None = field(default=None, compare=False)
     # A reference field is stored as a pointer.
     reference: bool = False
+    cv: int = 0
+    # For a bit field: the lowest bit in the byte at `offset`, and the width.
+    bits: tuple[int, int] | None = None
 
 
 class StructType(Type):
-    """`size` is None when a field's size is unknown; the offsets then only keep the fields apart."""
+    """`size` is None when a field's size is unknown; the offsets then only keep the fields apart.
 
-    __slots__ = ("bases", "declaration", "extent", "fields", "scope")
+    `fields` holds those of bases and of anonymous members too. A hidden one has a key such as `Base::x`.
+    """
+
+    __slots__ = ("_own", "bases", "data_size", "declaration", "extent", "fields", "is_polymorphic", "scope")
 
     def __init__(self, name: str, declaration: Struct | None = None) -> None:
         super().__init__(name, None)
@@ -105,6 +149,15 @@ class StructType(Type):
         self.extent = 0
         # The evaluator's view of the names inside the struct.
         self.scope: Any = None
+        self._own: list[Field] | None = [] if declaration else None
+        # The bytes that it takes as a base: an heir's fields may lie in the padding after them.
+        self.data_size = 0
+        self.is_polymorphic = False
+
+    @property
+    def own(self) -> list[Field]:
+        """The fields that it declares itself, in order. An anonymous struct or union is one, with no name."""
+        return [*self.fields.values()] if self._own is None else self._own
 
 
 VOID = Type("void", None)
@@ -125,6 +178,8 @@ FLOAT = FloatType("float", 4)
 DOUBLE = FloatType("double", 8)
 HALF = FloatType("__half", 2)
 BFLOAT16 = FloatType("__nv_bfloat16", 2)
+# The type of `nullptr`.
+NULL_POINTER = PointerType(VOID)
 
 # Room for an object of unknown size among the fields of a struct or the elements of an array.
 _OPAQUE_EXTENT = 64
@@ -141,16 +196,35 @@ def extent(type_: Type) -> int:
     return 1 if type_ is VOID else _OPAQUE_EXTENT
 
 
-def pointer_to(target: Type) -> PointerType:
-    found: PointerType = target.derived.get("*") or target.derived.setdefault("*", PointerType(target))
+def pointer_to(target: Type, cv: int = 0) -> PointerType:
+    found: PointerType = target.derived.get(cv) or target.derived.setdefault(cv, PointerType(target, cv))
     return found
 
 
-def array_of(element: Type, length: int | None) -> ArrayType:
-    found: ArrayType = element.derived.get(length) or element.derived.setdefault(
-        length, ArrayType(element, length)
+def array_of(element: Type, length: int | None, decays: bool = True) -> ArrayType:
+    key = (length, decays)
+    found: ArrayType = element.derived.get(key) or element.derived.setdefault(
+        key, ArrayType(element, length, decays)
     )
     return found
+
+
+def decayed(type_: Type, cv: int = 0) -> Type:
+    return pointer_to(type_.element, cv & CV) if isinstance(type_, ArrayType) and type_.decays else type_
+
+
+def derives(struct: Type, base: Type) -> bool:
+    return base_offset(struct, base) is not None
+
+
+def base_offset(struct: Type, base: Type) -> int | None:
+    """Where `base` lies in `struct`, which may be that very type; None if it is no base."""
+    if struct is base:
+        return 0
+    for inner, start in struct.bases if isinstance(struct, StructType) else ():
+        if (offset := base_offset(inner, base)) is not None:
+            return start + offset
+    return None
 
 
 def innermost(type_: Type) -> Type:
@@ -226,7 +300,12 @@ _FP8 = {name: FloatType(name, 1) for name in ("__nv_fp8_e4m3", "__nv_fp8_e5m2")}
 BUILT_IN_TYPES: dict[str, Type] = {
     **VECTORS,
     **{name: type_ for type_, others in _SPELLINGS.items() for name in (type_.name, *others.split())},
-    "long double": DOUBLE,
+    # The host's has more digits than a `double` and the device's has not, so its values stay unknown.
+    "long double": FloatType("long double", 16),
+    "wchar_t": IntType("wchar_t", 4, True),
+    "char16_t": IntType("char16_t", 2, False),
+    "char32_t": IntType("char32_t", 4, False),
+    "nullptr_t": NULL_POINTER,
     **_FP8,
     **{
         (packed := name.replace("fp8", f"fp8x{count}")): _vector(packed, element, count)
@@ -234,3 +313,28 @@ BUILT_IN_TYPES: dict[str, Type] = {
         for count in (2, 4)
     },
 }
+
+
+def _on_windows() -> dict[str, Type]:
+    long, unsigned_long = IntType("long", 4, True), IntType("unsigned long", 4, False)
+    spellings: dict[Type, str] = {
+        long: "long LONG clock_t",
+        unsigned_long: "ulong ULONG DWORD",
+        LONG_LONG: "int64_t ptrdiff_t intptr_t time_t",
+        UNSIGNED_LONG_LONG: "uint64_t size_t uintptr_t",
+    }
+    vectors = (
+        (f"{prefix}{count}", element, count)
+        for prefix, element in (("long", long), ("ulong", unsigned_long))
+        for count in (1, 2, 3, 4)
+    )
+    return {
+        **{name: type_ for type_, others in spellings.items() for name in (type_.name, *others.split())},
+        **{vector[0]: _vector(*vector) for vector in vectors},
+        "long double": DOUBLE,
+        "wchar_t": IntType("wchar_t", 2, False),
+    }
+
+
+# There a `long` has 4 bytes, on the device too.
+WINDOWS_TYPES = BUILT_IN_TYPES | _on_windows()

@@ -46,8 +46,8 @@ def members(type_: StructType | ArrayType) -> list[tuple[str, Type, int]]:
         if not isinstance(base, StructType):
             raise Unsupported(f"the base class `{base.name}` is not supported")
         found += [(suffix, member, start + offset) for suffix, member, offset in members(base)]
-    for field in type_.fields.values():
-        if field.reference or (field.declaration and field.declaration.bits):
+    for field in type_.own:
+        if field.reference or field.bits:
             raise Unsupported(f"`{type_.name}::{field.name}` is a reference or a bit field")
         if all(field.offset != offset for _, _, offset in found):  # A union is its first field.
             found.append((f".{field.name}" if field.name else "", field.type, field.offset))

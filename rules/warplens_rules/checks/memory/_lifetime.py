@@ -84,7 +84,6 @@ _ON_HOST = {"new": "delete", "new[]": "delete[]"} | dict.fromkeys(
 _BY_SPACE = {"global": "cudaFree", "managed": "cudaFree", "pinned": "cudaFreeHost"}
 _UNALLOCATED = {"unset-pointer": "was never given a value", "null-pointer": "is null"}
 # The methods that free what an object holds while the object lives on.
-_MOVES = ("resize", "assign", "reset")
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -208,14 +207,11 @@ def _is_reset(site: Site) -> bool:
 
 def _destroyed(site: Site) -> ir.Node | None:
     """The variable, or the expression with a copy or a temporary, whose destructor leads to the site."""
-    for call in site.calls:
-        if isinstance(call, ir.Variable | ir.KernelCall | ir.Assign):
-            return call
-    node = site.node
-    is_temporary = (
-        isinstance(node, ir.Call) and isinstance(node.callee, ir.Member) and called_name(node) not in _MOVES
+    owners = (
+        node for node in (*reversed(site.calls), site.node) if isinstance(node, ir.Variable | ir.Temporary)
     )
-    return node if is_temporary or isinstance(node, ir.Variable) else None
+    launches = (call for call in site.calls if isinstance(call, ir.KernelCall))
+    return next(owners, None) or next(launches, None)
 
 
 def _by_destructor(analysis: Analysis, site: Site) -> str:
