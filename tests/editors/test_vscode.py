@@ -127,7 +127,8 @@ def test_nothing_old_is_shown_as_current(start, expect, project):
         expect(beside).to_contain_text("sub.f32")
         page.keyboard.press("Control+s")
         expect(page.locator(".tab.dirty", has_text="saxpy.cu")).to_have_count(0)
-        page.reload()
+        with page.expect_event("load"):
+            code.command("Developer: Reload Window")
         expect(text.locator(".codelens-decoration", has_text="registers")).to_be_visible()
         code.go_to(source, "- x[i]")
         page.keyboard.press("Delete")

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 
 const KEY = "warplens.views";
+const MOST_KEPT = 50;
 // A reproducer is the user's to edit, and stays.
 const VIEW = /\/warplens-views-[^/]+\/[^/]+\/[^/]+\.(ptx|sass|diff|md)$/;
 
@@ -14,7 +15,9 @@ export class Revival {
   constructor(private readonly memory: vscode.Memento) {}
 
   remember(view: string, recipe: Recipe): void {
-    void this.memory.update(KEY, { ...this.recipes, [vscode.Uri.parse(view).path]: recipe });
+    const name = nameOf(vscode.Uri.parse(view).path);
+    const others = Object.entries(this.recipes).filter(([other]) => other !== name);
+    void this.memory.update(KEY, Object.fromEntries([...others.slice(-MOST_KEPT), [name, recipe]]));
   }
 
   async revive(): Promise<void> {
@@ -23,8 +26,7 @@ export class Revival {
       .flatMap((group) => group.tabs)
       .filter((tab) => VIEW.test(pathOf(tab)))
       .sort((one, other) => Number(one.isActive) - Number(other.isActive));
-    const wanted = tabs.flatMap((tab) => recipes[pathOf(tab)] ?? []);
-    await this.memory.update(KEY, {});
+    const wanted = tabs.flatMap((tab) => recipes[nameOf(pathOf(tab))] ?? []);
     await vscode.window.tabGroups.close(tabs, true);
     for (const { command, arguments: args } of wanted) {
       await vscode.workspace.openTextDocument(vscode.Uri.parse(args[0].uri)).then(
@@ -37,6 +39,11 @@ export class Revival {
   private get recipes(): Record<string, Recipe> {
     return this.memory.get(KEY, {});
   }
+}
+
+/** Without the server's own folder: VS Code may restore a tab from any earlier server. */
+function nameOf(path: string): string {
+  return path.split("/").slice(-2).join("/");
 }
 
 function pathOf({ input }: vscode.Tab): string {

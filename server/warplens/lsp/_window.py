@@ -6,6 +6,7 @@ import asyncio
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
@@ -93,7 +94,8 @@ class Window:
         """Writes a file that lasts as long as the server. The same source and name give the same path."""
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="warplens-views-"))
-        folder = self._folder / f"{hash(source.uri) & 0xFFFFFFFF:08x}"
+        # The same in every server, so that an editor can tell which view an old file was.
+        folder = self._folder / f"{zlib.crc32(source.uri.encode(errors='replace')):08x}"
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / re.sub(r"[^\w.+-]+", "_", name)[-120:]
         # Editors watch the file, and must never read half of it.
