@@ -137,6 +137,7 @@ def test_nothing_old_is_shown_as_current(start, expect, project):
 
         code.command("Warplens: Compare PTX")
         expect(beside.locator(".tab.active")).to_contain_text(re.compile(r"SASS instructions \d+ to"))
+        text.locator(".tab.active").click()
         code.go_to(source, "- x[i]")
         page.keyboard.press("Delete")
         page.keyboard.type("-")
@@ -146,7 +147,7 @@ def test_nothing_old_is_shown_as_current(start, expect, project):
         )
 
         code.command("Warplens: Check Set-up")
-        expect(page.locator(".terminal-wrapper")).to_contain_text("sm_90 (setting)")
+        expect(page.locator(".part.panel")).to_contain_text("sm_90 (setting)")
 
 
 @pytest.mark.usefixtures("server_only_in_workspace")

@@ -155,6 +155,18 @@ async def test_a_comparison_sees_unsaved_headers_and_goes_stale(editor):
     assert editor.views[0].read_text().startswith("// Stale")
 
 
+@needs_nvrtc
+async def test_each_comparison_has_files_of_its_own(start_editor):
+    editor = await start_editor(settings=QUIET, experimental={"warplensShowDiff": True})
+    editor.write("factor.h", FACTOR)
+    editor.open("a.cu", FILL)
+    await perform(editor, "comparePtx")
+    editor.replace("a.cu", "] =", "] +=")
+    await perform(editor, "comparePtx")
+    first, second = editor.diffs
+    assert first.after != second.after and "(+" not in first.title and "(+" in second.title
+
+
 @needs_toolkit
 async def test_compiler_errors_follow_headers_reloads_and_settings(start_editor):
     editor = await start_editor()

@@ -14,13 +14,14 @@ from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 from warplens_rules.syntax._lines import LineIndex
 
 
-def capabilities(profile, encoding, markdown):
+def capabilities(profile, encoding, markdown, experimental):
     """An editor's own capabilities, plus those that its later versions gained."""
     offered = client_capabilities(profile)
     offered.general = types.GeneralClientCapabilities(position_encodings=[encoding])
     offered.window.show_document = types.ShowDocumentClientCapabilities(support=True)
     offered.workspace.code_lens = types.CodeLensWorkspaceClientCapabilities(refresh_support=True)
     offered.workspace.inlay_hint = types.InlayHintWorkspaceClientCapabilities(refresh_support=True)
+    offered.experimental = experimental
     if not markdown:
         offered.text_document.hover.content_format = [types.MarkupKind.PlainText]
     return offered
@@ -36,6 +37,7 @@ class Editor:
         self.versions = {}
         self.pushes = defaultdict(list)
         self.statuses = []
+        self.diffs = []
         self.refreshes = 0
         self.log = ""
         self._pushed = asyncio.Event()
@@ -44,6 +46,7 @@ class Editor:
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: lambda params: self._on_push(params),
             types.WORKSPACE_CODE_LENS_REFRESH: lambda *_: self._on_refresh(),
             types.WORKSPACE_INLAY_HINT_REFRESH: lambda *_: None,
+            "warplens/showDiff": lambda params: self.diffs.append(params),
             "warplens/status": lambda params: self.statuses.append(params),
         }
         register_lsp_features(self.client, DEFAULT_CLIENT_FEATURES | handlers)
@@ -59,6 +62,7 @@ class Editor:
         name=None,
         markdown=True,
         rootless=False,
+        experimental=None,
         **process,
     ):
         editor = cls(root, encoding)
@@ -68,7 +72,7 @@ class Editor:
         editor._logging = asyncio.create_task(editor._read_log())
         editor.initialized = await editor.client.initialize_session(
             types.InitializeParams(
-                capabilities=capabilities(profile, encoding, markdown),
+                capabilities=capabilities(profile, encoding, markdown, experimental),
                 root_uri=None if rootless else editor.root.as_uri(),
                 client_info=types.ClientInfo(name=name or profile),
             )
