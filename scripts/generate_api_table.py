@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from warplens_rules.model._api import SHIPPED_TABLE
-from warplens_rules.model._api_headers import read_headers
+from warplens_rules.model.api import SHIPPED_TABLE
+from warplens_rules.model.api_headers import read_headers
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

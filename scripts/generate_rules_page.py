@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from warplens_rules.checks._engine import all_rules, manual
-from warplens_rules.checks._finding import Category
+from warplens_rules.checks.engine import all_rules, manual
+from warplens_rules.checks.finding import Category
 
 PAGE = Path(__file__).parent.parent / "docs" / "rules.md"
 

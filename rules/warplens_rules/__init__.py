@@ -27,13 +27,13 @@ def check_source(text: str, *, arch: str = "sm_80", select: Collection[str] | No
     Raises ValueError for an unknown architecture or rule and for text past a limit, and RuntimeError when a
     rule fails.
     """
-    from warplens_rules.checks._engine import check
-    from warplens_rules.evaluate._analysis import Analyser
-    from warplens_rules.evaluate._options import Options
-    from warplens_rules.model._architectures import architecture
-    from warplens_rules.model._memory_reader import MemoryReader
-    from warplens_rules.model._workspace import BuildOptions, Workspace
-    from warplens_rules.syntax._limits import Refusal
+    from warplens_rules.analysis.analysis import Analyser
+    from warplens_rules.analysis.options import Options
+    from warplens_rules.checks.engine import check
+    from warplens_rules.model.architectures import architecture
+    from warplens_rules.model.memory_reader import MemoryReader
+    from warplens_rules.model.workspace import BuildOptions, Workspace
+    from warplens_rules.syntax.limits import Refusal
 
     arch = architecture(arch).name
     reader = MemoryReader({"source.cu": text})

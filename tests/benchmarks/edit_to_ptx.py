@@ -18,9 +18,9 @@ from pathlib import Path
 from statistics import median
 
 from tests.support.lsp import Editor
-from warplens.settings._checker import Checker
-from warplens.settings._installation import find_toolkit
-from warplens.settings._project import Projects
+from warplens.project.checker import Checker
+from warplens.project.projects import Projects
+from warplens.settings.installation import find_toolkit
 
 TARGET = 5
 POLL_SECONDS = 0.01

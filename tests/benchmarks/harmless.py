@@ -18,14 +18,14 @@ from math import prod
 
 import numpy as np
 
-from warplens_rules.checks._tree import tree_of
-from warplens_rules.evaluate._device_machine import DeviceMachine
-from warplens_rules.evaluate._launch import taint_of
-from warplens_rules.evaluate._loops import Pace
-from warplens_rules.evaluate._made_up import completed, shapes_for
-from warplens_rules.evaluate._runner import can_run
-from warplens_rules.evaluate._taint import BLOCK, SAMPLED
-from warplens_rules.evaluate._threads import Threads, all_blocks, sampled_blocks
+from warplens_rules.analysis.made_up import completed, shapes_for
+from warplens_rules.analysis.runner import can_run
+from warplens_rules.checks.tree import tree_of
+from warplens_rules.interpret.loops import Pace
+from warplens_rules.modes.launch import taint_of
+from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.values.taint import BLOCK, SAMPLED
+from warplens_rules.values.threads import Threads, all_blocks, sampled_blocks
 
 UNREACHED = "no launch reaches it"
 NEVER_EQUAL = "no index equals the bound"

@@ -8,9 +8,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from warplens_rules.model import _ir as ir
-from warplens_rules.model._workspace import Workspace
-from warplens_rules.syntax._limits import Refusal
+from warplens_rules.model import ir
+from warplens_rules.model.workspace import Workspace
+from warplens_rules.syntax.limits import Refusal
 
 SUFFIXES = {".cu", ".cuh", ".h", ".hpp", ".hh", ".inl", ".c", ".cc", ".cpp", ".cxx"}
 TARGET = 0.98

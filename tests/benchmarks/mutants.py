@@ -4,8 +4,8 @@ mutants owes nothing to the evaluators that they put to the test."""
 import re
 from typing import NamedTuple
 
-from warplens_rules.checks._tree import called_name, tree_of
-from warplens_rules.model import _ir as ir
+from warplens_rules.checks.tree import called_name, tree_of
+from warplens_rules.model import ir
 
 _POSITION = re.compile(r"threadIdx|blockIdx|thread_rank|thread_index|group_index|meta_group_rank")
 _KEEPS_INDEX = re.compile(r"u?min|u?max|abs|__u?mul24")

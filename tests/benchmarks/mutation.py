@@ -17,11 +17,11 @@ from pathlib import Path
 from harmless import why_harmless
 from mutants import mutants_in
 
-from warplens.settings._checker import Checker
-from warplens.settings._files import CUDA_SUFFIXES, absolute, sources_under
-from warplens.settings._project import Projects
-from warplens_rules.checks._engine import all_rules, check
-from warplens_rules.syntax._limits import Refusal
+from warplens.project.checker import Checker
+from warplens.project.files import CUDA_SUFFIXES, absolute, sources_under
+from warplens.project.projects import Projects
+from warplens_rules.checks.engine import all_rules, check
+from warplens_rules.syntax.limits import Refusal
 
 KINDS = ("barrier", "guard")
 TARGET = 0.8

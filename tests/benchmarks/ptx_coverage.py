@@ -11,13 +11,13 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from warplens.compile._plan import Planner
-from warplens.compile._results import Failure
-from warplens.compile._service import Compilers, or_failure
-from warplens.settings._checker import Checker
-from warplens.settings._files import absolute, read_text, sources_under
-from warplens.settings._project import Project
-from warplens_rules.syntax._limits import Refusal
+from warplens.compile.plan import Planner
+from warplens.compile.results import Failure
+from warplens.compile.service import Compilers, or_failure
+from warplens.project.checker import Checker
+from warplens.project.files import absolute, read_text, sources_under
+from warplens.project.projects import Project
+from warplens_rules.syntax.limits import Refusal
 
 
 def outcomes(folder, every, slices_only):

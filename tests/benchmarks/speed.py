@@ -24,9 +24,9 @@ from timed_client import TimedClient
 
 import warplens as server
 import warplens_rules
-from warplens.settings._installation import find_toolkit
-from warplens.settings._project import Projects
-from warplens_rules.model._workspace import Workspace
+from warplens.project.projects import Projects
+from warplens.settings.installation import find_toolkit
+from warplens_rules.model.workspace import Workspace
 
 WARPLENS = [sys.executable, "-m", "warplens"]
 MEASURES = ("clangd", "hover", "check", "tenfold", "edits", "workspace")

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.support.rules import analyse
-from warplens_rules.checks import _edits as edits
-from warplens_rules.checks._finding import Edit, Fix
-from warplens_rules.checks._tree import tree_of
-from warplens_rules.model import _ir as ir
-from warplens_rules.syntax._span import Span
+from warplens_rules.checks.finding import Edit, Fix
+from warplens_rules.checks.fixing import edits
+from warplens_rules.checks.tree import tree_of
+from warplens_rules.model import ir
+from warplens_rules.syntax.span import Span
 
 
 def edit(start, end, text):

@@ -2,12 +2,12 @@ import pytest
 
 import warplens_rules
 from tests.support.rules import analyse, report
-from warplens_rules.checks import _catalogue, _engine
-from warplens_rules.checks._edits import apply_edits
-from warplens_rules.checks._ignores import Ignores
-from warplens_rules.checks._rule import Problem, Rule
-from warplens_rules.evaluate._analysis import Cancelled
-from warplens_rules.syntax._span import Span
+from warplens_rules.analysis.analysis import Cancelled
+from warplens_rules.checks import catalogue, engine
+from warplens_rules.checks.fixing.edits import apply_edits
+from warplens_rules.checks.ignores import Ignores
+from warplens_rules.checks.rule import Problem, Rule
+from warplens_rules.syntax.span import Span
 
 RULE = "removed-api"
 OLD = "cudaThreadSynchronize();"
@@ -22,9 +22,9 @@ def run(monkeypatch):
     """Runs made-up rules on a short text."""
 
     def run(*rules, text="int a;\nint b;\n", **selection):
-        for module in (_engine, _catalogue):
+        for module in (engine, catalogue):
             monkeypatch.setattr(module, "all_rules", lambda: {rule.name: rule for rule in rules})
-        return _engine.check(analyse(text), **selection)
+        return engine.check(analyse(text), **selection)
 
     return run
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.rules import analyse
-from warplens_rules.checks._engine import check
-from warplens_rules.checks._statuses import with_gaps
-from warplens_rules.model import _ir as ir
-from warplens_rules.syntax._macros import TOKEN
-from warplens_rules.syntax._source import Source
+from warplens_rules.checks.engine import check
+from warplens_rules.checks.statuses import with_gaps
+from warplens_rules.model import ir
+from warplens_rules.syntax.preprocessing.macros import TOKEN
+from warplens_rules.syntax.source import Source
 
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.cu"))
 GAPS = {

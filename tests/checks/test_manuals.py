@@ -4,7 +4,7 @@ import pytest
 
 from scripts.generate_rules_page import PAGE, page
 from tests.support.rules import assert_compiles, expect, fixed, needs_nvcc, report
-from warplens_rules.checks._engine import all_rules, manual
+from warplens_rules.checks.engine import all_rules, manual
 
 STATIC_RULES = [name for name, rule in all_rules().items() if not rule.from_compiler]
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.support.rules import analyse, mended
-from warplens_rules.checks._engine import check
-from warplens_rules.checks._finding import Edit, Fix
-from warplens_rules.checks._trial import Proposal, mend, passing, tried
-from warplens_rules.syntax._span import Span
+from warplens_rules.checks.engine import check
+from warplens_rules.checks.finding import Edit, Fix
+from warplens_rules.checks.fixing.trial import Proposal, mend, passing, tried
+from warplens_rules.syntax.span import Span
 
 TEXT = """\
 __global__ void fill(float *v) { v[threadIdx.x] = 1; }

@@ -1,7 +1,7 @@
 from tests.support.cli import warplens, write
-from warplens.cli._comment_warnings import comment_warnings
-from warplens.settings._checker import Checker
-from warplens.settings._project import Projects
+from warplens.cli.comment_warnings import comment_warnings
+from warplens.project.checker import Checker
+from warplens.project.projects import Projects
 
 COMMENTS = """\
 // warplens: run <<<1, 32>>>(y = empty(32))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.cli import findings, warplens, write
 from tests.support.sources import NARROWING, REMOVED
-from warplens.cli._rewriting import write_atomically
+from warplens.cli.rewriting import write_atomically
 
 UNTIDY = b"\xef\xbb\xbf// caf\xe9 \xc4\xe3\x0c\r\n" + REMOVED.replace("\n", "\r\n").encode().rstrip()
 # The successor's name would be just as wrong here.

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.cli import warplens, write
 from warplens.cli import main
-from warplens.settings._checker import Checker
-from warplens.settings._project import Projects
-from warplens_rules.evaluate._analysis import Analysis
-from warplens_rules.model._run_comments import comment_errors, kernel_comments
+from warplens.project.checker import Checker
+from warplens.project.projects import Projects
+from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.model.run_comments import comment_errors, kernel_comments
 
 FILL = "__global__ void fill(float *o) { o[threadIdx.x] = 1; }\n"
 SHIFT = """__global__ void shift(float *v) {
@@ -154,7 +154,7 @@ def test_text_of_no_known_kind_is_refused(tmp_path):
 
 
 def test_a_crash_of_a_command_gives_status_2(monkeypatch, capsys):
-    monkeypatch.setattr("warplens.cli._explain.run", lambda _: 1 / 0)
+    monkeypatch.setattr("warplens.cli.explain.run", lambda _: 1 / 0)
     assert (main(["explain"]), "internal error" in capsys.readouterr().err) == (2, True)
 
 

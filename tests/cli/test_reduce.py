@@ -5,7 +5,7 @@ import pytest
 from tests.support.cli import write
 from tests.support.compiling import needs_nvrtc, needs_toolkit
 from warplens.cli import main
-from warplens.settings._installation import find_toolkit
+from warplens.settings.installation import find_toolkit
 
 HEADER = """#define TILE 32
 #define UNUSED 1

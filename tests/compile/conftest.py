@@ -1,7 +1,7 @@
 import pytest
 
-from warplens.compile._service import Compilers
-from warplens.settings._settings import Settings
+from warplens.compile.service import Compilers
+from warplens.settings.settings import Settings
 
 
 @pytest.fixture(scope="package")

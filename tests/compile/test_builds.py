@@ -11,15 +11,15 @@ import pytest
 
 from tests.support.cli import write
 from tests.support.compiling import needs_nvrtc, needs_toolkit, planner_for, sliced
-from warplens.compile._findings import compiler_findings
-from warplens.compile._plan import Planner
-from warplens.compile._service import Compilers
-from warplens.compile._summary import target_line
-from warplens.settings._checker import Checker
-from warplens.settings._installation import find_toolkit
-from warplens.settings._project import Project
-from warplens.worker._listed_gpus import listed_gpu
-from warplens_rules.model._architectures import architecture
+from warplens.compile.findings import compiler_findings
+from warplens.compile.plan import Planner
+from warplens.compile.service import Compilers
+from warplens.compile.summary import target_line
+from warplens.project.checker import Checker
+from warplens.project.projects import Project
+from warplens.settings.installation import find_toolkit
+from warplens.worker.listed_gpus import listed_gpu
+from warplens_rules.model.architectures import architecture
 
 needs_sh = pytest.mark.skipif(sys.platform == "win32", reason="it takes links or shell scripts")
 

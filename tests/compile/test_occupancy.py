@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from tests.support.compiling import needs_nvrtc
-from warplens.compile._occupancy import occupancy
-from warplens.settings._installation import wheel_folder
-from warplens.worker._compile_job import Resources
-from warplens_rules.model._architectures import ARCHITECTURES, architecture
+from warplens.compile.occupancy import occupancy
+from warplens.settings.installation import wheel_folder
+from warplens.worker.compiling.job import Resources
+from warplens_rules.model.architectures import ARCHITECTURES, architecture
 
 CALCULATOR = r"""
 #include <cstdio>

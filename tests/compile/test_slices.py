@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.compiling import line_of, needs_nvrtc, opcodes, planner_for, sliced
-from warplens.compile._listing import SourceLine
+from warplens.compile.listing import SourceLine
 
 pytestmark = needs_nvrtc
 

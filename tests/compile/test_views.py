@@ -3,10 +3,10 @@ import re
 import pytest
 
 from tests.support.compiling import needs_nvrtc, planner_for, sliced
-from warplens.compile._comparison import compare
-from warplens.compile._names import short_name
-from warplens.compile._ptx_help import explain
-from warplens.compile._view import kernel_view
+from warplens.compile.comparison import compare
+from warplens.compile.names import short_name
+from warplens.compile.ptx_help import explain
+from warplens.compile.view import kernel_view
 
 SOURCE = """namespace ns {
 __device__ __noinline__ float far(float x) { return x * x; }

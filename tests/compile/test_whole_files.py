@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.cli import write
 from tests.support.compiling import needs_nvrtc, needs_toolkit, opcodes, planner_for
-from warplens.compile._jobs import slice_job
-from warplens.compile._results import Failure
-from warplens.worker._compile_job import Compiled, CompileJob, Flags
-from warplens.worker._result_cache import ResultCache
+from warplens.compile.jobs import slice_job
+from warplens.compile.results import Failure
+from warplens.worker.compiling.job import Compiled, CompileJob, Flags
+from warplens.worker.compiling.result_cache import ResultCache
 
 HOST_ONLY = """#include <bitset>
 __global__ void other(int *x) { *x = 1; }

@@ -10,7 +10,7 @@ import pytest
 from tests.run.conformance import built_ins as table
 from tests.run.conformance.built_ins import CASES, CLOSE, LANES, RESULTS
 from tests.support.rules import analyse
-from warplens_rules.evaluate._simulation import simulate
+from warplens_rules.analysis.simulation import simulate
 
 # As in docs/running.md.
 TOLERANCES = {"double": 1e-12, "float": 1e-5, "__half": 2e-3, "__nv_bfloat16": 1.6e-2}

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 from tests.support.rules import analyse
-from warplens_rules.evaluate._device_machine import DeviceMachine
-from warplens_rules.evaluate._simulation import simulate
-from warplens_rules.evaluate._threads import Threads
-from warplens_rules.evaluate._values import number
+from warplens_rules.analysis.simulation import simulate
+from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.values.threads import Threads
+from warplens_rules.values.value import number
 
 THREADS, ROOM, UNSET = 4, 24, -12345.0
 HEADERS = "array cstddef limits new tuple type_traits utility"

@@ -10,10 +10,10 @@ import pytest
 
 from tests.differential.random_programs import PRELUDE, SLOTS, Program
 from tests.support.rules import analyse
-from warplens_rules.evaluate._conversions import as_int64
-from warplens_rules.evaluate._device_machine import DeviceMachine
-from warplens_rules.evaluate._simulation import simulate
-from warplens_rules.evaluate._threads import Threads
+from warplens_rules.analysis.simulation import simulate
+from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.values.conversions import as_int64
+from warplens_rules.values.threads import Threads
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 

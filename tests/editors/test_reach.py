@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.editors import REPOSITORY
-from warplens.settings._settings import KEYS, Layer, combine
+from warplens.settings.settings import KEYS, Layer, combine
 
 EDITORS = REPOSITORY / "editors"
 MANIFEST = json.loads((EDITORS / "vscode" / "package.json").read_text())["contributes"]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cli import write
 from tests.support.compiling import needs_toolkit
-from warplens.settings._installation import find_toolkit
+from warplens.settings.installation import find_toolkit
 
 pytestmark = [
     needs_toolkit,

@@ -12,7 +12,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCRequestMessage
 
 from tests.support.sources import CLEAN, NARROWING
-from warplens.lsp._markup import Code, Section, render
+from warplens.lsp.markup import Code, Section, render
 
 RULE = "narrowing-accumulator"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import nvidia
 from lsprotocol import types
 
-from warplens.lsp.language._help import builtins
+from warplens.lsp.language.help import builtins
 
 KERNEL = "__global__ void saxpy(int n, float a, const float *x, float *y) {\n    int index = 0;\n    %s\n}\n"
 HOST = (

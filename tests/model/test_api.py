@@ -1,7 +1,7 @@
 import pytest
 
-from warplens_rules.model._api import HEADERS, Api, shipped_api
-from warplens_rules.model._api_headers import read_headers
+from warplens_rules.model.api import HEADERS, Api, shipped_api
+from warplens_rules.model.api_headers import read_headers
 
 RUNTIME = """
 #ifndef GUARD

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from warplens_rules.model._architectures import ARCHITECTURES, architecture
+from warplens_rules.model.architectures import ARCHITECTURES, architecture
 
 
 def test_the_oldest_architecture_has_smaller_limits():

@@ -4,8 +4,8 @@ from contextlib import suppress
 import pytest
 
 from tests.support.front_end import MAIN, workspace_of
-from warplens_rules.syntax._limits import Refusal
-from warplens_rules.syntax._macros import TOKEN
+from warplens_rules.syntax.limits import Refusal
+from warplens_rules.syntax.preprocessing.macros import TOKEN
 
 BEFORE = "#define CHECK(x) check(x)\n__global__ void before(int *a) {\n    a[0] = 1;\n}\n\n"
 EDITED = """template <int N>

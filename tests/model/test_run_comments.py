@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warplens_rules.model._memory_reader import MemoryReader
-from warplens_rules.model._run_comments import comment_errors, kernel_comments, run_requests
-from warplens_rules.model._run_request import BufferRequest
-from warplens_rules.model._workspace import Workspace
+from warplens_rules.model.memory_reader import MemoryReader
+from warplens_rules.model.run_comments import comment_errors, kernel_comments, run_requests
+from warplens_rules.model.run_request import BufferRequest
+from warplens_rules.model.workspace import Workspace
 
 KERNEL = "__global__ void k(int n, float a, float *y) { y[0] = a * n; }\n"
 CONSTANTS = {"SIDE": 12, "tuning::WARPS": 4, "sizeof(Cell)": 24}.get

@@ -3,9 +3,9 @@ import gc
 import pytest
 
 from tests.support.front_end import MAIN, program_of, workspace_of, written
-from warplens_rules.model import _ir as ir
-from warplens_rules.model._workspace import BuildOptions
-from warplens_rules.syntax._limits import Refusal
+from warplens_rules.model import ir
+from warplens_rules.model.workspace import BuildOptions
+from warplens_rules.syntax.limits import Refusal
 
 KERNEL = "__global__ void k(int *a) { a[0] = 1; }\n"
 PROTOTYPE = "__global__ void k(int *a);\n"

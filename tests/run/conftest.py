@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.runs import Bench, need_gpu
-from warplens.run._runner import Runner
-from warplens.settings._settings import Settings
+from warplens.run.runner import Runner
+from warplens.settings.settings import Settings
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.run.conformance.outputs import KERNELS, RECORDED, outputs
-from warplens.worker._elements import differing, first_difference
+from warplens.worker.running.elements import differing, first_difference
 
 
 @pytest.mark.parametrize(("topic", "name"), KERNELS)

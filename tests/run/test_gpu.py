@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.runs import SAXPY, Bench, planner_for
 from warplens.cli import main
-from warplens.run._runner import Runner, Watch
-from warplens.worker._protocol import WorkerCancelled
+from warplens.run.runner import Runner, Watch
+from warplens.worker.protocol import WorkerCancelled
 
 ENDLESS = """
 // warplens: run <<<1, 1>>>(flag = zeros(1))

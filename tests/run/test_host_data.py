@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from warplens.worker._elements import decode, filled
+from warplens.worker.running.elements import decode, filled
 
 COPY = """#include <algorithm>
 #include <numeric>

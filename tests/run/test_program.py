@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from tests.support.rules import needs_nvcc
 from tests.support.runs import planner_for
-from warplens.run._runner import Runner
+from warplens.run.runner import Runner
 
 pytestmark = needs_nvcc
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.runs import SAXPY, need_no_gpu
-from warplens.run import _npy, _pictures, _wording
+from warplens.run import npy, pictures, wording
 
 
 def test_saxpy(bench):
@@ -34,10 +34,10 @@ def test_unwritten_elements_and_nan_are_counted_apart(bench):
             for (int i = threadIdx.x; i < 256; i += 32) bytes[i] = i;
         }""")
     out, sums, narrow = result.buffers
-    assert _wording.coverage(out) == "32 of 1024 written: 0 to 31"
+    assert wording.coverage(out) == "32 of 1024 written: 0 to 31"
     assert (out.min, out.max, out.sum, out.nan) == (-1, -1, -32, 0)
     assert (sums.nan, sums.unwritten, sums.head[2:]) == (2, 2, (None, None))
-    assert _wording.coverage(narrow) == "256 of 300 written: 0 to 255"
+    assert wording.coverage(narrow) == "256 of 300 written: 0 to 255"
 
 
 def test_wide_integers_are_exact(bench):
@@ -173,7 +173,7 @@ def test_buffers_are_saved_in_their_shape(cpu, tmp_path):
     plan = cpu.plan("""
         // warplens: run <<<1, dim3(4, 3)>>>(w = 4, out = empty(12))
         __global__ void k(int w, short *out) { out[threadIdx.y * w + threadIdx.x] = threadIdx.y; }""")
-    (file,) = _npy.save(cpu.runner.run(plan.fetching_all(), "cpu"), tmp_path)
+    (file,) = npy.save(cpu.runner.run(plan.fetching_all(), "cpu"), tmp_path)
     saved = np.load(file)
     assert (file.name, saved.dtype, saved.tolist()) == ("k.out.npy", np.int16, [[0] * 4, [1] * 4, [2] * 4])
 
@@ -185,8 +185,8 @@ def test_pictures_show_values_gaps_and_nan(cpu):
             out[threadIdx.y * w + threadIdx.x] = threadIdx.x == 3 ? NAN : threadIdx.x * 1.0f;
         }"""
     plot, heat = (cpu.run(text.replace("ROWS", rows)).buffers[0].picture for rows in "12")
-    assert (_pictures.characters(plot), _pictures.characters(heat)) == ("▁▅█!?", "·▒█!?\n·▒█!?")
-    image = _pictures.png(heat)
+    assert (pictures.characters(plot), pictures.characters(heat)) == ("▁▅█!?", "·▒█!?\n·▒█!?")
+    image = pictures.png(heat)
     width, height = struct.unpack(">II", image[16:24])
     rows = np.frombuffer(zlib.decompress(image[41:-16]), np.uint8).reshape(height, 1 + 3 * width)
     assert (width * 2, rows[0, -3:].tolist()) == (height * 5, [150, 150, 150])

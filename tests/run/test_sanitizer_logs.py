@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from warplens.worker._sanitizer import read_log
+from warplens.worker.running.sanitizer import read_log
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from tests.support.cli import write
-from warplens.compile._flags import compiler_flags
-from warplens.settings._build import build_for
-from warplens.settings._installation import find_toolkit
-from warplens.settings._project import Project
-from warplens.settings._settings import Layer
+from warplens.compile.flags import compiler_flags
+from warplens.project.build import build_for
+from warplens.project.projects import Project
+from warplens.settings.installation import find_toolkit
+from warplens.settings.settings import Layer
 
 
 def build(folder, command, path="a.cu", includers=(), files=None, **settings):

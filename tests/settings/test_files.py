@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import write
-from warplens.settings._files import DiskReader, read_text, sources_under
-from warplens_rules.syntax._limits import MAX_FILE_SIZE, Refusal
+from warplens.project.files import DiskReader, read_text, sources_under
+from warplens_rules.syntax.limits import MAX_FILE_SIZE, Refusal
 
 
 def listed(folder):

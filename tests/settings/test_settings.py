@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import write
-from warplens.settings._project import Projects
-from warplens.settings._settings import KEYS, Layer
+from warplens.project.projects import Projects
+from warplens.settings.settings import KEYS, Layer
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from warplens.settings._toolkit_api import toolkit_api
-from warplens_rules.model._api import HEADERS, shipped_api
+from warplens.project.toolkit_api import toolkit_api
+from warplens_rules.model.api import HEADERS, shipped_api
 
 RUNTIME = "#define CUDART_VERSION 14000\ntypedef int cudaError_t;\ncudaError_t cudaFuture(int flags);\n"
 

@@ -3,12 +3,12 @@
 import pytest
 
 from tests.support.cli import write
-from warplens.compile._plan import Planner
-from warplens.compile._results import Failure
-from warplens.settings._checker import Checker
-from warplens.settings._installation import find_toolkit, wheel_folder
-from warplens.settings._project import Project
-from warplens.settings._settings import Layer
+from warplens.compile.plan import Planner
+from warplens.compile.results import Failure
+from warplens.project.checker import Checker
+from warplens.project.projects import Project
+from warplens.settings.installation import find_toolkit, wheel_folder
+from warplens.settings.settings import Layer
 
 needs_nvrtc = pytest.mark.skipif(wheel_folder() is None, reason="NVIDIA's wheels are not installed")
 needs_toolkit = pytest.mark.skipif(find_toolkit(None) is None, reason="no CUDA toolkit is installed")

@@ -1,7 +1,7 @@
 """Programs from text in memory, and a compact spelling of the IR to compare against."""
 
-from warplens_rules.model import _ir as ir
-from warplens_rules.model._workspace import BuildOptions, Workspace
+from warplens_rules.model import ir
+from warplens_rules.model.workspace import BuildOptions, Workspace
 
 MAIN = "/project/main.cu"
 

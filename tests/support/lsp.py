@@ -11,7 +11,7 @@ from pygls.uris import to_fs_path
 from pytest_lsp import LanguageClient, client_capabilities
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 
-from warplens_rules.syntax._lines import LineIndex
+from warplens_rules.syntax.lines import LineIndex
 
 
 def capabilities(profile, encoding, markdown, experimental):

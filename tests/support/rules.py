@@ -18,13 +18,13 @@ from textwrap import dedent
 
 import pytest
 
-from warplens_rules.checks._edits import apply_edits, compatible_edits
-from warplens_rules.checks._engine import check
-from warplens_rules.checks._trial import mend, tried
-from warplens_rules.evaluate._analysis import Analyser
-from warplens_rules.evaluate._options import Options
-from warplens_rules.model._memory_reader import MemoryReader
-from warplens_rules.model._workspace import BuildOptions, Workspace
+from warplens_rules.analysis.analysis import Analyser
+from warplens_rules.analysis.options import Options
+from warplens_rules.checks.engine import check
+from warplens_rules.checks.fixing.edits import apply_edits, compatible_edits
+from warplens_rules.checks.fixing.trial import mend, tried
+from warplens_rules.model.memory_reader import MemoryReader
+from warplens_rules.model.workspace import BuildOptions, Workspace
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from warplens.run import _wording
-from warplens.run._plan import Planner
-from warplens.run._results import CannotRun, refused
-from warplens.settings._checker import Checker
-from warplens.settings._project import Projects
-from warplens.settings._settings import Layer
-from warplens.worker._client import Worker
-from warplens.worker._run_job import FIND_GPU, GpuQuery
+from warplens.project.checker import Checker
+from warplens.project.projects import Projects
+from warplens.run import wording
+from warplens.run.plan import Planner
+from warplens.run.results import CannotRun, refused
+from warplens.settings.settings import Layer
+from warplens.worker.client import Worker
+from warplens.worker.running.job import FIND_GPU, GpuQuery
 
 SAXPY = Path(__file__).parents[2] / "examples" / "saxpy.cu"
 
@@ -56,7 +56,7 @@ class Bench:
             result = self.runner.run(self.plan(text, **settings), self.on, sanitize=sanitize)
         except CannotRun as reason:
             return refused("", None, reason)
-        print(_wording.headline(result), *(problem.message for problem in result.problems), sep="\n  ")
+        print(wording.headline(result), *(problem.message for problem in result.problems), sep="\n  ")
         return result
 
     def values(self, text):

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.front_end import program_of
-from warplens_rules.model import _ir as ir
-from warplens_rules.syntax._limits import MAX_FILE_SIZE, Refusal
+from warplens_rules.model import ir
+from warplens_rules.syntax.limits import MAX_FILE_SIZE, Refusal
 
 BOMB = "#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(60))
 FAN = {f"h{n}.h": f'#include "h{n + 1}.h"\n#include "h{n + 1}.h"\n' for n in range(40)}

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.front_end import MAIN, program_of, written
-from warplens_rules.model import _ir as ir
-from warplens_rules.syntax._c_expression import parse_c_expression
+from warplens_rules.model import ir
+from warplens_rules.syntax.c_expression import parse_c_expression
 
 
 def output(text, device=False, **options):

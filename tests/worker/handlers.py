@@ -8,8 +8,8 @@ import tempfile
 import threading
 from dataclasses import dataclass
 
-from warplens.worker._channel import report_progress
-from warplens.worker._protocol import Method, WorkerError
+from warplens.worker.channel import report_progress
+from warplens.worker.protocol import Method, WorkerError
 
 
 @dataclass(frozen=True)

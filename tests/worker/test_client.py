@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.worker.handlers import OBEY, Order, wait_for_end
-from warplens.worker._client import Worker
-from warplens.worker._connection import Location
-from warplens.worker._protocol import (
+from warplens.worker.client import Worker
+from warplens.worker.connection import Location
+from warplens.worker.protocol import (
     WorkerCancelled,
     WorkerDied,
     WorkerError,
@@ -100,7 +100,7 @@ def test_an_idle_worker_ends_and_comes_back():
 
 def test_a_busy_worker_ends_when_its_client_is_killed():
     script = (
-        "from tests.worker.handlers import *; from warplens.worker._client import Worker\n"
+        "from tests.worker.handlers import *; from warplens.worker.client import Worker\n"
         "Worker('test').call(OBEY, Order('hang'), timeout=60, progress=lambda text: print(text, flush=True))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as client:

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.support.compiling import needs_toolkit, planner_for
-from warplens.compile._service import Compilers
-from warplens.settings._settings import Settings
+from warplens.compile.service import Compilers
+from warplens.settings.settings import Settings
 
 
 def pycuda_imports():

@@ -9,11 +9,11 @@ import pytest
 from tests.support.compiling import needs_nvrtc, needs_toolkit, planner_for, sliced
 from tests.support.sshd import needs_sshd, running_sshd
 from tests.worker.handlers import OBEY, Order, wait_for_end
-from warplens.compile._service import Compilers
-from warplens.settings._settings import Settings
-from warplens.worker._client import Worker
-from warplens.worker._connection import Location
-from warplens.worker._protocol import WorkerCancelled, WorkerDied, WorkerUnavailable
+from warplens.compile.service import Compilers
+from warplens.settings.settings import Settings
+from warplens.worker.client import Worker
+from warplens.worker.connection import Location
+from warplens.worker.protocol import WorkerCancelled, WorkerDied, WorkerUnavailable
 
 pytestmark = [
     needs_sshd,

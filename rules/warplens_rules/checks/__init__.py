@@ -1,1 +1,1 @@
-"""Private: one file per rule, grouped by family."""
+"""One file per rule, grouped by family."""

@@ -1,1 +1,1 @@
-"""Private: the typed IR, and the only code that sees tree-sitter nodes."""
+"""The typed IR, and the only code that sees tree-sitter nodes."""

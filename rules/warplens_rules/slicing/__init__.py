@@ -1,1 +1,1 @@
-"""Private: one kernel and what it needs, as source text."""
+"""One kernel and what it needs, as source text."""

@@ -1,1 +1,1 @@
-"""Private: the line index, the preprocessor and the parsers."""
+"""The line index, the preprocessor and the parsers."""

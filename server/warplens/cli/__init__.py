@@ -1,5 +1,5 @@
 """The `warplens` command."""
 
-from warplens.cli._main import main
+from warplens.cli.entry import main
 
 __all__ = ["main"]

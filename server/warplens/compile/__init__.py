@@ -1,1 +1,1 @@
-"""Private: build flags, the compile cache, PTX and SASS maps, occupancy."""
+"""Build flags, the compile cache, PTX and SASS maps, occupancy."""

@@ -1,1 +1,1 @@
-"""Private: the language server's handlers, and the only code that sees pygls."""
+"""The language server's handlers, and the only code that sees pygls."""

@@ -1,1 +1,1 @@
-"""Private: arguments, results and reports of kernel runs."""
+"""Arguments, results and reports of kernel runs."""

@@ -1,1 +1,1 @@
-"""Private: project and user settings."""
+"""The settings, and what is installed on this machine."""

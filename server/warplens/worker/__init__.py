@@ -1,1 +1,1 @@
-"""Private: child processes, and the only code that sees pycuda, NVRTC or nvcc."""
+"""Child processes, and the only code that sees pycuda, NVRTC or nvcc."""

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.bugs import alarms, assert_no_bugs, assert_only, launched
 from tests.support.rules import assert_compiles, needs_nvcc, report
-from warplens_rules.checks._edits import apply_edits
+from warplens_rules.checks.fixing.edits import apply_edits
 
 S = "__shared__ float s[256], r[256]; "
 FILLED = S + "s[t] = in[t]; __syncthreads(); "

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only, launched
 from tests.support.rules import analyse, assert_compiles, expect, fixed, needs_nvcc, report
-from warplens_rules.checks.indexing._tracer import trace_of
+from warplens_rules.checks.indexing.tracer import trace_of
 
 RULE = "index-formula"
 GLOBAL = "blockIdx.x * blockDim.x + threadIdx.x"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.rules import expect, fixed, report
-from warplens_rules.model._api import Api
+from warplens_rules.model.api import Api
 
 RULE = "removed-api"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.rules import assert_compiles, expect, fixed, needs_nvcc, report
-from warplens_rules.checks._edits import apply_edits
+from warplens_rules.checks.fixing.edits import apply_edits
 
 RULE = "signed-index"
 HELPERS = """#include <cstdint>

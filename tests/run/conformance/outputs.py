@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.runs import planner_for
-from warplens.run._runner import Runner
-from warplens.settings._settings import Settings
+from warplens.run.runner import Runner
+from warplens.settings.settings import Settings
 
 FOLDER = Path(__file__).parent
 RECORDED = FOLDER / "gpu_outputs.npz"

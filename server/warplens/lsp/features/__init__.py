@@ -1,1 +1,1 @@
-"""Private: one file per feature. The server calls `register(server)` in each file that has one."""
+"""One file per feature. The server calls `register(server)` in each file that has one."""

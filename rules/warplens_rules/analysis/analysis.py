@@ -1,0 +1,288 @@
+"""What the rules know of one file. Everything is worked out when it is first asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+from warplens_rules.analysis.launch_view import LaunchView, ParameterView
+from warplens_rules.analysis.made_up import (
+    from_comment,
+    range_starts,
+    sampled_arguments,
+    shapes_for,
+)
+from warplens_rules.analysis.options import Options
+from warplens_rules.analysis.runner import Outcome, Runner, can_run
+from warplens_rules.analysis.status import UNPARSED, are_idle, what_is_missing
+from warplens_rules.analysis.survey import Survey
+from warplens_rules.analysis.trace_cache import TraceCache
+from warplens_rules.analysis.units import Units, instance_of
+from warplens_rules.analysis.viewing import launch_view, parameter_views
+from warplens_rules.interpret.flow import Cancelled
+from warplens_rules.judge.facts import KernelRun
+from warplens_rules.model import ir
+from warplens_rules.model.architectures import architecture
+from warplens_rules.model.memory_reader import MemoryReader
+from warplens_rules.model.program import Program
+from warplens_rules.model.run_comments import run_requests
+from warplens_rules.model.types import Type
+from warplens_rules.model.workspace import BuildOptions, Workspace
+from warplens_rules.modes.launch import Launch
+from warplens_rules.modes.sampler import Sampler
+from warplens_rules.modes.survey.trace import E, Trace
+from warplens_rules.semantics.entities import Instance, Static
+from warplens_rules.semantics.lookup import lookup
+from warplens_rules.semantics.resolve import constant, resolve_arguments, resolve_type
+from warplens_rules.syntax.lines import LineIndex
+from warplens_rules.syntax.span import Span
+from warplens_rules.values.value import number
+
+__all__ = ["Analyser", "Analysis", "Cancelled"]
+
+_DEFAULT_BUILD = BuildOptions()
+_DEFAULT_OPTIONS = Options()
+_FILES_KEPT = 16
+_PYTHON_FRAMES = 4000
+_MOST_OTHER_UNITS = 3
+
+
+class Analyser:
+    """Keeps the runs of each file's last analysis, so that an edit re-evaluates only what it changed."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        # Each nested statement and call of the analysed code takes a few of Python's frames.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
+        self._traces = TraceCache()
+        self._runs: OrderedDict[tuple[str, bool], list[dict[Any, KernelRun]]] = OrderedDict()
+
+    def analyse(
+        self,
+        path: str,
+        build: BuildOptions = _DEFAULT_BUILD,
+        options: Options = _DEFAULT_OPTIONS,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Analysis:
+        program = self.workspace.program(path, build)
+        # An analysis that was cancelled has run only some kernels, so the fullest is kept beside the last.
+        earlier = self._runs.pop((path, options.sweep), [])
+        earlier = [max(reversed(earlier), key=len), earlier[-1]] if earlier else []
+        # A kernel in a header is asked about for the header, and for the file that launches it.
+        in_unit = [runs[-1] for (other, _), runs in self._runs.items() if other in program.files]
+        usable = [*in_unit, *earlier]
+        runner = Runner(options, {key: run for runs in usable for key, run in runs.items()}, cancelled)
+        self._runs[path, options.sweep] = [*earlier, runner.used]
+        while len(self._runs) > _FILES_KEPT:
+            self._runs.popitem(last=False)
+        return Analysis(self.workspace, program, runner, self._traces)
+
+
+class Analysis:
+    def __init__(self, workspace: Workspace, program: Program, runner: Runner, traces: TraceCache) -> None:
+        self._traces = traces
+        self.workspace = workspace
+        self.program = program
+        self.path = program.path
+        self.options = runner.options
+        self.architecture = architecture(self.options.arch)
+        self.runner = runner
+        # The host functions that the evaluator crashed in. What it found in the others stands.
+        self.failures: list[tuple[ir.Function, Exception]] = []
+        self._units = Units(workspace, program)
+        self._outcomes: dict[ir.Function, list[Outcome]] = {}
+        self._views: dict[ir.Function | None, list[LaunchView]] = {}
+
+    @contextmanager
+    def as_if(self, text: str) -> Iterator[Analysis]:
+        """The analysis of the file with another text. It uses what is known, and displaces none of it."""
+        with self.workspace.assuming(self.path, text):
+            program = self.workspace.program(self.path, self.program.build)
+            yield Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
+
+    def for_program(self, program: Program, options: Options, kernels: list[ir.Function]) -> Analysis:
+        """The analysis of another reading of the file, for only these of its kernels."""
+        runner = self.runner.fork()
+        runner.options = options
+        other = Analysis(self.workspace, program, runner, self._traces.fork())
+        other.kernels = kernels
+        return other
+
+    @cached_property
+    def kernels(self) -> list[ir.Function]:
+        """Those defined in this file."""
+        return [each for each in self.program.functions(True, self.path) if each.is_kernel]
+
+    @property
+    def files(self) -> set[str]:
+        """Every file that has been read for this analysis so far."""
+        return {path for program in self._units.programs for path in program.files}
+
+    def span(self, node: ir.Node | ir.Place) -> Span:
+        return (self._units.owner(node) or self.program).span(node)
+
+    def has(self, node: ir.Node) -> bool:
+        return self._units.owner(node) is not None
+
+    def text(self, path: str) -> str:
+        return next(p for p in self._units.programs if path in p.files).text(path)
+
+    def lines(self, path: str) -> LineIndex:
+        return next(p for p in self._units.programs if path in p.files).lines(path)
+
+    # The host
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        survey = Survey(self._units, self._traces, self.options, self.runner.cancelled)
+        survey.cover(self.program, self.path, self.kernels)
+        covered = {self.program.root}
+        for kernel in self.kernels:
+            for other in (
+                () if kernel.name in survey.launched else self.workspace.launchers(self.program, kernel)
+            ):
+                if (
+                    other.root not in covered
+                    and len(covered) <= _MOST_OTHER_UNITS
+                    and kernel.name not in survey.launched
+                ):
+                    covered.add(other.root)
+                    survey.cover(self._units.world(other, False).program, None, self.kernels)
+        self.failures += survey.failures
+        return survey.traces
+
+    def events(self, kind: type[E]) -> Iterator[tuple[Trace, E]]:
+        """What happens for inputs that the code admits."""
+        return ((trace, event) for trace in self.traces if not trace.forced for event in trace.of(kind))
+
+    def _is(self, function: ir.Function, kernel: ir.Function) -> bool:
+        """A header's kernel is parsed anew in each unit whose macros differ."""
+        if (
+            function is kernel
+            or function.name != kernel.name
+            or function.at.chunk.path != kernel.at.chunk.path
+        ):
+            return function is kernel
+        return self.span(function.name_at) == self.span(kernel.name_at)
+
+    @cached_property
+    def all_launches(self) -> list[Launch]:
+        commented = [
+            from_comment(self.instance(kernel, request.template_arguments), request)
+            for kernel in (self.kernels if self.program.comments(self.path) else ())
+            for request in run_requests(self.program, kernel, self.constant)
+        ]
+        return commented + [launch for trace in self.traces for launch in trace.launches]
+
+    def launches_of(self, kernel: ir.Function) -> list[Launch]:
+        return [launch for launch in self.all_launches if self._is(launch.kernel, kernel)]
+
+    def launches(self, kernel: ir.Function | None = None) -> list[LaunchView]:
+        """Run comments, then the launches in the source, with round sizes for what is sampled."""
+        if kernel not in self._views:
+            self._views[kernel] = self._distinct_views(kernel)
+        return self._views[kernel][:]
+
+    def _distinct_views(self, kernel: ir.Function | None) -> list[LaunchView]:
+        chosen = self.all_launches if kernel is None else self.launches_of(kernel)
+        distinct = {
+            (x.site and x.site.node, x.comment, x.key): x for x in reversed(chosen) if x.sample == "round"
+        }
+        views = [launch_view(launch) for launch in reversed(distinct.values())]
+        return [replace(view, kernel=kernel) for view in views] if kernel else views
+
+    # The kernels
+
+    def outcomes(self, kernel: ir.Function) -> list[Outcome]:
+        if kernel not in self._outcomes:
+            found = self.runner.outcomes(self.launches_of(kernel))
+            if not found and kernel in self.kernels:
+                lone = self._lone(kernel)
+                found = [self.runner.best_fit(lone)] if can_run(lone) else []
+            if found and kernel in self.kernels and are_idle(found) and (starts := range_starts(kernel)):
+                # A range whose two ends got the same sample is empty.
+                found.append(self.runner.best_fit(self._lone(kernel, starts)))
+            self._outcomes[kernel] = found
+        return self._outcomes[kernel]
+
+    @cached_property
+    def all_outcomes(self) -> list[Outcome]:
+        """Those of this file's kernels, and of the kernels that it launches."""
+        launched = [
+            launch.kernel
+            for launch in self.all_launches
+            if launch.site and launch.site.node.at.chunk.path == self.path != launch.kernel.at.chunk.path
+        ]
+        return [
+            outcome
+            for kernel in dict.fromkeys([*self.kernels, *launched])
+            for outcome in self.outcomes(kernel)
+        ]
+
+    def _lone(self, kernel: ir.Function, chosen: dict[str, int] | None = None) -> Launch:
+        sampler, world = Sampler(chosen=chosen), self._units.world(self.program, True)
+        seen = next((x.instance for x in self.launches_of(kernel)), None)
+        instance, guessed = (seen, False) if seen else instance_of(kernel, world, sampler)
+        return replace(sampled_arguments(instance, sampler), forced=guessed)
+
+    def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
+        outcomes = self.outcomes(kernel)
+        if not outcomes:
+            return "skipped", UNPARSED
+        reason = what_is_missing(outcomes, self.launches_of(kernel), self.where)
+        return "partial" if reason else "complete", reason
+
+    def where(self, node: ir.Node) -> str:
+        """`line 7`, or `util.h:7` in another file."""
+        span = self.span(node)
+        line = self.lines(span.path).position(span.start)[0] + 1
+        name = span.path.replace("\\", "/").rpartition("/")[2]
+        return f"line {line}" if span.path == self.path else f"{name}:{line}"
+
+    def sampled_launch(self, kernel: ir.Function) -> LaunchView:
+        """The likeliest shape, with sampled scalars. It is not evaluated, so it may not fit."""
+        return launch_view(next(shapes_for(self._lone(kernel))))
+
+    # Names and types
+
+    def instance(self, kernel: ir.Function, template_arguments: Sequence[str] = ()) -> Instance:
+        world = self._units.world(self._units.owner(kernel) or self.program, True)
+        return instance_of(kernel, world, Sampler(), self._arguments(kernel, template_arguments))[0]
+
+    def _arguments(self, kernel: ir.Function, written: Sequence[str]) -> tuple[Any, ...]:
+        name = _parsed(self.program.expand(f"kernel<{', '.join(written)}>()")) if written else None
+        if not isinstance(name, ir.Call) or not isinstance(name.callee, ir.Name):
+            return ()
+        scope = self._units.world(self.program, True).scope(kernel.scope)
+        return resolve_arguments(name.callee.parts[-1].arguments or (), scope)
+
+    def parameters(
+        self, kernel: ir.Function, template_arguments: Sequence[str] = ()
+    ) -> tuple[ParameterView, ...]:
+        return parameter_views(self.instance(kernel, template_arguments))
+
+    def constant(self, text: str) -> int | float | None:
+        """The value of a constant expression at namespace scope, such as `ns::N` or `sizeof(T)`."""
+        expression = _parsed(text)
+        value: int | float | None = (
+            number(constant(expression, self._units.world(self.program, True).scope()))
+            if expression
+            else None
+        )
+        return value
+
+    def variable_type(self, name: str) -> Type | None:
+        *namespace, last = name.split("::")
+        found = lookup(self._units.world(self.program, True).scope(tuple(namespace)), last)
+        return resolve_type(found.variable.type, found.scope) if isinstance(found, Static) else None
+
+
+def _parsed(expression: str) -> ir.Expr | None:
+    reader = MemoryReader({"snippet.cu": f"auto snippet = {expression};"})
+    found = Workspace(reader).program(reader.path("snippet.cu")).declarations("snippet")
+    return getattr(found[0], "initial", None) if found else None

@@ -1,0 +1,124 @@
+"""The CPU run: every block of a launch, a batch at a time, on real data."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.analysis.made_up import Arguments, dimensions
+from warplens_rules.model import ir
+from warplens_rules.model.run_request import Shape
+from warplens_rules.model.types import UNSIGNED_LONG, VOID, IntType, PointerType, Type
+from warplens_rules.modes.exact.simulator import Device, Halt, Simulator, StopKind
+from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.sampler import Sampler
+from warplens_rules.semantics.layout import parts
+from warplens_rules.semantics.overloads import parameter_types
+from warplens_rules.syntax.span import Span
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import Threads
+from warplens_rules.values.value import Value
+
+_LANES_AT_ONCE = 1 << 14
+_SHARED_BYTES_AT_ONCE = 1 << 26
+_STATIC_SHARED_BYTES = 48 << 10
+
+
+@dataclass(frozen=True)
+class Stop:
+    kind: StopKind
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Simulation:
+    output: str
+    stop: Stop | None
+    # The first read of shared memory that nothing wrote, which the run went past.
+    unwritten_read: Stop | None = None
+
+
+def simulate(
+    analysis: Analysis,
+    kernel: ir.Function,
+    template_arguments: Sequence[str],
+    grid: Shape,
+    block: Shape,
+    shared_bytes: int,
+    arguments: Sequence[Any],
+    symbols: Mapping[str, Any] | None = None,
+    seconds: float = math.inf,
+) -> Simulation:
+    """Buffers and `symbols` are uint8 arrays, changed in place. A struct is a tuple of its fields."""
+    start = time.monotonic()
+    device, builder = Device(analysis, start + seconds), Arguments(Sampler())
+    instance = analysis.instance(kernel, template_arguments)
+    described = zip(kernel.parameters, parameter_types(kernel, instance.scope), arguments, strict=False)
+    values = [_argument(builder, each.name, type_, given, device.bytes) for each, type_, given in described]
+    for name, data in (symbols or {}).items():
+        buffer = Buffer(name, "global", data.size, VOID, None)
+        buffer.index, buffer.symbol, device.bytes[buffer] = len(builder.buffers), name, data
+        builder.buffers.append(buffer)
+    shared = Value(UNSIGNED_LONG, shared_bytes)
+    launch = Launch(instance, None, dimensions(grid), dimensions(block), shared, values, builder.buffers)
+
+    total = math.prod(grid)
+    fitting = min(
+        _LANES_AT_ONCE // math.prod(block), _SHARED_BYTES_AT_ONCE // (shared_bytes + _STATIC_SHARED_BYTES)
+    )
+    device.ledgers = {} if total > fitting else None
+    blocks = ((x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0]))
+    try:
+        if kernel.body is None or kernel.body.damaged:
+            raise Halt("unsupported", kernel, "The kernel has a syntax error.")
+        while batch := list(islice(blocks, fitting)):
+            # The first batch pays for compiling the kernel, so it alone says little of the rest.
+            spent = time.monotonic() - start
+            needed = spent * total / max(device.blocks_done, 1)
+            if device.blocks_done and spent > seconds / 10 and needed > seconds:
+                raise Halt("limit", kernel, f"All {total} blocks would take about {needed:.0f} s.")
+            machine = Simulator(launch, Threads(grid, block, batch), device)
+            machine.execute()
+            machine.stop_at_fault()
+            machine.discard()
+            device.blocks_done += len(batch)
+    except Halt as halt:
+        return Simulation(device.output, _stop(analysis, halt))
+    for variable, memory in device.variables.items():
+        if symbols and (data := symbols.get(variable.qualified_name)) is not None:
+            data[:] = device.bytes[memory][: data.size]
+    read = device.unwritten_read
+    return Simulation(device.output, None, _stop(analysis, read) if read else None)
+
+
+def _stop(analysis: Analysis, halt: Halt) -> Stop:
+    place = halt.node.name_at if isinstance(halt.node, ir.Declaration) else halt.node
+    if isinstance(place, ir.Loop):
+        place = place.condition or ir.Place(place.at.chunk, place.at.start, place.at.start + len("for"))
+    return Stop(halt.kind, analysis.span(place), halt.message)
+
+
+def _argument(builder: Arguments, name: str, type_: Type, given: Any, bytes_: dict[Memory, Any]) -> Value:
+    if isinstance(given, np.ndarray) and isinstance(type_, PointerType):
+        pointer = Value(type_, 0)
+        pointer.memory = next((memory for memory, data in bytes_.items() if data is given), None)
+        pointer.memory = pointer.memory or builder.buffer(name, type_, given.size).memory
+        assert pointer.memory is not None
+        bytes_[pointer.memory] = given
+        return pointer
+    if not isinstance(given, tuple):
+        return Value(type_, given) if isinstance(type_, IntType) else builder.make(name, type_, given)
+    names = {x.offset: f"{name}.{x.name}" for x in getattr(type_, "fields", {}).values()}
+    result = Value(type_, {})
+    for (offset, part), item in zip(parts(type_), given, strict=False):
+        value = _argument(builder, names.get(offset, name), part, item, bytes_)
+        result.data |= {offset + at: x for at, x in (value.data if part.is_aggregate else {0: value}).items()}
+    return result

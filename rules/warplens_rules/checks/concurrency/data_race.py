@@ -1,0 +1,122 @@
+"""Two threads access the same memory, one of them writes, and nothing orders them.
+
+The result then depends on timing, so it is often right in a small test. The rule covers shared and global
+memory, within a block and between blocks, across loop rounds and helper functions. Threads that all store the
+same value are not a race, and no claim is made across a call that can't be followed. Loaded data is
+unknown, so a race that depends on it is reported only as a warning, and only in these forms: it holds for
+every index that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or
+the threads whose data passes a test all use one variable that another thread is sure to write. A fence and
+an atomic order blocks, but only for the stores that a barrier has put before the atomic. So does a
+fence after a loop that polls a `volatile` flag.
+
+## Example
+
+```cuda
+__global__ void reverse(float *values)
+{
+    __shared__ float staged[256];
+    staged[threadIdx.x] = values[threadIdx.x];
+    values[threadIdx.x] = staged[255 - threadIdx.x];
+}
+
+void reverse_all(float *values) { reverse<<<1, 256>>>(values); }
+```
+
+## Instead
+
+```cuda
+__global__ void reverse(float *values)
+{
+    __shared__ float staged[256];
+    staged[threadIdx.x] = values[threadIdx.x];
+    __syncthreads();
+    values[threadIdx.x] = staged[255 - threadIdx.x];
+}
+
+void reverse_all(float *values) { reverse<<<1, 256>>>(values); }
+```
+
+## Fix
+
+Adds `__syncthreads()` between the accesses, or turns `+=` into `atomicAdd`. Both are unsafe, since the index
+may be what is wrong. No barrier is offered for a race between blocks, at a place that some threads skip, for
+an asynchronous copy that nothing waits for, or where the write replaces data that is still unread.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from warplens_rules.analysis.race_reach import reach
+from warplens_rules.checks.concurrency.barrier_places import BLOCK_BARRIER
+from warplens_rules.checks.concurrency.ordering import (
+    is_lost_update,
+    leans_on_lockstep,
+    nodes_of,
+    real_races,
+)
+from warplens_rules.checks.concurrency.remedies import remedy
+from warplens_rules.checks.evidence import Witness, node_in_file, related
+from warplens_rules.checks.rule import Problem, Rule
+from warplens_rules.checks.tree import tree_of
+from warplens_rules.judge.facts import Race
+from warplens_rules.model import ir
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
+
+_MOST_PER_BUFFER = 4
+
+
+def _stems_from_aliases(witness: Witness[Race]) -> bool:
+    """`shared-size` reports two `extern` arrays, which start at one address."""
+    variables = tree_of(witness.launch.kernel).all(ir.Variable)
+    dynamic = [each for each in variables if {"extern", "__shared__"} <= each.specifiers]
+    return len(dynamic) > 1 and witness.fault.memory.node in dynamic
+
+
+def _check(analysis: Analysis) -> Iterator[Problem]:
+    races = [
+        w
+        for w in real_races(analysis)
+        if not leans_on_lockstep(w) and node_in_file(analysis, w.fault.site) and not _stems_from_aliases(w)
+    ]
+    races.sort(key=lambda w: (w.basis != "source", not is_lost_update(w.fault), -reach([w.fault])))
+    blamed: set[ir.Node] = set()
+    per_buffer: Counter[object] = Counter()
+    per_barrier = set()
+    for witness in races:
+        race = witness.fault
+        nodes = nodes_of(race)
+        if nodes & blamed or per_buffer[witness.subject] >= _MOST_PER_BUFFER:
+            blamed |= nodes
+            continue
+        blamed |= nodes
+        per_buffer[witness.subject] += 1
+        advice, mended = remedy(witness, BLOCK_BARRIER)
+        # One missing barrier is one cause, however many arrays cross it.
+        cause = (witness.launch.kernel.name, race.interval) if "__syncthreads" in advice else race
+        if cause not in per_barrier:
+            per_barrier.add(cause)
+            passing = (
+                f" It takes data that passes the test on {analysis.where(race.condition)}."
+                if race.condition
+                else ""
+            )
+            yield from witness.problem(
+                advice,
+                cause=witness.description + passing,
+                severity="warning" if race.condition or race.offset is None else None,
+                more=related(analysis, race.first.site.node, "the other access") if len(nodes) > 1 else (),
+                fixes=mended,
+            )
+
+
+RULE = Rule(
+    "data-race",
+    "bug",
+    _check,
+    consequence_of=("index-formula", "unused-dimension", "out-of-bounds"),
+)

@@ -1,0 +1,1 @@
+"""Makes the edits of fixes, and tries them."""

@@ -1,0 +1,244 @@
+"""Finds rows and columns that are joined into one index, or split from it, with the wrong extent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace as replace_fields
+from itertools import permutations
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from warplens_rules.analysis.launch_view import BufferView
+from warplens_rules.analysis.made_up import dimensions
+from warplens_rules.checks.fixing.edits import fixes, quoted, replace, source_text
+from warplens_rules.checks.indexing.configuration import Configuration, Threads
+from warplens_rules.checks.indexing.polynomial import ZERO, Atom, Polynomial, upper_bound
+from warplens_rules.checks.indexing.trace import Access, Formula, Trace
+from warplens_rules.checks.rule import Problem
+from warplens_rules.checks.tree import remembered
+from warplens_rules.judge.facts import OutOfBounds, Race
+from warplens_rules.model import ir
+from warplens_rules.model.types import PointerType
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
+
+
+class _Flattening(NamedTuple):
+    formula: Formula
+    access: Access
+    row: Polynomial
+    rows: Polynomial
+    column: Polynomial
+    columns: Polynomial
+
+
+@remembered
+def _flattenings(trace: Trace) -> list[_Flattening]:
+    """Those whose stride is the row's own limit. They are right for square data."""
+    found = []
+    for access in trace.accesses:
+        bounds = [bound for guard in access.guards if (bound := upper_bound(guard))]
+        for (row, rows), (column, columns) in permutations(bounds if access.formulas else (), 2):
+            if rows == columns or not row.coordinates.isdisjoint(column.coordinates):
+                continue
+            flat = row * rows + column
+            # A third guard, as on a triangle, may keep the column short.
+            guards = sum(not each.coordinates.isdisjoint(column.coordinates) for each in access.guards)
+            if guards == 1 and not flat.without(flat.coordinates).terms:
+                matching = (each for each in access.formulas if each.value == flat)
+                found += [_Flattening(each, access, row, rows, column, columns) for each in matching]
+    return found
+
+
+def wrong_extents(
+    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+) -> Iterator[Problem]:
+    for each in _flattenings(trace):
+        rows, columns = (configuration.number(limit, arguments=True) for limit in (each.rows, each.columns))
+        if rows and columns and rows != columns and _goes_wrong(each, configuration, rows, columns):
+            node = each.formula.node
+            stride = next((one for one in node.walk() if _has_value(trace, one, each.rows)), None)
+            spellings = (one for one, value in trace.values.items() if value == each.columns)
+            right = next((one for one in spellings if one.at.chunk is node.at.chunk), None)
+            name = (
+                source_text(analysis, right) if isinstance(right, ir.Name | ir.Number | ir.Member) else None
+            )
+            yield Problem(
+                "warning",
+                analysis.span(node),
+                _message(analysis, each.formula, each.access, rows, columns, f"`{name}`" if name else "that"),
+                configuration.related(analysis),
+                fixes(f"Use `{name}`", replace(analysis, stride, name), safe=False)
+                if stride and name
+                else (),
+                subjects=(kernel,),
+            )
+
+
+def unguarded_extents(
+    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+) -> Iterator[Problem]:
+    """With one thread per element and no guards, the launch shows how many rows and columns there are."""
+    for formula, access in _unguarded(trace):
+        index, length = formula.value, _length(configuration, access.buffer.name)
+        if length != prod(map(configuration.extent, index.coordinates)):
+            continue
+        strides = {
+            each: configuration.number(index.stride(each), arguments=True) for each in index.coordinates
+        }
+        for axis in {each.axis for each in strides}:
+            down = {each: stride for each, stride in strides.items() if each.axis == axis}
+            across = {each: stride for each, stride in strides.items() if each.axis != axis}
+            rows, columns = (prod(map(configuration.extent, each)) for each in (down, across))
+            if (
+                1 < rows != columns > 1
+                and _counts(down, rows, configuration)
+                and _counts(across, 1, configuration)
+            ):
+                message = _message(analysis, formula, access, rows, columns, "that")
+                yield Problem(
+                    "warning",
+                    analysis.span(formula.node),
+                    _with_crossed_grid(analysis, kernel, trace, configuration, access, message),
+                    configuration.related(analysis),
+                    subjects=(kernel,),
+                )
+
+
+def _with_crossed_grid(
+    analysis: Analysis,
+    kernel: ir.Function,
+    trace: Trace,
+    configuration: Configuration,
+    access: Access,
+    message: str,
+) -> str:
+    """The formula may be right and the grid's axes swapped. The kernel's other accesses may tell which."""
+    (across, down, deep), (width, height, _) = configuration.grid, configuration.block
+    x, y = across * width, down * height
+    node = configuration.launch and configuration.launch.node
+    outcomes = (each for each in analysis.outcomes(kernel) if each.run.grid == configuration.grid)
+    seen = next((each for each in outcomes if (each.launch.site and each.launch.site.node) is node), None)
+    if seen is None or x % height or y % width:
+        return message
+    crossed = replace_fields(seen.launch, grid=dimensions((y // width, x // height, deep)))
+    if any(isinstance(each, OutOfBounds | Race) for each in analysis.runner.run(crossed).faults):
+        return message
+    advice = f"size the grid's x for {y} and its y for {x}"
+    suspect = {each.buffer.name for _, each in _unguarded(trace) if each.offset == access.offset}
+    overrun = {each.memory for each in seen.run.of(OutOfBounds)}
+    others = [
+        parameter.name
+        for parameter, value in zip(kernel.parameters, seen.launch.arguments, strict=False)
+        if value.memory in overrun and parameter.name not in suspect
+    ]
+    if not others:
+        return f"{message[:-1]}, or, if the grid's axes are swapped, {advice}."
+    return (
+        f"The grid's axes are swapped: it spans {x} along x and {y} along y, but the rows of "
+        f"`{access.buffer.name}` are laid out for the reverse, and `{others[0]}` is overrun. "
+        f"To mend both, {advice}."
+    )
+
+
+@remembered
+def _unguarded(trace: Trace) -> list[tuple[Formula, Access]]:
+    return [
+        (formula, access)
+        for access in trace.accesses
+        for formula in access.formulas
+        if formula.value == access.offset and access.offset.is_linear and "counter" not in access.offset.kinds
+        if all(
+            each.is_uniform or (upper_bound(each) or (ZERO,))[0] == access.offset for each in access.guards
+        )
+    ]
+
+
+def _counts(strides: dict[Atom, int | None], step: int, configuration: Configuration) -> bool:
+    """Whether the coordinates together count from 0 in steps of `step`."""
+    for coordinate in sorted(strides, key=lambda each: strides[each] or 0):
+        if configuration.extent(coordinate) > 1 and strides[coordinate] != step:
+            return False
+        step *= configuration.extent(coordinate)
+    return True
+
+
+def wrong_splits(
+    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+) -> Iterator[Problem]:
+    for node, divisor, modulus in _splits(trace):
+        first, second = (configuration.number(each, arguments=True) or 0 for each in (divisor, modulus))
+        if 1 < first != second > 1:
+            effect = f"0 and {second} both give (0, 0)" if second < first else f"no index gives (0, {first})"
+            yield Problem(
+                "warning",
+                analysis.span(node),
+                f"{quoted(analysis, node)} divides by {first}, but the remainder is taken by {second}: "
+                f"{effect} as row and column. Use the length of a row for both.",
+                configuration.related(analysis),
+                subjects=(kernel,),
+            )
+
+
+@remembered
+def _splits(trace: Trace) -> list[tuple[ir.Expr, Polynomial, Polynomial]]:
+    """`i / a` with `i % b`, where `i < a * b` and nothing else divides `i`."""
+    divisions: dict[Polynomial, dict[tuple[str, Polynomial], ir.Expr]] = defaultdict(dict)
+    for node, value in trace.values.items():
+        if isinstance(node, ir.Binary) and (atom := value.atom) and atom.name in ("/", "%"):
+            divisions[atom.operands[0]].setdefault((atom.name, atom.operands[1]), node)
+    bounds = (
+        {upper_bound(guard) for access in trace.accesses for guard in access.guards} if divisions else set()
+    )
+    return [
+        (found[one], one[1], other[1])
+        for index, found in divisions.items()
+        if len(found) == 2
+        for one, other in permutations(found)
+        if (one[0], other[0]) == ("/", "%") and one[1] != other[1] and (index, one[1] * other[1]) in bounds
+    ]
+
+
+def _message(
+    analysis: Analysis, formula: Formula, access: Access, rows: int, columns: int, right: str
+) -> str:
+    if columns < rows:
+        effect = f"no row and column give {columns}"
+    else:
+        effect = f"row 0, column {rows} and row 1, column 0 both give {rows}"
+    return (
+        f"{quoted(analysis, formula.node)} multiplies the row by the number of rows ({rows}), but a row of "
+        f"`{access.buffer.name}` has {columns} elements: {effect}. Multiply by {right}."
+    )
+
+
+def _has_value(trace: Trace, node: ir.Node, value: Polynomial) -> bool:
+    return isinstance(node, ir.Expr) and trace.values.get(node) == value
+
+
+def _goes_wrong(flattening: _Flattening, configuration: Configuration, rows: int, columns: int) -> bool:
+    """The first columns of a square matrix are indexed in the same way, so the buffer's size decides."""
+    row, column = flattening.row, flattening.column
+    last = {each: configuration.extent(each) - 1 for each in row.coordinates | column.coordinates}
+    threads = Threads(configuration, last, arguments=True)
+    if not (threads.knows(row) and threads.knows(column) and rows > 1 and threads.values(row) > 0):
+        return False
+    length = _length(configuration, flattening.access.buffer.name)
+    if length is None:
+        by_threads = "counter" not in row.kinds | column.kinds
+        if columns < rows or not (flattening.access.writes and by_threads):
+            return False
+    elif length < rows * columns or length >= rows * rows > rows * columns:
+        return False
+    return bool(columns < rows or threads.values(column) >= rows)
+
+
+def _length(configuration: Configuration, buffer: str) -> int | None:
+    parameters = configuration.launch.parameters if configuration.launch else ()
+    type_ = next((each.type for each in parameters if each.name == buffer), None)
+    view = configuration.arguments.get(buffer)
+    if isinstance(view, BufferView) and view.size and isinstance(type_, PointerType) and type_.target.size:
+        return view.size // type_.target.size
+    return None

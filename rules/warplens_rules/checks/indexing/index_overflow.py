@@ -1,0 +1,114 @@
+"""A 32-bit index or size wraps around at the sizes that the program uses.
+
+`blockIdx.x * width` is computed in 32 bits however wide the variable that receives it. Past 2^31 or 2^32 it
+silently becomes a small or negative number. The rule covers products and loop counters in kernels, and sizes
+on the host. Wrapping that only sampled sizes cause is left to `launch-assumption`.
+
+## Example
+
+```cuda
+__global__ void clear_rows(char *cells, int width)
+{
+    cells[blockIdx.x * width + threadIdx.x] = 0;
+}
+
+void clear(char *cells) { clear_rows<<<200000, 256>>>(cells, 40000); }
+```
+
+## Instead
+
+```cuda
+__global__ void clear_rows(char *cells, int width)
+{
+    cells[(long long)blockIdx.x * width + threadIdx.x] = 0;
+}
+
+void clear(char *cells) { clear_rows<<<200000, 256>>>(cells, 40000); }
+```
+
+## Fix
+
+Widens the first factor, and the variable that takes the product or counts the loop. Unsafe, as later uses of
+a widened variable may narrow it again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from warplens_rules.checks.evidence import (
+    callers,
+    function_of,
+    node_in_file,
+    related,
+    severity_of,
+    witnesses,
+)
+from warplens_rules.checks.finding import Fix
+from warplens_rules.checks.fixing.edits import fixes, quoted, replace
+from warplens_rules.checks.indexing.wrapping import cast_fix, goes_below_zero, host_wraps
+from warplens_rules.checks.rule import Problem, Rule
+from warplens_rules.checks.tree import tree_of
+from warplens_rules.judge.facts import Wrapped
+from warplens_rules.model import ir
+from warplens_rules.model.types import BUILT_IN_TYPES
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
+
+_WIDE = "long long"
+_ADVICE = "Widen to 64 bits before the arithmetic, not after it."
+
+
+def _check(analysis: Analysis) -> Iterator[Problem]:
+    for witness in witnesses(analysis, Wrapped):
+        fault = witness.fault
+        if witness.basis != "sampled" and not goes_below_zero(fault):
+            used = related(analysis, fault.use.node, "used as an index here")
+            yield from witness.problem(_ADVICE, more=used, fixes=_widen(analysis, fault.site.node))
+    for site, value, use, basis in host_wraps(analysis):
+        node = node_in_file(analysis, site)
+        assert value.wrap is not None
+        if node is not None and basis != "sampled" and value.wrap.exact > 0:
+            yield Problem(
+                severity_of(basis),
+                analysis.span(node),
+                f"{quoted(analysis, site.node)} wraps around in `{value.wrap.type.name}`: the {use} gets "
+                f"{value.data} in place of {value.wrap.exact}. {_ADVICE}",
+                callers(analysis, site),
+                _widen(analysis, site.node),
+            )
+
+
+def _is_narrow(written: ir.TypeExpr) -> bool:
+    named = BUILT_IN_TYPES.get(written.parts[-1].identifier) if isinstance(written, ir.NamedType) else None
+    return named is not None and named.size == 4
+
+
+def _widen(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
+    function = function_of(analysis, node)
+    if function is None:
+        return ()
+    tree = tree_of(function)
+    holder = node if isinstance(node, ir.Variable) else tree.variable(getattr(node, "target", node))
+    first: ir.Node | None = node if isinstance(node, ir.Binary) else None
+    while isinstance(first, ir.Binary):
+        first = first.left
+    outer = node
+    while isinstance(tree.parent[outer], ir.Binary):
+        outer = tree.parent[outer]
+    if isinstance(parent := tree.parent[outer], ir.Variable):
+        holder = parent
+    cast = cast_fix(analysis, first, _WIDE, safe=False) if first else ()
+    if holder is None or not _is_narrow(holder.type):
+        return cast
+    declaration = tree.parent[holder]
+    if not isinstance(declaration, ir.Declare) or len(declaration.declarations) > 1 or (first and not cast):
+        return ()
+    const = "const " * getattr(holder.type, "const", False)
+    retyped = replace(analysis, holder.type, const + _WIDE)
+    return fixes(f"Compute `{holder.name}` as `{_WIDE}`", retyped, *(fix.edits for fix in cast), safe=False)
+
+
+RULE = Rule("index-overflow", "bug", _check)

@@ -1,0 +1,242 @@
+"""Proves that integers are never negative, from every value that their variables are given.
+
+Sums and products are taken not to overflow, unless they look like a hash, which wraps on purpose.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from warplens_rules.checks.changes import Lookups, built_in_read, changes_of
+from warplens_rules.checks.tree import called_name, tree_of
+from warplens_rules.checks.typer import COMPARISONS
+from warplens_rules.model import ir
+from warplens_rules.model.types import BUILT_IN_TYPES, INT, IntType, Type
+
+_LARGEST_FACTOR = 1 << 16
+_RANKS = ("thread_rank", "meta_group_rank")
+_DEEPEST_CALL = 3
+_DEEPEST_CONSTANT = 8
+
+
+class Signs:
+    """The facts of one function. `given` says which parameters get values that are never negative."""
+
+    def __init__(
+        self,
+        function: ir.Function,
+        lookups: Lookups,
+        given: Mapping[ir.Variable, bool] | None = None,
+        depth: int = 0,
+    ) -> None:
+        self.tree = tree_of(function)
+        self.changes = changes_of(self.tree)
+        self.typer = lookups.typer(function)
+        self.lookups = lookups
+        self._given = given or {}
+        self._depth = depth
+        self._helpers: dict[tuple[ir.Function, tuple[bool, ...]], bool] = {}
+        self._open_constants = 0
+        # All are assumed natural, and struck out until the rest support each other.
+        self._natural = {each for each in self.tree.all(ir.Variable) if self._is_tracked(each)}
+        while failing := {
+            each for each in self._natural if not all(map(self.is_natural, self.sources(each)))
+        }:
+            self._natural -= failing
+
+    def _is_tracked(self, variable: ir.Variable) -> bool:
+        """Whether every value that it gets is in sight."""
+        type_, parent = self.typer.declared(variable), self.tree.parent[variable]
+        if not isinstance(type_, IntType) or not isinstance(variable.type, ir.NamedType | ir.ReferenceTo):
+            return False
+        if variable in self.changes.aliased or "__shared__" in variable.specifiers or type_.size < INT.size:
+            return False
+        if any(self.lookups.may_change(*call) for call in self.changes.calls[variable]):
+            return False
+        if any(self._multiplies(write, variable) for write in self.changes.writes[variable]):
+            return False
+        if parent is self.tree.function:
+            return self._given.get(variable, False)
+        is_local = isinstance(parent, ir.Declare) and isinstance(variable.type, ir.NamedType)
+        return is_local and bool(self.sources(variable))
+
+    def _multiplies(self, write: ir.Node, variable: ir.Variable) -> bool:
+        products = (each for each in write.walk() if getattr(each, "operator", "") in ("*", "<<"))
+        return any(self.changes.variable.get(each) is variable for one in products for each in _operands(one))
+
+    def sources(self, variable: ir.Variable) -> list[ir.Node]:
+        """Its initial value, and the nodes that change it."""
+        return [
+            *filter(None, [variable.initial]),
+            *(variable.arguments or ()),
+            *self.changes.writes[variable],
+        ]
+
+    def never_negative(self, variable: ir.Variable) -> bool:
+        return variable in self._natural
+
+    def is_natural(self, node: ir.Node) -> bool:
+        """Whether the value is at least 0 without having wrapped around."""
+        match node:
+            case ir.Number(value=int(value)):
+                return 0 <= value <= INT.highest
+            case ir.SizeOf() | ir.Unary(operator="!"):
+                return True
+            case ir.Name() if variable := self.changes.variable.get(node):
+                return variable in self._natural or _is_narrow_unsigned(self.typer.of(node))
+            case ir.Name():
+                return self._is_natural_constant(node)
+            case ir.Binary(operator=",", right=inner) | ir.Unary(operator="+", operand=inner):
+                return self.is_natural(inner)
+            case (
+                ir.Assign(operator="", value=inner) | ir.Step(by=1, target=inner) | ir.Braces(items=(inner,))
+            ):
+                return self.is_natural(inner)
+            case ir.Binary(operator=symbol, left=left, right=right):
+                return self._is_natural_result(symbol, left, right)
+            case ir.Assign(operator=symbol, target=left, value=right):
+                return self._is_natural_result(symbol, left, right)
+            case ir.Conditional(then=then, otherwise=otherwise):
+                return self.is_natural(then) and self.is_natural(otherwise)
+            case ir.Cast(type=written, operand=operand):
+                return self._is_natural_as(self.typer.resolve(written), operand)
+            case ir.Call():
+                return self._is_natural_call(node)
+            case ir.Member() | ir.Index() | ir.Unary(operator="*"):
+                return bool(built_in_read(node, self.changes)) or _is_narrow_unsigned(self.typer.of(node))
+        return False
+
+    def _is_natural_as(self, type_: Type, value: ir.Expr) -> bool:
+        wide = isinstance(type_, IntType) and type_.size >= INT.size
+        return _is_narrow_unsigned(type_) or (wide and self.is_natural(value))
+
+    def _is_natural_result(self, symbol: str, left: ir.Expr, right: ir.Expr) -> bool:
+        match symbol:
+            case "*" if self._factor(left) * self._factor(right) > _LARGEST_FACTOR:
+                return False
+            case "+" | "*" | "/" | "|" | "^":
+                return self.is_natural(left) and self.is_natural(right)
+            case "&":
+                return self.is_natural(left) or self.is_natural(right)
+            case "%":
+                return self.is_natural(left) or (_is_unsigned(self.typer.of(left)) and self.is_natural(right))
+            case ">>":
+                return self.is_natural(left)
+            case "<<":
+                # Shifting into the sign bit is no overflow.
+                return (
+                    self.is_natural(left)
+                    and isinstance(right, ir.Number)
+                    and right.value < _LARGEST_FACTOR.bit_length()
+                )
+            case "-":
+                return self._is_natural_difference(left, right)
+        return symbol in COMPARISONS or symbol in ("&&", "||")
+
+    def _factor(self, node: ir.Expr) -> int | float:
+        """The product of the constants in a product."""
+        value = self.constant_value(node) if isinstance(node, ir.Name) else node
+        if isinstance(node, ir.Binary) and node.operator == "*":
+            return self._factor(node.left) * self._factor(node.right)
+        return value.value if isinstance(value, ir.Number) else 1
+
+    def _is_natural_difference(self, left: ir.Expr, right: ir.Expr) -> bool:
+        if isinstance(left, ir.Number) and isinstance(right, ir.Number):
+            return self.is_natural(left) and self.is_natural(right) and left.value >= right.value
+        read = built_in_read(left, self.changes)
+        return bool(read and read[0].endswith("Dim") and isinstance(right, ir.Number) and right.value == 1)
+
+    def _is_natural_constant(self, name: ir.Name) -> bool:
+        template = {each.name: each.type for each in self.tree.function.template or ()}
+        if name.text in template:
+            return _is_unsigned(self.typer.resolve(template[name.text]))
+        value = self.constant_value(name)
+        if value is None or self._open_constants > _DEEPEST_CONSTANT:
+            return name.text == "warpSize"
+        self._open_constants += 1
+        natural = self.is_natural(value)
+        self._open_constants -= 1
+        return natural
+
+    def constant_value(self, name: ir.Name) -> ir.Expr | None:
+        """What a constant integer is defined as."""
+        match self.typer.meanings(name):
+            case [ir.Variable(type=ir.NamedType(const=const), initial=value) as variable]:
+                fixed = const or "constexpr" in variable.specifiers
+                parameter = isinstance(self.tree.parent.get(variable), ir.Function)
+                type_ = self.typer.declared(variable)
+                wide = isinstance(type_, IntType) and type_.size >= INT.size
+                return value if fixed and wide and not parameter else None
+            case [ir.Enumerator(base=value)]:
+                return value
+        return None
+
+    def _is_natural_call(self, call: ir.Call) -> bool:
+        name, arguments = called_name(call), call.arguments
+        if not isinstance(call.callee, ir.Name):
+            return name in _RANKS and not self.lookups.declarations(name)
+        if self.lookups.declarations(name):
+            return self._is_natural_helper(call)
+        if name in BUILT_IN_TYPES and len(arguments) == 1:
+            return self._is_natural_as(BUILT_IN_TYPES[name], arguments[0])
+        if name == "max" and all(is_signed(self.typer.of(each)) for each in arguments):
+            return any(map(self.is_natural, arguments))
+        return name in ("min", "max", "__mul24", "__umul24") and all(map(self.is_natural, arguments))
+
+    def _is_natural_helper(self, call: ir.Call) -> bool:
+        helper = self.lookups.helper(call)
+        if helper is None or self._depth == _DEEPEST_CALL:
+            return False
+        key = helper, tuple(map(self.is_natural, call.arguments))
+        if key not in self._helpers:
+            inside = Signs(
+                helper, self.lookups, dict(zip(helper.parameters, key[1], strict=True)), self._depth + 1
+            )
+            type_, results = self.typer.declared(helper), [each.value for each in inside.tree.all(ir.Return)]
+            self._helpers[key] = bool(results) and all(
+                each and inside._is_natural_as(type_, each) for each in results
+            )
+        return self._helpers[key]
+
+    @cached_property
+    def indices(self) -> list[ir.Variable]:
+        """The variables that are never negative and come from the thread's position, in source order."""
+        found: set[ir.Variable] = set()
+        inputs = {
+            variable: [each for source in self.sources(variable) for each in _operands(source)]
+            for variable in self._natural
+        }
+        while more := {
+            variable
+            for variable, nodes in inputs.items()
+            if variable not in found
+            and any(self.changes.variable.get(each) in found or self._is_position(each) for each in nodes)
+        }:
+            found |= more
+        return [each for each in self.tree.all(ir.Variable) if each in found]
+
+    def _is_position(self, node: ir.Node) -> bool:
+        if isinstance(node, ir.Call):
+            mentioned = (each.at.chunk.identifiers for each in self.lookups.functions(node))
+            return called_name(node) in _RANKS or any({"threadIdx", "blockIdx"} & each for each in mentioned)
+        read = built_in_read(node, self.changes)
+        return bool(read and read[0].endswith("Idx"))
+
+
+def _operands(source: ir.Node) -> list[ir.Node]:
+    """What a value is computed from, leaving out the subscripts of what it loads."""
+    below = () if isinstance(source, ir.Index) else source.children()
+    return [source, *(each for child in below for each in _operands(child))]
+
+
+def is_signed(type_: Type) -> bool:
+    return isinstance(type_, IntType) and type_.signed
+
+
+def _is_unsigned(type_: Type) -> bool:
+    return isinstance(type_, IntType) and not type_.signed
+
+
+def _is_narrow_unsigned(type_: Type) -> bool:
+    return isinstance(type_, IntType) and not type_.signed and type_.size < INT.size

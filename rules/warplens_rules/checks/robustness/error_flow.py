@@ -1,0 +1,295 @@
+"""Whether anything reads the runtime's last error after a given point.
+
+Every doubt counts as a check: one path that reads the error is enough, and so is one caller of several,
+or more callers than can be followed while typing.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from warplens_rules.checks.tree import Tree, called_name, contains, remembered, tree_of
+from warplens_rules.model import ir
+from warplens_rules.model.project import nearness
+from warplens_rules.syntax.limits import Refusal
+from warplens_rules.syntax.text import occurrences
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
+    from warplens_rules.model.program import Program
+    from warplens_rules.model.workspace import Workspace
+
+LAST_ERROR = frozenset({"cudaGetLastError", "cudaPeekAtLastError"})
+
+# Wrappers from unread headers are known by their names, such as `getLastCudaError`,
+_NAMES_THE_LAUNCH = re.compile(
+    r"(?=.*(?:last|launch|kernel))(?=.*(?:check|err|verify))|RAFT_CHECK_CUDA", re.I
+)
+# or, when they are given no status to test, `cudaCheckErrors("copy")`.
+_NAMES_A_CHECK = re.compile(r"(?=.*(?:check|chk))(?=.*(?:cu|gpu|err))", re.I)
+_CHECK_IN_TEXT = re.compile(r"cuda(?:Get|PeekAt)LastError|getLastCudaError|KERNEL_LAUNCH_CHECK")
+_FUNCTION_END = re.compile(r"\n\}|\}\s*\n(?=[a-z_][^\n:]*\()")
+_RESULT_TYPE = re.compile(r"\w[^;=(]*")
+_PARAMETERS = re.compile(r"\s*\([^;{}]*\{")
+_MOST_OTHER_UNITS = 4
+_MOST_FILES_SEARCHED = 32
+_DEEPEST_HELPER = 4
+# Callers are found by name, and a method called `forward` leads everywhere.
+_MOST_NAMES_FOLLOWED = 16
+
+
+class ErrorFlow:
+    def __init__(self, workspace: Workspace, program: Program, other_units: bool = True) -> None:
+        self._workspace = workspace
+        self._program = program
+        self._other_units: dict[str, ErrorFlow] | None = {} if other_units else None
+        self._helpers: dict[str, bool] = {}
+        self._callers: dict[str, bool] = {}
+        self._names_left = _MOST_NAMES_FOLLOWED
+        self._depth = 0
+
+    def is_read_after(self, tree: Tree, node: ir.Node) -> bool:
+        self._names_left = _MOST_NAMES_FOLLOWED
+        return self._is_read_after(tree, node)
+
+    def _is_read_after(self, tree: Tree, node: ir.Node) -> bool:
+        return self.is_read_locally(tree, node) or self._is_read_by_a_caller(tree.function)
+
+    def is_read_locally(self, tree: Tree, node: ir.Node) -> bool:
+        return any(_may_follow(tree, node, check) for check in _direct_checks(tree)) or any(
+            self._reads_error(tree, call) and _may_follow(tree, node, call) for call in _in_reach(tree, node)
+        )
+
+    def _reads_error(self, tree: Tree, call: ir.Call) -> bool:
+        name = called_name(call)
+        variable = tree.variable(call.callee)
+        if variable and isinstance(variable.initial, ir.Lambda):
+            inside = (each for each in tree.all(ir.Call) if contains(variable, each))
+            return any(not tree.variable(each.callee) and self._reads_error(tree, each) for each in inside)
+        if name in LAST_ERROR:
+            # A bare call only clears the error. A macro that drops it has been switched off by the build.
+            return not _is_dropped(tree, call) or self._in_macro(tree.parent[call])
+        if self._helper_reads_error(name):
+            return True
+        if not _sounds_like_a_check(name) or self._bodies(name):
+            return False
+        if _NAMES_THE_LAUNCH.match(name):
+            return True
+        return all(isinstance(each, ir.String) or each.text.startswith("__") for each in call.arguments)
+
+    def _in_macro(self, node: ir.Node) -> bool:
+        span = self._program.span(node)
+        source = self._program.text(span.path)[span.start : span.end]
+        return span.from_macro or source.split() != node.text.split()
+
+    def _bodies(self, name: str) -> list[ir.Function]:
+        """Functions and methods of that name."""
+        declared = (*self._program.declarations(name), *_checking_methods(self._program))
+        functions = (each for each in declared if isinstance(each, ir.Function) and each.name == name)
+        return [each for each in functions if each.lower_body and not each.is_kernel]
+
+    def _helper_reads_error(self, name: str) -> bool:
+        if name not in self._helpers:
+            if not name or self._depth >= _DEEPEST_HELPER:
+                return False
+            self._helpers[name] = False
+            self._depth += 1
+            bodies = self._bodies(name)
+            self._helpers[name] = (
+                any(map(self._body_reads_error, bodies))
+                if bodies
+                else self._reads_error_in_another_file(name)
+            )
+            self._depth -= 1
+        return self._helpers[name]
+
+    def _reads_error_in_another_file(self, name: str) -> bool:
+        """For a function of which this unit has only the prototype."""
+        declared = self._program.declarations(name)
+        if not name.isidentifier() or not any(
+            isinstance(each, ir.Function) and not each.is_kernel for each in declared
+        ):
+            return False
+        texts = (text for _, text in self._other_files(name))
+        return any(_is_checked_in_text(text, _definitions_in_text(text, name)) for text in texts)
+
+    def _other_files(self, name: str) -> Iterator[tuple[str, str]]:
+        paths = set(self._workspace.mentioning(name)).difference(self._program.files)
+        for path in sorted(paths, key=partial(nearness, self._program.path))[:_MOST_FILES_SEARCHED]:
+            yield path, self._workspace.reader.read(path) or ""
+
+    def _body_reads_error(self, function: ir.Function) -> bool:
+        tree = tree_of(function)
+        if _direct_checks(tree) or (function.body and function.body.damaged):
+            return True
+        return any(self._reads_error(tree, call) for call in tree.all(ir.Call))
+
+    def _is_read_by_a_caller(self, function: ir.Function) -> bool:
+        # An operator or a destructor runs wherever its class is used.
+        name = function.name if function.name.isidentifier() else "".join(function.scope[-1:])
+        if name in ("", "main"):
+            return False
+        if name not in self._callers:
+            if not self._names_left:
+                return True
+            self._names_left -= 1
+            self._callers[name] = False
+            self._callers[name] = self._is_read_after_calls(name) or self._is_read_in_another_unit(
+                function, name
+            )
+        return self._callers[name]
+
+    def _is_read_after_calls(self, name: str) -> bool:
+        """Any mention counts as a call, since a function may be handed to a timer that runs and checks it."""
+        called = False
+        for caller in self._program.functions(mentioning=name):
+            if name not in caller.at.chunk.identifiers or (
+                caller.name == name and caller.text.count(name) == 1
+            ):
+                continue
+            tree = tree_of(caller)
+            uses: list[ir.Node] = [each for each in tree.all(ir.Name) if each.identifier == name]
+            uses += [each for each in tree.all(ir.Member) if each.member.identifier == name]
+            uses += [each for each in tree.all(ir.NamedType) if each.parts[-1].identifier == name]
+            if (caller.body and caller.body.damaged) or any(self._is_read_after(tree, each) for each in uses):
+                return True
+            called = called or bool(uses)
+        # An `#if` may have left out its only calls.
+        text = self._program.text(self._program.path)
+        return not called and _is_checked_in_text(text, _calls_in_text(text, name, r"[ \t]"))
+
+    def _is_read_in_another_unit(self, function: ir.Function, name: str) -> bool:
+        private = "static" in function.specifiers and not function.scope
+        if self._other_units is None or (private and function.at.chunk.path == self._program.root):
+            return False
+        callers = []
+        for path, text in self._other_files(name):
+            calls = _calls_in_text(text, name, r"[ \t]|.*\{")
+            if calls and not _definitions_in_text(text, name):
+                # Most checks stand a few lines below the call, and finding those needs no parse.
+                if _is_checked_in_text(text, calls):
+                    return True
+                callers.append(path)
+        for path in callers:
+            if path not in self._other_units:
+                if len(self._other_units) == _MOST_OTHER_UNITS:
+                    return True
+                with suppress(Refusal):
+                    program = self._workspace.program(path, self._program.build)
+                    self._other_units[path] = ErrorFlow(self._workspace, program, other_units=False)
+            if other := self._other_units.get(path):
+                other._names_left = _MOST_NAMES_FOLLOWED
+                if other._is_read_after_calls(name):
+                    return True
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _sounds_like_a_check(name: str) -> bool:
+    return bool(_NAMES_THE_LAUNCH.match(name) or _NAMES_A_CHECK.match(name))
+
+
+def _calls_in_text(text: str, name: str, line_start: str) -> list[int]:
+    """Where the name ends, outside `//` comments, on the lines that start as a function's statements do."""
+    return [
+        end
+        for before, end in _lines_naming(text, name)
+        if re.match(line_start, before) and "//" not in before
+    ]
+
+
+def _lines_naming(text: str, name: str) -> Iterator[tuple[str, int]]:
+    """For each use of the name, what stands before it on its line, and where it ends."""
+    for start in occurrences(text, name):
+        yield text[text.rfind("\n", 0, start) + 1 : start], start + len(name)
+
+
+def _definitions_in_text(text: str, name: str) -> list[int]:
+    """Where the bodies start, of the functions of that name whose heads start in the first column."""
+    heads = ((start, _PARAMETERS.match(text, end)) for start, end in _lines_naming(text, name))
+    return [head.end() for start, head in heads if head and _RESULT_TYPE.fullmatch(start)]
+
+
+def _is_checked_in_text(text: str, starts: list[int]) -> bool:
+    """Whether a check stands between one of the offsets and the end of its function."""
+    for start in starts:
+        end = _FUNCTION_END.search(text, start)
+        if _CHECK_IN_TEXT.search(text, start, end.start() if end else len(text)):
+            return True
+    return False
+
+
+@remembered
+def error_flow(analysis: Analysis) -> ErrorFlow:
+    return ErrorFlow(analysis.workspace, analysis.program)
+
+
+@remembered
+def _checking_methods(program: Program) -> list[ir.Function]:
+    """Methods have no index by name, so only those that read the error themselves are known."""
+    return [each for each in program.functions(mentioning="LastError") if each.scope]
+
+
+@remembered
+def _direct_checks(tree: Tree) -> list[ir.Expr]:
+    """Those that need no look at other functions. A lone name is a macro from an unread header."""
+    words = (each for each in tree.all(ir.Name) if isinstance(tree.parent[each], ir.Evaluate))
+    calls = (each for each in tree.all(ir.Call) if called_name(each) in LAST_ERROR)
+    return [
+        *(each for each in calls if not _is_dropped(tree, each)),
+        *(each for each in words if _sounds_like_a_check(each.text)),
+    ]
+
+
+def _is_dropped(tree: Tree, call: ir.Call) -> bool:
+    user = tree.parent[call]
+    return isinstance(user, ir.Evaluate) or (isinstance(user, ir.Cast) and user.type.text == "void")
+
+
+def _in_reach(tree: Tree, node: ir.Node) -> list[ir.Call]:
+    """The calls that end after the node does, or share a loop with it."""
+    loops = [each for each in tree.ancestors(node) if isinstance(each, (ir.Loop, ir.RangeLoop))]
+    start = (loops[-1] if loops else node).at.start
+    return [call for call in tree.all(ir.Call) if call.at.end > start]
+
+
+def _may_follow(tree: Tree, first: ir.Node, second: ir.Node) -> bool:
+    """Whether control can pass from `first` to `second` inside their function."""
+    if contains(second, first):
+        return True
+    inner, leaving = first, False
+    for outer in tree.ancestors(first):
+        together = contains(outer, second)
+        if isinstance(outer, (ir.Block, ir.Case)) and not leaving:
+            for statement in (each for each in outer.statements if each.at.start >= inner.at.end):
+                if contains(statement, second):
+                    return True
+                if isinstance(statement, ir.Return) and tree.owner(statement) is tree.function:
+                    return False
+                if isinstance(statement, ir.Goto):
+                    return True
+                if leaving := isinstance(statement, ir.Break):
+                    break
+        elif isinstance(outer, (ir.Loop, ir.RangeLoop, ir.Switch)):
+            if (
+                together
+                and not leaving
+                and (not isinstance(outer, ir.Switch) or second.at.start > first.at.start)
+            ):
+                return True
+            leaving = False
+        elif (
+            together
+            and not leaving
+            and second.at.start >= inner.at.end
+            and inner is not getattr(outer, "then", None)
+        ):
+            return True
+        if isinstance(outer, ir.Return) and tree.owner(outer) is tree.function:
+            return False
+        inner = outer
+    return False

@@ -1,1 +1,0 @@
-"""Private: the host evaluator and the lane evaluator. IR in, facts out."""

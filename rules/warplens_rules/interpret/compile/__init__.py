@@ -1,0 +1,1 @@
+"""Compiles the tree to closures, once for all instantiations and all modes."""

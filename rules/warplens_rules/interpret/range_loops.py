@@ -1,0 +1,93 @@
+"""Runs `for (x : range)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from warplens_rules.interpret.compile.expressions import dereference
+from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.loops import forget_written
+from warplens_rules.model import ir
+from warplens_rules.model.types import INT, LONG, UNKNOWN, PointerType, StructType
+from warplens_rules.semantics.entities import BRACES, Frame, Overloads
+from warplens_rules.semantics.lookup import member
+from warplens_rules.values.conversions import truth
+from warplens_rules.values.value import Ref, Value, number
+
+if TYPE_CHECKING:
+    from warplens_rules.interpret.machine import Machine
+
+_MOST_ITEMS = 8
+# An iterator can't skip ahead, so it gets more rounds.
+_MOST_STEPS = 256
+# Stands among the items for the rounds that are left out.
+_LEFT_OUT = Value(UNKNOWN, None)
+
+
+def _counted(m: Machine, first: Value, count: Value, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+    known = number(count)
+    complete = known is not None and known <= max(_MOST_ITEMS, m.most_private_indices)
+    for index in range(known) if complete else (0,) if known is None else (0, known - 1):
+        yield m.element(first, Value(LONG, index, count.taint), node, f)
+        if not complete:
+            yield _LEFT_OUT
+
+
+def _iterated(m: Machine, source: Ref, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+    first, last = (m.copy_of(m.call_method(source, x, None, [], node, f), node, f) for x in ("begin", "end"))
+    if (
+        isinstance(first.type, PointerType)
+        and number(count := m.arithmetic("-", last, first, node)) is not None
+    ):
+        yield from _counted(m, first, count, node, f)
+        return
+    at, end = (m.temporary(m.taken(each), node) for each in (first, last))
+    for _ in range(max(_MOST_STEPS, m.most_private_indices) if m.private_space != "host" else _MOST_ITEMS):
+        pair = [each if each.type.takes_operators else m.read(each, node) for each in (at, end)]
+        goes_on = m.as_condition(m.read(m.operate("!=", pair[0], pair[1], node, f), node), node, f)
+        m.fork(goes_on, node, None, lambda m, f: m.leave(done), f)
+        if m.mask is False:
+            return
+        yield dereference(m, at, node, f)
+        if truth(goes_on) is None or m.mask is False:
+            break
+        if not at.type.takes_operators or m.call_operator("++", [at], node, f) is None:
+            m.update(at, "+", Value(INT, 1), node, f)
+    if m.mask is not False:
+        yield _LEFT_OUT
+
+
+def _items(m: Machine, source: Value, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+    if source.type is BRACES:
+        listed = m.read(source, node).data
+        return iter([m.read(x, node) for x in listed[0]] if listed else [Value(UNKNOWN, None), _LEFT_OUT])
+    if isinstance(source.type, StructType) and isinstance(member(source.type, "end"), Overloads):
+        return _iterated(m, source if isinstance(source, Ref) else m.temporary(source, node), done, node, f)
+    return _counted(m, *m.elements(source, node), node, f)
+
+
+def run_range_loop(
+    m: Machine, f: Frame, node: ir.RangeLoop, source: Value, body: Callable[[Machine, Frame, Value], None]
+) -> None:
+    outer = (f.breaks, f.continues, m.written)
+    done = f.breaks = Target(m)
+    m.written, mark, complete = set(), m.loop_mark(), True
+    for item in _items(m, source, done, node, f):
+        if item is _LEFT_OUT:
+            complete = False
+            forget_written(m, done.born, ())
+            continue
+        if m.mask is False:
+            break
+        m.check_budget()
+        target = f.continues = Target(m)
+        body(m, f, item)
+        m.resume(target)
+    if not complete:
+        if not m.guesses:
+            m.unmodelled(node, "the length of the range is not known")
+        m.skipped(mark)
+    f.breaks, f.continues, written = outer
+    m.written |= written
+    m.resume(done)

@@ -1,0 +1,237 @@
+"""What the lane evaluator finds out about one launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from warplens_rules.interpret.flow import Site
+from warplens_rules.model.ir import Function, Node
+from warplens_rules.model.run_request import Shape
+from warplens_rules.model.types import IntType, Type
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import Thread
+
+
+@dataclass(eq=False)
+class Guard:
+    """A comparison of an index that depends on the thread with a bound that does not."""
+
+    site: Site
+    bound: int
+    # Whether the bound itself is on the side of the smaller indices, as with `<=` and `>`.
+    inclusive: bool
+    index_taint: int
+    bound_taint: int
+    lowest: int
+    highest: int
+    # Whether any thread was at or past the bound, on the far side.
+    rejects: bool = False
+    # The buffers accessed by threads that it admitted.
+    covers: set[Memory] = field(default_factory=set)
+    accesses: dict[Site, UnderGuard] = field(default_factory=dict)
+
+    @property
+    def limit(self) -> int:
+        return self.bound + self.inclusive
+
+
+@dataclass(eq=False)
+class Fault:
+    """Something that went wrong for `thread`. `taint` is what the failing value depends on."""
+
+    site: Site
+    thread: Thread
+    taint: int
+
+
+@dataclass(eq=False)
+class Access(Fault):
+    memory: Memory
+    offset: int
+    type: Type
+    writes: bool
+
+
+@dataclass(eq=False)
+class OutOfBounds(Access):
+    # The furthest offset that any lane reached there, and the guards that the thread had passed on its index.
+    furthest: int
+    guards: tuple[Guard, ...]
+
+
+@dataclass(eq=False)
+class UnderGuard(Access):
+    """An access by threads that an inclusive guard has admitted."""
+
+    # Whether the guard's index is the element's, and whether it equals the bound for `thread`.
+    direct: bool
+    at_bound: bool
+    # Whether it came first, and the guard only decides if its value is used.
+    selected: bool = False
+    # Whether the index is the element's within the first row that was accessed.
+    in_row: bool = False
+    # Whether the threads at the bound, and no others, read what nothing wrote.
+    unwritten: bool = False
+
+
+@dataclass(eq=False)
+class Misaligned(Access):
+    pass
+
+
+@dataclass(eq=False)
+class HostAccess(Access):
+    """Device code touches pageable host memory."""
+
+
+@dataclass(eq=False)
+class NullAccess(Fault):
+    pass
+
+
+@dataclass(eq=False)
+class Uninitialised(Access):
+    """A read of what nothing wrote, whose value ends up in global memory."""
+
+    accumulates: bool = False
+    # Whether nothing at all had been written to that memory.
+    untouched: bool = False
+
+
+@dataclass(eq=False)
+class Wrapped(Fault):
+    """`site` is the arithmetic that wrapped, and `use` where the wrong value did harm."""
+
+    type: IntType
+    exact: int
+    actual: int
+    use: Site
+    kind: Literal["address", "max", "sign", "bound", "float", "remainder"]
+    memory: Memory | None = None
+
+
+@dataclass(eq=False)
+class Party:
+    site: Site
+    thread: Thread
+    kind: Literal["read", "write", "update", "atomic"]
+
+
+@dataclass(eq=False)
+class Race(Fault):
+    """`first` comes first in program order. `offset` is None where loaded data picks the element."""
+
+    memory: Memory
+    offset: int | None
+    type: Type
+    first: Party
+    second: Party
+    level: Literal["warp", "block", "grid"]
+    # A condition on loaded data that both threads have to pass.
+    condition: Node | None = None
+    # The nearest block barrier before it, if there is one.
+    interval: Node | None = None
+    # The atomic that tells other blocks of the first access, with no barrier between the two.
+    hand_off: Node | None = None
+    # Whether several threads read one element and each stores what it made of it.
+    writes_back: bool = False
+    # The store whose data the first access replaces, though a barrier has passed and nothing has read it.
+    overwrites: Node | None = None
+
+
+@dataclass(eq=False)
+class DivergentBarrier(Fault):
+    absent: Thread
+    # The barrier that the absent thread reaches instead.
+    other: Site | None
+
+
+@dataclass(eq=False)
+class BadWarpMask(Fault):
+    """`lane` is the caller's own lane, the absent one or the one read; for `width` it is the width."""
+
+    kind: Literal["caller", "absent", "source", "width", "active"]
+    mask: int
+    lane: int
+    related: Node | None = None
+
+
+@dataclass(eq=False)
+class LeftOut(Fault):
+    """A slot that a halving tree never folds in."""
+
+    memory: Memory
+    slot: int
+    slots: int
+    strides: tuple[int, ...]
+    # If the tree is sound but stops early: how many of its last round's results are used.
+    used: int | None = None
+
+
+@dataclass(eq=False)
+class FailedAssertion(Fault):
+    pass
+
+
+@dataclass(eq=False)
+class Use:
+    """What a launch did with one buffer. Extents are byte ranges over the sampled blocks."""
+
+    reads: bool = False
+    writes: bool = False
+    low: int | None = None
+    high: int | None = None
+    written_end: int = 0
+    # Whether some offset was unknown.
+    vague: bool = False
+    taint: int = 0
+    first_write: Site | None = None
+    type: Type | None = None
+
+
+@dataclass(eq=False)
+class Pattern:
+    """The byte offsets of one warp's active lanes at an access, by lane."""
+
+    site: Site
+    memory: Memory
+    type: Type
+    writes: bool
+    offsets: dict[int, int]
+    taint: int
+
+
+F = TypeVar("F", bound=Fault)
+
+
+@dataclass(eq=False)
+class KernelRun:
+    grid: Shape
+    block: Shape
+    faults: list[Fault] = field(default_factory=list)
+    # By `Buffer.index`.
+    uses: dict[int, Use] = field(default_factory=dict)
+    guards: dict[Any, Guard] = field(default_factory=dict)
+    patterns: dict[Any, Pattern] = field(default_factory=dict)
+    shared: list[Memory] = field(default_factory=list)
+    # The shared arrays whose second half a block of up to two warps did not touch.
+    half_used: set[Node] = field(default_factory=set)
+    # The taint bits of the built-in indices that were read, and where each first was.
+    built_ins: dict[int, Site] = field(default_factory=dict)
+    # What the conditions that were decided depend on.
+    path: int = 0
+    # The constants that sampled values were divided by or stepped in, by the taint of those values.
+    divisors: set[tuple[int, int]] = field(default_factory=set)
+    # The branches and loops at which threads of a block may part.
+    divergent: set[Node] = field(default_factory=set)
+    # The functions and block barriers that ran, and what each branch that ran was decided by.
+    functions: dict[Function, None] = field(default_factory=dict)
+    barriers: set[Node] = field(default_factory=set)
+    branches: dict[Node, int] = field(default_factory=dict)
+    # The first thing that could not be followed.
+    stopped: tuple[Node, str] | None = None
+    ops: int = 0
+
+    def of(self, kind: type[F]) -> list[F]:
+        return [fault for fault in self.faults if isinstance(fault, kind)]

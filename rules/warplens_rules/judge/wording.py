@@ -1,0 +1,142 @@
+"""Puts a fault's witness into words, for the rules and for the CPU run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+
+from warplens_rules.judge import facts
+from warplens_rules.model.ir import Node
+from warplens_rules.model.run_request import Shape
+from warplens_rules.model.types import VOID, ArrayType, StructType, Type, extent, innermost
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import Thread
+
+Where = Callable[[Node], str]
+_VERBS = {"read": "reads", "write": "writes", "update": "updates", "atomic": "atomically updates"}
+
+
+def triple(shape: Shape) -> str:
+    return "({},{},{})".format(*shape)
+
+
+def dimensions(shape: Shape) -> str:
+    """`32 x 8`."""
+    used = max((axis for axis in range(3) if shape[axis] != 1), default=0) + 1
+    return " x ".join(map(str, shape[:used]))
+
+
+def thread(who: Thread, run: facts.KernelRun) -> str:
+    return f"thread {triple(who.position)}" + (f" of block {triple(who.block)}" if prod(run.grid) > 1 else "")
+
+
+def name_of(memory: Memory) -> str:
+    return f"`{memory.name}`" if memory.name else "the buffer"
+
+
+def _unit(memory: Memory, accessed: Type) -> Type:
+    """The type in which a memory's size and offsets are best counted."""
+    own = innermost(memory.type)
+    return (
+        accessed
+        if own is VOID or own.size is None or (own.size == 1 and not isinstance(own, StructType))
+        else own
+    )
+
+
+def element(memory: Memory, offset: int, accessed: Type) -> str:
+    """`tile[2][5]`."""
+    type_, name = memory.type, memory.name or "element "
+    if isinstance(type_, ArrayType) and isinstance(type_.element, ArrayType) and offset >= 0:
+        while isinstance(type_, ArrayType):
+            type_ = type_.element
+            index, offset = divmod(offset, extent(type_))
+            name += f"[{index}]"
+        return f"`{name}`"
+    if (
+        memory.size == type_.size
+        and not isinstance(type_, ArrayType)
+        and memory.space in ("shared", "local")
+        and offset < extent(type_)
+    ):
+        return f"`{name}`"
+    index = offset // extent(_unit(memory, accessed))
+    return f"`{name}[{index}]`" if memory.name else f"element {index} of the buffer"
+
+
+def capacity(memory: Memory, accessed: Type) -> str:
+    """`90 elements`."""
+    size, step = memory.size or 0, extent(_unit(memory, accessed))
+    if (
+        isinstance(memory.type, ArrayType)
+        and isinstance(memory.type.element, ArrayType)
+        and memory.type.length
+    ):
+        return memory.type.name[memory.type.name.index("[") :].strip("[]").replace("][", " x ") + " elements"
+    return counted(size, "byte") if size % step else counted(size // step, "element")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text[0].upper() + text[1:] + "."
+
+
+def describe_fault(fault: facts.Fault, run: facts.KernelRun, where: Where) -> str:
+    """One sentence, with no advice."""
+    who = thread(fault.thread, run)
+    if isinstance(fault, facts.Race):
+        return sentence(_race(fault, run, where))
+    if isinstance(fault, facts.DivergentBarrier):
+        instead = f"waits at the one on {where(fault.other.node)}" if fault.other else "never reaches it"
+        return sentence(f"{who} waits at this barrier, but thread {triple(fault.absent.position)} {instead}")
+    if isinstance(fault, facts.Wrapped):
+        target = f" in {name_of(fault.memory)}" if fault.memory and fault.memory.name else ""
+        return sentence(
+            f"this wraps around in `{fault.type.name}`: "
+            f"{who} gets index {fault.actual}{target} in place of {fault.exact}"
+        )
+    if isinstance(fault, facts.NullAccess):
+        return sentence(f"{who} goes through a null pointer")
+    if not isinstance(fault, facts.Access):
+        return sentence(f"{who} fails this assertion")
+    verb, memory = "writes" if fault.writes else "reads", fault.memory
+    if isinstance(fault, facts.Misaligned):
+        return sentence(
+            f"{who} {verb} a `{fault.type.name}` at byte {fault.offset} of "
+            f"{name_of(memory)}, which is no multiple of {fault.type.alignment}"
+        )
+    place = element(memory, fault.offset, fault.type)
+    if extent(fault.type) > extent(_unit(memory, fault.type)):
+        place = (
+            f"{extent(fault.type)} bytes from {place}"
+            if not fault.writes
+            else f"{extent(fault.type)} bytes at {place}"
+        )
+    if isinstance(fault, facts.OutOfBounds):
+        return sentence(f"{who} {verb} {place}, but {name_of(memory)} has {capacity(memory, fault.type)}")
+    return sentence(f"{who} {verb} {place}")
+
+
+def _race(race: facts.Race, run: facts.KernelRun, where: Where) -> str:
+    first, second = race.first, race.second
+    apart = first.thread.block != second.thread.block
+    one, other = (
+        thread(party.thread, run) if apart else f"thread {triple(party.thread.position)}"
+        for party in (first, second)
+    )
+    place = (
+        element(race.memory, race.offset, race.type)
+        if race.offset is not None
+        else f"an element of {name_of(race.memory)}"
+    )
+    if first.site.node is second.site.node and first.kind == second.kind:
+        verb = "update" if first.kind == "update" else "write different values to"
+        both = "can both" if race.offset is None or race.condition else "both"
+        return f"{one} and {other} {both} {verb} {place}"
+    return (
+        f"{other} {_VERBS[second.kind]} {place} while {one} "
+        f"{_VERBS[first.kind]} it on {where(first.site.node)}"
+    )

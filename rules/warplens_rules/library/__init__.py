@@ -1,0 +1,1 @@
+"""What the headers that are not read would define: CUDA's built-ins and the libraries' models."""

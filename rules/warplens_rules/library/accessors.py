@@ -1,0 +1,59 @@
+"""PyTorch's tensor accessors: a pointer and the sizes of a tensor that is taken to be contiguous."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from warplens_rules.model import ir
+from warplens_rules.model.types import LONG, PointerType, StructType, extent
+from warplens_rules.semantics.layout import parts
+from warplens_rules.semantics.runtime_structs import accessor_of
+from warplens_rules.values.arithmetic import binary, displace
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.value import Ref, Value, both, number, unknown_from
+
+if TYPE_CHECKING:
+    from warplens_rules.interpret.objects import Objects
+
+# Sampled sizes can multiply to more than any memory holds.
+_LONGEST_STRIDE = 1 << 32
+
+
+def accessor(type_: StructType, pointer: Value, sizes: list[Value]) -> Value:
+    return Value(type_, {at: item for (at, _), item in zip(parts(type_), (pointer, *sizes), strict=True)})
+
+
+def accessor_method(m: Objects, base: Value, name: str, given: list[Value], node: ir.Node) -> Value | None:
+    """None for another method, and for an accessor whose tensor is out of sight."""
+    assert isinstance(base.type, StructType)
+    pointer, *sizes = (m.read(m.field_of(base, field, node), node) for field in base.type.fields.values())
+    if pointer.memory is None or not isinstance(pointer.type, PointerType):
+        return None
+    if len(given) != 1:
+        return pointer if name == "data" else None
+    index = convert(m.read(given[0], node), LONG)
+    if name in ("size", "stride") and (axis := number(index)) in range(len(sizes)):
+        return sizes[axis] if name == "size" else _product(sizes[axis + 1 :])
+    if name != "operator[]":
+        return None
+    stride, element = _product(sizes[1:]), pointer.type.target
+    if not _is_inside(m, index, sizes[0]) or (number(stride) or 0) > _LONGEST_STRIDE:
+        index = unknown_from(LONG, index)
+    row = accessor_of(element, len(sizes) - 1)
+    place = Value(pointer.type, None) if row else Ref(element, None)
+    displace(pointer, place, binary("*", index, stride) if row else index, extent(element))
+    return accessor(row, place, sizes[1:]) if row else place
+
+
+def _product(sizes: list[Value]) -> Value:
+    total = Value(LONG, 1)
+    for size in sizes:
+        total = binary("*", total, size)
+    return total
+
+
+def _is_inside(m: Objects, index: Value, size: Value) -> bool:
+    """An index past its axis mostly shows that the sampled sizes do not agree, and would meet another row."""
+    if index.data is None or size.data is None:
+        return False
+    return both(m.mask, (index.data < 0) | (index.data >= size.data)) is False

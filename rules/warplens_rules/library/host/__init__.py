@@ -1,0 +1,1 @@
+"""The runtime's and the libraries' functions on the host."""

@@ -1,0 +1,116 @@
+"""A call of a library function that the host evaluator models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from warplens_rules.judge.streams import DEFAULT_STREAM, NAMED_STREAMS, Stream
+from warplens_rules.model import ir
+from warplens_rules.model.types import (
+    UNSIGNED_LONG,
+    VOID,
+    PointerType,
+    StructType,
+    Type,
+    extent,
+    innermost,
+    pointer_to,
+)
+from warplens_rules.modes.survey.trace import BadArgument, Mistake
+from warplens_rules.semantics.entities import Frame
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number, ref_at
+
+if TYPE_CHECKING:
+    from warplens_rules.modes.survey.machine import HostMachine
+
+
+@dataclass
+class ApiCall:
+    m: HostMachine
+    name: str
+    operands: list[Value]
+    node: ir.Node
+    f: Frame
+
+    def value(self, index: int, default: Value = UNKNOWN_VALUE) -> Value:
+        if index >= len(self.operands):
+            return default
+        return self.m.unwrapped(self.operands[index], self.written(index), self.f)
+
+    def pointer(self, index: int) -> Value:
+        """The address of a pointer variable gets what the variable holds as its origin."""
+        value = self.value(index)
+        held = value.memory.slots.get(value.data) if value.memory and isinstance(value.data, int) else None
+        if held is not None and held.memory is not None:
+            value = value.retyped(value.type)
+            value.origin = held
+        return value
+
+    def size(self, index: int) -> Value:
+        value = self.m.known(self.value(index))
+        return convert(value, UNSIGNED_LONG) if isinstance(value.data, float) else value
+
+    def member(self, index: int, path: str) -> Value:
+        """A field, such as `a.b`, of the struct that an argument is or points to."""
+        value = self.value(index)
+        if isinstance(value.type, PointerType):
+            value = ref_at(value, value.type.target)
+        for name in path.split("."):
+            value = self.m.field(value, name, self.node, self.f)
+        return self.m.known(self.m.read(value, self.node))
+
+    def written(self, index: int) -> ir.Node:
+        arguments = self.node.arguments if isinstance(self.node, ir.Call) else ()
+        return arguments[index] if index < len(arguments) else self.node
+
+    def nodes(self, **roles: int) -> dict[str, ir.Node]:
+        return {role: self.written(index) for role, index in roles.items()}
+
+    def give(self, index: int, value: Value) -> None:
+        """Writes a result through the pointer at `index`."""
+        pointer = self.value(index)
+        if isinstance(pointer.type, PointerType):
+            target = pointer.type.target
+            self.m.store(ref_at(pointer, target), self.m.coerce(value, target, self.node, self.f), self.node)
+
+    def pointer_variable(self, index: int) -> Ref:
+        """The `p` behind a `(void **)&p`, with the type that it was declared with."""
+        where = self.value(index)
+        declared = pointee(where)
+        return ref_at(where, declared if isinstance(declared, PointerType) else pointer_to(VOID))
+
+    def stream(self, index: int) -> Stream | None:
+        return stream_of(self.value(index, ZERO))
+
+    def reject(self, kind: Mistake, index: int) -> None:
+        self.m.emit(BadArgument(self.m.site(self.node), self.name, kind, self.written(index)))
+
+
+def stream_of(value: Value) -> Stream | None:
+    if value.taint & CHOSEN:
+        return None
+    if isinstance(value.data, Stream):
+        return value.data
+    if isinstance(value.origin, str):
+        return NAMED_STREAMS.get(value.origin)
+    return DEFAULT_STREAM if number(value) == 0 else None
+
+
+def pointee(pointer: Value) -> Type:
+    """The type of the scalar that a pointer points to, whatever the pointer has been cast to."""
+    own = pointer.type.target if isinstance(pointer.type, PointerType) else VOID
+    if pointer.memory is None or not isinstance(pointer.data, int) or pointer.memory.type is VOID:
+        return own
+    type_, offset = innermost(pointer.memory.type), pointer.data
+    while isinstance(type_, StructType) and type_.fields:
+        offset %= extent(type_)
+        field = max(
+            (x for x in type_.fields.values() if x.offset <= offset), key=lambda x: x.offset, default=None
+        )
+        if field is None:
+            return own
+        type_, offset = innermost(field.type), offset - field.offset
+    return type_

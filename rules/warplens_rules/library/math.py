@@ -1,0 +1,296 @@
+"""The pure functions of the C library and of CUDA, by name."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from warplens_rules.interpret.flow import Flow
+from warplens_rules.library.halves import HALF_FUNCTIONS
+from warplens_rules.library.integer_math import INTEGER_FUNCTIONS
+from warplens_rules.library.primitives import (
+    Function,
+    greatest,
+    least,
+    of_doubles,
+    real,
+    reciprocal,
+    saturated,
+    taking,
+    vector_of,
+)
+from warplens_rules.model import types
+from warplens_rules.model.ir import Node
+from warplens_rules.model.types import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    INT,
+    LONG,
+    LONG_LONG,
+    UNKNOWN,
+    UNSIGNED,
+    FloatType,
+    IntType,
+    StructType,
+    Type,
+)
+from warplens_rules.values.arithmetic import binary, common_type, promoted, unary
+from warplens_rules.values.conversions import convert, select, spoiled_by, truth
+from warplens_rules.values.rounding import MODES, multiply_add
+from warplens_rules.values.value import Array, Value, bounds, unknown_from
+
+
+def _each(function: Callable[..., float], at_pole: Callable[[float], float]) -> Callable[..., Any]:
+    """A function of Python's, which raises where C gives an infinity or NaN."""
+
+    def guarded(*numbers: float) -> float:
+        try:
+            return function(*numbers)
+        except (OverflowError, ValueError):
+            return at_pole(numbers[0])
+
+    return lambda *data: np.vectorize(guarded, otypes=[float])(*data)
+
+
+def _round(x: Any) -> Any:
+    whole = np.trunc(x)
+    return whole + np.copysign(abs(x - whole) >= 0.5, x)
+
+
+def _sin_pi(x: Any) -> Any:
+    """Whole turns go before the product with pi blurs them."""
+    whole = np.rint(x)
+    return np.where(x == whole, x * 0, np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+
+
+def _logb(x: Any) -> Any:
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, np.log2(abs(x)))
+
+
+def _scaled(x: Any, exponent: Any) -> Any:
+    return np.ldexp(x, np.clip(exponent, -4096, 4096).astype(int))
+
+
+_AS_IN_NUMPY = (
+    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc rint fabs"
+)
+_NOT_COMPUTED = "erfinv erfcinv erfcx normcdfinv j0 j1 y0 y1 cyl_bessel_i0 cyl_bessel_i1 nan"
+_REAL: dict[str, Callable[..., Any] | None] = {
+    **{name: getattr(np, name) for name in (*_AS_IN_NUMPY.split(), "fmod", "hypot", "copysign")},
+    **{f"a{x}": getattr(np, f"arc{x}") for x in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: _each(getattr(math, name), lambda x: math.nan) for name in ("erf", "erfc", "remainder")},
+    **dict.fromkeys(("norm3d", "norm4d"), lambda *sides: reduce(np.hypot, sides)),
+    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), lambda *sides: 1 / reduce(np.hypot, sides)),
+    **dict.fromkeys(_NOT_COMPUTED.split()),
+    "pow": np.power,
+    "fmin": least,
+    "fmax": greatest,
+    "nearbyint": np.rint,
+    "round": _round,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rcbrt": lambda x: 1 / np.cbrt(x),
+    "exp10": lambda x: np.power(10.0, x),
+    "logb": _logb,
+    "sinpi": _sin_pi,
+    "cospi": lambda x: _sin_pi(0.5 - abs(np.fmod(x, 2))),
+    "fma": multiply_add,
+    "fdim": lambda a, b: np.where(a <= b, 0.0, a - b),
+    "fdivide": np.divide,
+    "lgamma": _each(math.lgamma, lambda x: math.inf),
+    "tgamma": _each(math.gamma, lambda x: math.nan if x <= -1 else math.copysign(math.inf, x)),
+    "normcdf": _each(lambda x: math.erfc(-x / math.sqrt(2)) / 2, lambda x: math.nan),
+}
+_TO_INTEGER: dict[str, tuple[Callable[..., Any], Type]] = {
+    "lrint": (np.rint, LONG),
+    "llrint": (np.rint, LONG_LONG),
+    "lround": (_round, LONG),
+    "llround": (_round, LONG_LONG),
+    "ilogb": (_logb, INT),
+}
+_FAST: dict[str, Callable[..., Any] | None] = {
+    **{name: _REAL[name] for name in ("sin", "cos", "tan", "tanh", "exp", "exp10", "log", "log2", "log10")},
+    "pow": lambda x, y: np.exp2(y * np.log2(x)),
+    "fdivide": lambda a, b: np.where(abs(b) > 2.0**126, a * np.copysign(0, b), a / b),
+    "saturate": saturated,
+}
+_ROUNDED: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "rcp": reciprocal,
+    "sqrt": np.sqrt,
+}
+# Pure, but with results that are not computed.
+_UNCOMPUTED = re.compile(
+    r"__fns|__hcmadd|__vi(add)?(min|max)\w+|__nv_cvt_\w+|__(cvta|isShared|isGlobal)\w*"
+    r"|cuC(real|imag|onj|add|sub|mul|div|abs|fma)f?|cuComplex(FloatToDouble|DoubleToFloat)"
+)
+
+
+def _type_of(given: list[Value]) -> FloatType:
+    """C++ picks the overload for `float` only if all arguments are; an integer counts as a `double`."""
+    return (
+        FLOAT if all(isinstance(item.type, FloatType) and item.type.size <= 4 for item in given) else DOUBLE
+    )
+
+
+def _of_type(
+    apply: Callable[..., Any] | None, type_: FloatType | None, result: Type | None = None
+) -> Function:
+    def run(m: Flow, given: list[Value], node: Node) -> Value:
+        if type_ is None and isinstance(given[0].type, StructType):
+            return unknown_from(given[0].type, *given)
+        chosen = type_ or _type_of(given)
+        answer = of_doubles(apply, result or chosen, [convert(item, chosen) for item in given])
+        # `ceil(n / 256)` hides a division that has already truncated.
+        answer.origin = given[0].origin if apply is np.ceil and answer.data is not None else None
+        return answer
+
+    return run
+
+
+def _with_exponent(type_: FloatType | None) -> Function:
+    def run(m: Flow, given: list[Value], node: Node) -> Value:
+        (x, exponent), chosen = given, type_ or _type_of(given[:1])
+        return of_doubles(_scaled, chosen, [convert(x, chosen), convert(exponent, INT)])
+
+    return run
+
+
+def _next_after(type_: FloatType | None) -> Function:
+    def run(m: Flow, given: list[Value], node: Node) -> Value:
+        chosen = type_ or _type_of(given)
+        step = real(lambda a, b: np.nextafter(a, b, dtype=f"f{chosen.size}"), chosen)
+        return step(m, given, node)
+
+    return run
+
+
+def _rounding(apply: Callable[..., Any], type_: FloatType, mode: str) -> Function:
+    return taking(type_, lambda m, given, node: of_doubles(apply, type_, given, mode))
+
+
+def _reals() -> Iterator[tuple[str, Function]]:
+    for suffix, type_ in (("", None), ("f", FLOAT)):
+        yield from ((name + suffix, _of_type(apply, type_)) for name, apply in _REAL.items())
+        yield from ((name + suffix, _of_type(apply, type_, to)) for name, (apply, to) in _TO_INTEGER.items())
+        yield from ((name + suffix, _with_exponent(type_)) for name in ("ldexp", "scalbn"))
+        yield f"nextafter{suffix}", _next_after(type_)
+    for name in ("isnan", "isinf", "isfinite", "signbit"):
+        yield name, _of_type(getattr(np, name), None, BOOL)
+    yield from ((f"__{name}f", real(apply, FLOAT)) for name, apply in _FAST.items())
+    yield from ((f"__{name}f", real(getattr(np, name), FLOAT, INT)) for name in ("isnan", "isinf"))
+    yield "__frsqrt_rn", real(_REAL["rsqrt"], FLOAT)
+    for mode in MODES:
+        for name, operation in _ROUNDED.items():
+            yield f"__f{name}_{mode}", _rounding(operation, FLOAT, mode)
+            yield f"__d{name}_{mode}", _rounding(operation, DOUBLE, mode)
+        for name, precision in (("fmaf", FLOAT), ("fmaf_ieee", FLOAT), ("fma", DOUBLE)):
+            yield f"__{name}_{mode}", _rounding(multiply_add, precision, mode)
+
+
+def _extreme(symbol: str, *, standard: bool = False) -> Function:
+    """CUDA's passes over a NaN. The standard library's keeps the first unless the second beats it."""
+
+    def pair(a: Value, b: Value, node: Node) -> Value:
+        type_ = a.type if standard and a.type is b.type else common_type(a.type, b.type)
+        a, b = convert(a, type_, node), convert(b, type_, node)
+        if isinstance(type_, FloatType) and not standard:
+            return of_doubles(least if symbol == "<" else greatest, type_, [a, b])
+        holds = truth(binary(symbol, b, a))
+        if holds is None:
+            return unknown_from(type_, a, b)
+        result = select(holds, b, a, 0).retyped(type_, a.taint | b.taint)
+        if result.data.__class__ is Array and holds.__class__ is Array and isinstance(type_, IntType):
+            pick = min if symbol == "<" else max
+            result.low, result.high = (pick(x, y) for x, y in zip(bounds(a), bounds(b), strict=True))
+        return result
+
+    def run(m: Flow, given: list[Value], node: Node) -> Value:
+        if len(given) == 1 and isinstance(given[0].data, tuple):
+            given = [m.read(item, node) for item in given[0].data[0]]
+        elif len(given) != 2:
+            raise TypeError("a comparison of the caller's own")
+        return reduce(lambda a, b: pair(a, b, node), given)
+
+    return run
+
+
+def _clamp(m: Flow, given: list[Value], node: Node) -> Value:
+    value, low, high = given
+    return _FUNCTIONS["std::min"](m, [_FUNCTIONS["std::max"](m, [value, low], node), high], node)
+
+
+def _absolute(m: Flow, given: list[Value], node: Node) -> Value:
+    (x,) = given
+    if not isinstance(x.type, IntType):
+        return _FUNCTIONS["fabs"](m, given, node)
+    x = convert(x, promoted(x.type))
+    return _FUNCTIONS["max"](m, [x, unary("-", x)], node) if getattr(x.type, "signed", True) else x
+
+
+def _maker(vector: Type) -> Function:
+    return lambda m, given, node: vector_of(vector, given)
+
+
+_FUNCTIONS: dict[str, Function] = {
+    **{f"make_{name}": _maker(x) for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)},
+    **dict(_reals()),
+    **INTEGER_FUNCTIONS,
+    **HALF_FUNCTIONS,
+    **{
+        f"{prefix}{name}": taking(type_, _extreme(symbol))
+        for prefix, type_ in (("u", UNSIGNED), ("ll", LONG_LONG), ("ull", types.UNSIGNED_LONG_LONG))
+        for name, symbol in (("min", "<"), ("max", ">"))
+    },
+    "min": _extreme("<"),
+    "max": _extreme(">"),
+    "std::min": _extreme("<", standard=True),
+    "std::max": _extreme(">", standard=True),
+    "clamp": _clamp,
+    "abs": _absolute,
+    "labs": taking(LONG, _absolute),
+    "llabs": taking(LONG_LONG, _absolute),
+}
+# For those that write through pointers: what they return, then what each pointer gets.
+WITH_OUTPUTS: dict[str, tuple[Callable[..., Any] | None, ...]] = {
+    name + suffix: results
+    for name, results in {
+        "sincos": (None, np.sin, np.cos),
+        "__sincos": (None, np.sin, np.cos),
+        "sincospi": (None, _REAL["sinpi"], _REAL["cospi"]),
+        "frexp": (lambda x: np.frexp(x)[0], lambda x: np.frexp(x)[1]),
+        "modf": (lambda x: np.modf(x)[0], np.trunc),
+    }.items()
+    for suffix in ("", "f")
+}
+
+
+def with_outputs(name: str, x: Value, targets: list[Type]) -> list[Value]:
+    """The results of a function in `WITH_OUTPUTS`, whose pointers point to `targets`."""
+    type_ = targets[0] if isinstance(targets[0], FloatType) else FLOAT if name == "frexpf" else _type_of([x])
+    results = zip(WITH_OUTPUTS[name], (type_, *targets), strict=True)
+    return [of_doubles(apply, result, [convert(x, type_)]) for apply, result in results]
+
+
+def is_math(name: str) -> bool:
+    return name in _FUNCTIONS or _UNCOMPUTED.fullmatch(name) is not None
+
+
+def call_math(m: Flow, name: str, given: list[Value], node: Node) -> Value | None:
+    """None when there is no such function, or none that takes these arguments."""
+    function = _FUNCTIONS.get(name)
+    if function is None or not given:
+        return unknown_from(UNKNOWN, *given) if given and is_math(name) else None
+    try:
+        return spoiled_by(function(m, given, node), *given)
+    except (TypeError, ValueError, IndexError):
+        # Half-typed calls have the wrong number of arguments.
+        return None

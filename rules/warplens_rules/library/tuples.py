@@ -1,0 +1,70 @@
+"""Pairs and tuples of the standard library and of Thrust, on the host and on the device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from warplens_rules.model import ir
+from warplens_rules.model.types import UNKNOWN, StructType, decayed
+from warplens_rules.semantics.entities import Foreign, Frame, Qualified
+from warplens_rules.semantics.layout import stored_type
+from warplens_rules.semantics.runtime_structs import is_tuple, tuple_of
+from warplens_rules.values.value import Ref, Value, number
+
+if TYPE_CHECKING:
+    from warplens_rules.interpret.calls import Calls
+
+TUPLE_FUNCTIONS = ("make_pair", "make_tuple", "get", "tie")
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """What `std::tie` gives."""
+
+    targets: list[Value]
+
+    def assign(self, m: Calls, given: Value, node: ir.Node, f: Frame) -> None:
+        items = [m.read(item, node) for item in _items(m, given, node) or ()]
+        for index, target in enumerate(self.targets):
+            if isinstance(target, Ref):
+                item = items[index] if index < len(items) else Value(target.type, None, given.taint)
+                m.initialise(target, item, node, f)
+
+
+def tuple_function(m: Calls, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value | None:
+    """One of `TUPLE_FUNCTIONS`; None for a call that is not followed."""
+    if name.identifier == "tie":
+        return Value(UNKNOWN, Tie(given))
+    if name.identifier != "get":
+        types = tuple(decayed(item.type, item.cv) for item in given)
+        struct = tuple_of(f.scope.world, name.identifier.removeprefix("make_"), types)
+        return m.make(struct, given, node, f) if struct else None
+    index = number(name.arguments[0]) if name.arguments and isinstance(name.arguments[0], Value) else None
+    items = _items(m, given[0], node) if len(given) == 1 else None
+    return items[index] if items and index is not None and index < len(items) else None
+
+
+def construct_tuple(m: Calls, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+    assert isinstance(ref.type, StructType)
+    items = given
+    if given and len(given) == 1 and (is_tuple(given[0].type) or given[0].type.size is None):
+        items = _items(m, given[0], node)
+    for index, field in enumerate(ref.type.own):
+        part = m.part(ref, field.offset, stored_type(field))
+        item = items[index] if items and index < len(items) else None
+        if not given:
+            m.construct(part, [], node, f)
+        elif item is not None and field.reference:
+            m.store(
+                part, m.reference_to(item, Qualified(field.type, field.cv, "&&"), node, f).address(), node
+            )
+        else:
+            m.initialise(part, item or Value(part.type, None, given[0].taint), node, f)
+
+
+def _items(m: Calls, whole: Value, node: ir.Node) -> list[Value] | None:
+    if not is_tuple(whole.type) or not isinstance(whole.type, StructType):
+        return None
+    ref = whole if isinstance(whole, Ref) else m.temporary(whole, node)
+    return [m.field_of(ref, field, node) for field in whole.type.own]

@@ -1,0 +1,1 @@
+"""What the interpreter does at an unknown value, a loop and a load."""

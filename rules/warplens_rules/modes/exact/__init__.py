@@ -1,0 +1,1 @@
+"""Runs all blocks of a launch on real data."""

@@ -1,0 +1,85 @@
+"""Memory with real bytes, for the CPU run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warplens_rules.model.types import Type, extent
+from warplens_rules.semantics.layout import scalars
+from warplens_rules.values.conversions import as_int64, from_bits, to_bits
+from warplens_rules.values.value import Array, Mask, Value
+
+
+class Unmodelled(Exception):
+    """A value that the simulation does not have would have to be stored."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+def _words(data: Any, size: int) -> Any:
+    """The word that starts at each byte, so that an offset is an index, aligned or not."""
+    return np.ndarray((data.size - size + 1,), f"<u{size}", data, 0, (1,))
+
+
+def gather(data: Any, offsets: Any, type_: Type, taint: int) -> Value:
+    """The value at each lane's byte offset. Lanes that take no part may point anywhere."""
+    if type_.is_aggregate:
+        pieces = {at: gather(data, offsets + at, part, taint) for at, part in scalars(type_)}
+        return Value(type_, pieces, taint)
+    size = extent(type_)
+    if size not in (1, 2, 4, 8) or data.size < size:
+        return Value(type_, None, taint)
+    if offsets.__class__ is not Array:
+        return from_bits(int(_words(data, size)[min(max(offsets, 0), data.size - size)]), type_, taint)
+    inside = np.minimum(np.maximum(offsets, 0), data.size - size)
+    return from_bits(_words(data, size)[inside].astype(np.int64), type_, taint)
+
+
+def scatter(data: Any, offsets: Any, value: Value, mask: Mask, count: int) -> bool:
+    """Returns whether that changed anything."""
+    if value.data.__class__ is dict:
+        pieces = dict(value.data)
+        if value.fill is not None and value.fill.data is not None:
+            pieces = {at: from_bits(0, part) for at, part in scalars(value.type)} | pieces
+        elif value.fill is not None and any(at not in pieces for at, _ in scalars(value.type)):
+            raise Unmodelled(value)
+        return sum(scatter(data, offsets + at, item, mask, count) for at, item in pieces.items()) > 0
+    bits = to_bits(value)
+    if bits is None:
+        raise Unmodelled(value)
+    words = _words(data, extent(value.type))
+    where, what = (np.broadcast_to(column, count) for column in (offsets, np.int64(as_int64(bits))))
+    if mask is not True:
+        where, what = where[mask], what[mask]
+    what = what.astype(words.dtype)
+    changed = bool((words[where] != what).any())
+    words[where] = what
+    return changed
+
+
+class Ledger:
+    """Which block last read and wrote each element of a buffer: for races with blocks that ran earlier."""
+
+    def __init__(self, size: int, grain: int) -> None:
+        self.grain = grain
+        self.readers = np.full(size // grain + 1, -1, np.int32)
+        self.writers = np.full(size // grain + 1, -1, np.int32)
+
+    def enter(
+        self, offsets: Any, blocks: Any, first_block: int, writes: bool, differs: bool
+    ) -> tuple[int, int, str] | None:
+        """The first clash with a block before `first_block`: its place in `offsets`, the block, its deed.
+
+        A write that changes nothing does not clash.
+        """
+        cells = offsets // self.grain
+        rivals = [(self.writers, "wrote"), (self.readers, "read")][: 2 * differs if writes else 1]
+        for earlier, verb in rivals:
+            others = earlier[cells]
+            if (clashes := (others >= 0) & (others < first_block)).any():
+                return int(clashes.argmax()), int(others[clashes.argmax()]), verb
+        (self.writers if writes else self.readers)[cells] = blocks
+        return None

@@ -1,0 +1,1 @@
+"""Runs some blocks of a launch, with loaded data unknown."""

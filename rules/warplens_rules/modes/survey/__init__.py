@@ -1,0 +1,1 @@
+"""Follows host code to its launches, and samples what it can't know."""

@@ -1,0 +1,180 @@
+"""Turns a launch on the host into one that the lane evaluator can run."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from warplens_rules.interpret.compile.code import points_to_const
+from warplens_rules.judge.streams import Work
+from warplens_rules.library.host.api import stream_of
+from warplens_rules.model import ir
+from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, IntType, PointerType
+from warplens_rules.modes.launch import Buffer, Detacher, Launch
+from warplens_rules.modes.sampler import Sampler
+from warplens_rules.modes.survey.globals import HostGlobals
+from warplens_rules.modes.survey.memory import is_host_constant
+from warplens_rules.modes.survey.trace import UNSET, Allocation, Launched, Trace
+from warplens_rules.semantics.class_traits import shares_when_copied
+from warplens_rules.semantics.entities import Closure, Frame, Instance, Overloads, Pack, Static
+from warplens_rules.semantics.world import World
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.value import ZERO, Ref, Value
+
+_ONE = Value(UNSIGNED, 1)
+
+
+class Linker(Protocol):
+    """Finds the code behind a declaration, in whichever unit and reading has it."""
+
+    def on_device(self, kernel: Instance) -> Instance: ...
+
+    def definition(self, prototype: Instance) -> Instance | None: ...
+
+
+class HostLaunches(HostGlobals):
+    def __init__(self, trace: Trace, sampler: Sampler, linker: Linker, budget: int) -> None:
+        super().__init__(trace, sampler, budget)
+        self.linker = linker
+        self._opted_in: dict[str | None, int | None] = {}
+
+    def opt_in(self, kernel: Value, size: int | None) -> None:
+        name = kernel.data.functions[0].name if isinstance(kernel.data, Overloads) else None
+        earlier = self._opted_in.get(name, 0)
+        self._opted_in[name] = None if size is None or earlier is None else max(size, earlier)
+
+    def passed(self, argument: Value) -> None:
+        """A value is about to be handed to a kernel."""
+
+    def copy_exactly(self, target: Value, source: Value, count: int) -> bool:
+        """Whether the copy of `count` bytes has been made, as only the evaluation for a run does."""
+        return False
+
+    def fill_exactly(self, first: Value, value: Value, count: int | None, step: int = 0) -> bool:
+        """Likewise for `count` times `value`, which goes up by one if `step` is set."""
+        return False
+
+    def launch(self, kernel: Value, shape: list[Value], given: list[Value], node: ir.Node, f: Frame) -> None:
+        if not self.mask:
+            return
+        overloads = kernel.data if isinstance(kernel.data, Overloads) and len(shape) > 1 else None
+        chosen = self.chosen(overloads, given) if overloads else None
+        if chosen is None or not chosen[0].function.is_kernel:
+            self.opaque_call("a launch", given, node)
+            self.activity += 1
+            return
+        instance, declared, _ = chosen
+        parameters, frame = instance.function.parameters, Frame(instance.scope)
+        self.bind_parameters(instance.function, declared, given, node, frame)
+        bound = [(p, value) for p in parameters for value in self._arguments(p, frame.locals.get(p), node)]
+        launch = self._detached(instance, shape, [value for _, value in bound], node, f)
+        self.trace.launches.append(launch)
+        self.emit(Launched(self.site(node), launch))
+        for memory in launch.allocations:
+            self.check_alive(memory.whole(), node, launch)
+        stream = stream_of(self.unwrapped(shape[3], node, f) if len(shape) > 3 else ZERO)
+        self.start(Work(self.site(node), stream, self.context, launch))
+        read_only = {value.memory for parameter, value in bound if points_to_const(parameter.type)}
+        read_only -= {value.memory for parameter, value in bound if not points_to_const(parameter.type)}
+        for memory in launch.allocations:
+            if memory not in read_only and memory.space not in ("constant", "literal", "host"):
+                # The kernel is taken to keep the pointers that it can follow.
+                pointers = {
+                    at: item
+                    for at, item in memory.slots.items()
+                    if item.memory and item.memory.space != "host"
+                }
+                self.forget(memory, 0)
+                memory.slots.update(pointers)
+        for closure in (item.data for item in given if isinstance(item.data, Closure)):
+            for copy in closure.frame.locals.values():
+                if (
+                    isinstance(copy, Ref)
+                    and copy.memory
+                    and copy.memory.space == "literal"
+                    and shares_when_copied(copy.type)
+                ):
+                    self.destroy(copy, node, f)
+
+    def _arguments(self, parameter: ir.Variable, bound: Ref | Pack | None, node: ir.Node) -> list[Value]:
+        if bound is None:
+            return []
+        if isinstance(bound, Pack):
+            return [self.load(item, node) for item in bound.items]
+        value = bound.address() if isinstance(parameter.type, ir.ReferenceTo) else self.load(bound, node)
+        if value.origin is UNSET:
+            # As null, it shows whether the kernel goes through it.
+            value = value.retyped(value.type)
+            value.data = 0
+        elif isinstance(value.origin, ir.String) and isinstance(value.type, PointerType):
+            value = Memory(value.origin.text, "host", None, CHAR, value.origin).whole().address()
+        return [value]
+
+    def _detached(
+        self, instance: Instance, shape: list[Value], values: list[Value], node: ir.Node, f: Frame
+    ) -> Launch:
+        for value in values:
+            self.passed(value)
+        detacher = Detacher(self.known, _describe)
+        arguments = [detacher.value(value) for value in values]
+        self._declare_managed(f)
+        for symbol in self.symbols:
+            if symbol.slots or symbol.space == "managed":
+                detacher.buffer(symbol)
+        grid, block = (self._dimensions(item, node, f) for item in shape[:2])
+        opted = [self._opted_in.get(name, 0) for name in (instance.function.name, None)]
+        return Launch(
+            self.linker.on_device(instance),
+            self.site(node),
+            grid,
+            block,
+            self.known(self.read(shape[2], node)) if len(shape) > 2 else ZERO,
+            arguments,
+            detacher.buffers,
+            sample=self.trace.sample,
+            inputs=self.sampler.inputs,
+            forced=self.trace.forced,
+            opted_in=None if None in opted else max(size or 0 for size in opted),
+            path=self.path | (CHOSEN if self.context else 0),
+            divisors=self.trace.divisors,
+            allocations=detacher.originals,
+            wrapped=detacher.wrapped,
+        )
+
+    def _declare_managed(self, f: Frame) -> None:
+        """Any kernel may touch a `__managed__` variable, also one that the host has not named yet."""
+        world = f.scope.world
+        for variable in _managed_variables(world):
+            self.static(Static(variable, world.scope(variable.scope)))
+
+    def _dimensions(self, given: Value, node: ir.Node, f: Frame) -> tuple[Value, ...]:
+        value = self.known(self.read(given, node))
+        if isinstance(value.type, IntType):
+            return convert(value, UNSIGNED, node), _ONE, _ONE
+        ref = self.temporary(self.coerce(value, DIM3, node, f))
+        return tuple(self.known(self.load(self.part(ref, 4 * axis, UNSIGNED), node)) for axis in range(3))
+
+
+def _managed_variables(world: World) -> list[ir.Variable]:
+    cache = world.scope().cache
+    if "__managed__" not in cache:
+        chunks = (chunk for chunk in world.program.chunks() if "__managed__" in chunk.head)
+        cache["__managed__"] = [
+            x for chunk in chunks for x in chunk.declarations if isinstance(x, ir.Variable)
+        ]
+    found: list[ir.Variable] = cache["__managed__"]
+    return found
+
+
+def _describe(memory: Memory, buffer: Buffer) -> dict[int, Value]:
+    """Completes the snapshot of an allocation, and gives the contents that the kernel can rely on."""
+    if isinstance(memory, Allocation):
+        buffer.filled = memory.filled
+        buffer.symbol = memory.symbol.qualified_name if memory.symbol else None
+    if is_host_constant(memory):
+        buffer.space = "host"
+    if buffer.space in ("host", "unknown"):
+        return {}
+    has_pointers = any(item.memory is not None for item in memory.slots.values())
+    return memory.slots if has_pointers or memory.space in ("constant", "literal") else {}

@@ -1,0 +1,1 @@
+"""What names mean and what types are: lookup, overloads, templates and layout."""

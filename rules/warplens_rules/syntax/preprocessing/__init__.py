@@ -1,0 +1,1 @@
+"""Directives, includes and macros."""

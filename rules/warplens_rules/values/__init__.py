@@ -1,0 +1,1 @@
+"""Numbers, lanes and memory: what code computes with."""

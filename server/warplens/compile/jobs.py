@@ -1,0 +1,77 @@
+"""Turns a kernel, or its whole file, into a job for a compiler."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from warplens.worker.compiling.job import CompileJob, Flags
+from warplens_rules.model.ir import Function
+from warplens_rules.model.program import Program
+from warplens_rules.slicing.slice import Slice, instance_name, slice_kernel
+
+Output: TypeAlias = Literal["ptx", "cubin", "sass"]
+
+
+def slice_job(
+    program: Program,
+    kernel: Function,
+    flags: Flags,
+    template_arguments: Sequence[str] = (),
+    *,
+    symbols: Sequence[str] = (),
+    compiler: Literal["nvrtc", "toolkit"] = "nvrtc",
+) -> CompileJob:
+    """`symbols` are the qualified names of device variables to keep and to look up."""
+    job = job_for(slice_kernel(program, kernel, template_arguments, symbols), program, flags)
+    return replace(job, symbols=tuple(symbols), compiler=compiler, output="cubin")
+
+
+def job_for(piece: Slice, program: Program, flags: Flags) -> CompileJob:
+    defines = tuple(dict.fromkeys([*flags.defines, *piece.defines]))
+    read = {Path(path).name for path in program.files}
+    unread = [header for header in flags.forced_includes if Path(header).name not in read]
+    return CompileJob(
+        source=piece.source,
+        path=program.root,
+        flags=replace(flags, defines=defines, forced_includes=()),
+        compiler="nvrtc",
+        headers=(*unread, *piece.headers),
+        kernels=(piece.name,),
+    )
+
+
+def file_job(
+    program: Program,
+    flags: Flags,
+    kernel: Function | None = None,
+    template_arguments: Sequence[str] = (),
+    *,
+    symbols: Sequence[str] = (),
+    output: Output = "cubin",
+) -> CompileJob:
+    """The translation unit as the editor has it. With a `kernel`, that is instantiated and looked up."""
+    return CompileJob(
+        source=program.text(program.root),
+        path=program.root,
+        flags=replace(
+            flags, include_dirs=tuple(dict.fromkeys([*flags.include_dirs, *_found_folders(program)]))
+        ),
+        compiler="toolkit",
+        files={path: program.text(path) for path in program.files if path != program.root},
+        kernels=(instance_name(kernel, template_arguments),) if kernel else (),
+        symbols=tuple(symbols),
+        output=output,
+    )
+
+
+def _found_folders(program: Program) -> Iterator[str]:
+    """Where the front end found headers by searching the project, which no flag tells the compiler."""
+    for include in program.includes:
+        beside = os.path.normpath(Path(include.span.path).parent / include.name)
+        if include.path and (include.angled or include.path != beside):
+            folders = Path(include.path).parents
+            yield from (str(f) for f in folders if os.path.normpath(f / include.name) == include.path)

@@ -1,0 +1,1 @@
+"""The compiles behind the open documents."""

@@ -1,0 +1,181 @@
+"""Turns the values of a run comment into buffers and the parameter block that a kernel takes."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from warplens.run.layouts import Unsupported, layout_of, members, scalar_kind
+from warplens.run.results import CannotRun
+from warplens.worker.running.elements import TOLERANCES, Numbers, decode, encode, to_bits, width
+from warplens.worker.running.job import Buffer, Launch, Layout
+from warplens_rules.analysis.launch_view import ParameterView
+from warplens_rules.model.ir import Variable
+from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest
+from warplens_rules.model.types import DIM3, ArrayType, PointerType, StructType, Type, innermost
+
+
+def parameter_name(parameter: ParameterView | Variable, position: int) -> str:
+    return parameter.name or f"#{position + 1}"
+
+
+class Packer:
+    """Packs one launch. `seeds` names the buffers whose random values are to be another's."""
+
+    def __init__(self, load: Callable[[str], Numbers], seeds: dict[str, str]) -> None:
+        self._load = load
+        self._seeds = seeds
+        self._packed = bytearray()
+        self._pointers: list[tuple[int, str]] = []
+        self._buffers: dict[str, Buffer] = {}
+        # `y = x` hands on the very request, and then both point to one buffer.
+        self._names_by_request: dict[tuple[int, Layout], str] = {}
+        self._aliases: dict[str, str] = {}
+
+    def pack(
+        self, request: RunRequest, parameters: Sequence[ParameterView], symbols: Sequence[ParameterView]
+    ) -> Launch:
+        arguments = []
+        for position, parameter in enumerate(parameters):
+            name = parameter_name(parameter, position)
+            type_ = parameter.type
+            offset = -(-len(self._packed) // type_.alignment) * type_.alignment
+            self._packed += bytes(offset - len(self._packed) + (type_.size or 0))
+            try:
+                if name not in request.arguments:
+                    raise CannotRun(
+                        f"The comment gives no value for `{name}`; add `{name} = {_example(type_)}`."
+                    )
+                arguments.append(self._put(name, type_, request.arguments[name], offset, parameter.read_only))
+            except Unsupported as reason:
+                raise CannotRun(f"The parameter `{name}` can't be passed: {reason}.", "unsupported") from None
+        for symbol in symbols:
+            try:
+                self._symbol(symbol, request.arguments[symbol.name])
+            except Unsupported as reason:
+                raise CannotRun(
+                    f"The variable `{symbol.name}` can't be set: {reason}.", "unsupported"
+                ) from None
+        shape = (request.grid, request.block, request.shared_bytes)
+        buffers = tuple(self._buffers.values())
+        packed, pointers = bytes(self._packed), tuple(self._pointers)
+        return Launch(*shape, buffers, tuple(arguments), packed, pointers, aliases=self._aliases)
+
+    def _put(
+        self, name: str, type_: Type, value: ArgumentRequest, offset: int, read_only: bool = False
+    ) -> Any:
+        if isinstance(type_, PointerType):
+            return self._pointer(name, type_, value, offset, read_only)
+        if isinstance(type_, StructType | ArrayType):
+            listed = members(type_)
+            if not isinstance(value, tuple) or len(value) > len(listed):
+                raise CannotRun(f"`{name}` is a `{type_.name}`: give its {len(listed)} members in `{{...}}`.")
+            values = [*value, *(1 if type_ is DIM3 else _zero(t) for _, t, _ in listed[len(value) :])]
+            return [
+                self._put(name + suffix, member, item, offset + start)
+                for (suffix, member, start), item in zip(listed, values, strict=True)
+            ]
+        layout = layout_of(type_)
+        data = _number_bytes(name, scalar_kind(type_), value)
+        self._packed[offset : offset + len(data)] = data
+        return decode(layout, np.frombuffer(data, np.uint8)).item()
+
+    def _pointer(
+        self, name: str, type_: PointerType, value: ArgumentRequest, offset: int, const: bool
+    ) -> Any:
+        if value == 0:
+            return 0
+        layout = layout_of(innermost(type_.target))
+        if isinstance(value, int | float):
+            raise CannotRun(f"`{name}` is a pointer: give it a buffer, such as `zeros(n)`, or `nullptr`.")
+        if isinstance(value, BufferRequest):
+            first = self._names_by_request.setdefault((id(value), layout), name)
+            if first != name:
+                self._aliases[name] = first
+                name = first
+        buffer = self._buffers.get(name) or replace(self._buffer(name, layout, value), read_only=True)
+        self._buffers[name] = replace(buffer, read_only=buffer.read_only and const)
+        self._pointers.append((offset, name))
+        return name
+
+    def _symbol(self, symbol: ParameterView, value: ArgumentRequest) -> None:
+        name, layout = symbol.name, layout_of(innermost(symbol.type))
+        buffer = self._buffer(name, layout, (value,) if isinstance(value, int | float) else value)
+        if symbol.type.size is not None and buffer.size > symbol.type.size:
+            raise CannotRun(f"`{name}` holds {symbol.type.size // layout.size} elements, not {buffer.count}.")
+        self._buffers[name] = replace(buffer, is_symbol=True, read_only=symbol.read_only)
+
+    def _buffer(
+        self, name: str, layout: Layout, value: BufferRequest | tuple[ArgumentRequest, ...]
+    ) -> Buffer:
+        scalars = layout.scalars
+        if isinstance(value, tuple):
+            numbers = list(_flattened(value))
+            data = bytearray(_elements_in(name, layout, len(numbers)) * layout.size)
+            for index, number in enumerate(numbers):
+                element, column = divmod(index, len(scalars))
+                packed = _number_bytes(
+                    f"{name}[{element}]{scalars[column].field}", scalars[column].kind, number
+                )
+                start = element * layout.size + scalars[column].offset
+                data[start : start + len(packed)] = packed
+            return Buffer(name, layout, len(data) // layout.size, "data", bytes(data))
+        if value.fill == "host":
+            count = value.count or 0
+            return Buffer(name, layout, count, "data", value.data.ljust(count * layout.size, b"\0"))
+        if value.fill != "load":
+            seed = zlib.crc32(self._seeds.get(name, name).encode())
+            return Buffer(name, layout, value.count or 0, value.fill, seed=seed)
+        array = self._load(value.file or "")
+        count = _elements_in(name, layout, array.size)
+        if array.dtype.kind == "f" and not any(scalar.kind in TOLERANCES for scalar in scalars):
+            raise CannotRun(f"`{value.file}` holds {array.dtype}, but `{name}` holds `{layout.name}`.")
+        columns = array.shape[-1] if array.ndim == 2 and len(scalars) == 1 else None
+        packed = encode(layout, array.reshape(count, len(scalars))).tobytes()
+        return Buffer(name, layout, count, "data", packed, columns=columns)
+
+
+def _elements_in(name: str, layout: Layout, numbers: int) -> int:
+    count, spare = divmod(numbers, len(layout.scalars))
+    if spare:
+        each = f"each `{layout.name}` takes {len(layout.scalars)}"
+        raise CannotRun(f"`{name}` is given {numbers} numbers, but {each}.")
+    return count
+
+
+def _number_bytes(name: str, kind: str, value: ArgumentRequest) -> bytes:
+    if not isinstance(value, int | float):
+        raise CannotRun(f"`{name}` takes a number, not a buffer.")
+    if kind in TOLERANCES or kind == "bool":
+        return to_bits(kind, np.array([float(value)])).tobytes()
+    size = width(kind)
+    # As in C++, -1 is the largest unsigned value and 0xFFFFFFFF is the int -1.
+    if not (math.isfinite(value) and value == int(value) and -(1 << size * 8 - 1) <= value < 1 << size * 8):
+        raise CannotRun(f"`{name}` is an integer of {size * 8} bits, which can't hold {value}.")
+    return (int(value) % (1 << size * 8)).to_bytes(size, "little")
+
+
+def _flattened(value: ArgumentRequest) -> Iterator[ArgumentRequest]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _flattened(item)
+    else:
+        yield value
+
+
+def _zero(type_: Type) -> ArgumentRequest:
+    return () if isinstance(type_, StructType | ArrayType) else 0
+
+
+def _example(type_: Type) -> str:
+    if isinstance(type_, PointerType):
+        return "zeros(1024)"
+    if isinstance(type_, StructType):
+        return "{...}"
+    scalar_kind(type_)
+    return "1"

@@ -1,0 +1,236 @@
+"""Holds a run's buffers to its `// warplens: expect` comments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warplens.run.results import CannotRun, RunResult
+from warplens.worker.running.elements import Numbers, decode
+from warplens.worker.running.job import Buffer, Scalar
+from warplens_rules.model.comment_values import OPERATORS, BadValue, Values, identifier
+from warplens_rules.model.run_comments import Expectation
+from warplens_rules.model.run_request import BufferRequest
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+# The relative step between neighbouring values, which `==` allows when no tolerance is given.
+_STEPS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_REDUCTIONS: dict[str, Callable[[Numbers], Any]] = {"sum": np.sum, "min": np.min, "max": np.max}
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A buffer, or some of its elements or fields. `index` is set once an element is picked."""
+
+    buffer: Buffer
+    rows: Numbers
+    scalars: tuple[Scalar, ...]
+    path: str = ""
+    index: int | None = None
+
+    def label(self, position: int) -> str:
+        row, column = divmod(position, len(self.scalars))
+        return f"{self.buffer.name}[{row if self.index is None else self.index}]{self.scalars[column].field}"
+
+    def narrowed(self, suffix: str) -> _Part:
+        path = self.path + suffix
+        kept = [i for i, s in enumerate(self.scalars) if f"{s.field}.".startswith((f"{path}.", f"{path}["))]
+        if not kept:
+            raise BadValue(f"`{self.buffer.layout.name}` has no member `{path.lstrip('.')}`")
+        return _Part(self.buffer, self.rows[:, kept], tuple(self.scalars[i] for i in kept), path, self.index)
+
+
+def why_not(
+    expectation: Expectation,
+    result: RunResult,
+    values: Mapping[str, Any],
+    references: Mapping[str, RunResult],
+    load: Callable[[str], Numbers],
+) -> str | None:
+    """None when the expectation holds."""
+    scope = _Outputs(result, values, references, load)
+    try:
+        with np.errstate(all="ignore"):
+            tolerance = expectation.tolerance and scope.number(scope.of(expectation.tolerance))
+            reason = scope.why_not(expectation.condition, tolerance, expectation.in_percent)
+    except (BadValue, CannotRun, RecursionError) as error:
+        return f"`{expectation.text}` can't be checked: {str(error).rstrip('.')}."
+    return reason and f"Expected `{expectation.text}`, but {reason}."
+
+
+class _Outputs(Values):
+    """Adds buffers to the values of a comment. Arithmetic on them goes element by element."""
+
+    def __init__(
+        self,
+        result: RunResult,
+        values: Mapping[str, Any],
+        references: Mapping[str, RunResult],
+        load: Callable[[str], Numbers],
+    ) -> None:
+        super().__init__(lambda name: self._part(result, name) or values.get(name))
+        self._result = result
+        self._references = references
+        self._load = load
+        self._step = 0.0
+
+    def why_not(self, node: Any, tolerance: float | None, in_percent: bool) -> str | None:
+        sign = node.op if type(node).__name__ == "BinaryOp" else ""
+        if sign in ("&&", "||"):
+            reasons = [self.why_not(side, tolerance, in_percent) for side in (node.left, node.right)]
+            failed = [reason for reason in reasons if reason]
+            return failed[0] if len(failed) > (sign == "||") else None
+        if sign not in _COMPARISONS:
+            raise BadValue("it needs a comparison, as in `y[0] == 1`")
+        sides = self.value(node.left), self.value(node.right)
+        if isinstance(sides[1], _Part) and not isinstance(sides[0], _Part) and sign in ("==", "!="):
+            sides = sides[::-1]
+        left, right = self._paired(*sides)
+        if sign in ("==", "!="):
+            holds = self._equal(left, right, tolerance, in_percent) == (sign == "==")
+        else:
+            holds = OPERATORS[sign](left, right)
+        if holds.all():
+            return None
+        first = int(holds.argmin())
+        subject = f"`{sides[0].label(first)}`" if isinstance(sides[0], _Part) else "the left side"
+        subject += f" at {first}" if holds.size > 1 and not isinstance(sides[0], _Part) else ""
+        reason = f"{subject} is {left[first]!s}" + (f", not {right[first]!s}" if sign == "==" else "")
+        if holds.size == 1:
+            return reason
+        reason += f"; {holds.size - int(holds.sum())} of {holds.size} values fail"
+        gap = np.fmax.reduce(np.abs(left.astype(np.float64) - right))
+        return f"{reason}, and the largest difference is {gap:.3g}" if sign == "==" else reason
+
+    def value(self, node: Any) -> Any:
+        kind = type(node).__name__
+        if kind in ("ArrayRef", "StructRef") and (spelling := self._spelling(node)):
+            kernel, _, name = spelling.partition(".")
+            owner, name = (
+                (self._references[kernel], name) if kernel in self._references else (self._result, spelling)
+            )
+            if part := self._part(owner, name):
+                return part
+            if kernel in self._references and name.isidentifier():
+                raise BadValue(f"`{kernel}` has no buffer `{name}`")
+        if kind == "StructRef":
+            return self._as_part(self.value(node.name)).narrowed(f".{node.field.name}")
+        if kind == "ArrayRef":
+            return self._element(self.value(node.name), self.integer(self.value(node.subscript)))
+        return super().value(node)
+
+    def number(self, value: Any) -> int | float:
+        if isinstance(value, _Part | np.ndarray) and (array := self._array(value)).size == 1:
+            value = array.item()
+        return super().number(value)
+
+    def unary(self, sign: str, operand: Any) -> Any:
+        return self.binary("-", 0, operand) if sign == "-" else super().unary(sign, operand)
+
+    def binary(self, sign: str, left: Any, right: Any) -> Any:
+        if all(self._array(side).size == 1 for side in (left, right)):
+            return super().binary(sign, left, right)
+        a, b = map(_widened, self._paired(left, right))
+        whole = a.dtype.kind == b.dtype.kind == "i"
+        if sign in ("%", "<<", ">>", "&", "|", "^") and not whole:
+            raise BadValue(f"`{sign}` takes integers")
+        if sign in ("/", "%") and whole:  # C rounds towards zero.
+            return np.fmod(a, b) if sign == "%" else (a - np.fmod(a, b)) // b
+        return OPERATORS[sign](a, b)
+
+    def call(self, name: str, arguments: list[Any]) -> Any:
+        if len(arguments) == 1 and name in (*_REDUCTIONS, "abs"):
+            array = _widened(self._array(arguments[0]))
+            if not array.size:
+                raise BadValue(f"`{name}` is given an empty buffer")
+            return np.abs(array) if name == "abs" else _REDUCTIONS[name](array).item()
+        return super().call(name, arguments)
+
+    def _equal(self, left: Numbers, right: Numbers, tolerance: float | None, in_percent: bool) -> Numbers:
+        if tolerance is None and left.dtype.kind != "f":
+            return np.asarray(left == right)
+        a, b = left.astype(np.float64), right.astype(np.float64)
+        if tolerance is None:
+            tolerance, in_percent = self._step * 100, True
+        allowed = np.abs(b) * tolerance / 100 if in_percent else tolerance
+        return np.asarray(
+            (a == b) | ((np.abs(a - b) <= allowed) & np.isfinite(b)) | (np.isnan(a) & np.isnan(b))
+        )
+
+    def _paired(self, left: Any, right: Any) -> tuple[Numbers, Numbers]:
+        a, b = self._array(left), self._array(right)
+        if a.size != b.size and not any(
+            isinstance(side, int | float) or _is_single(side) for side in (left, right)
+        ):
+            raise BadValue(f"one side has {a.size} values and the other {b.size}")
+        a, b = np.broadcast_arrays(a, b)
+        return a, b
+
+    def _array(self, value: Any) -> Numbers:
+        if isinstance(value, _Part):
+            self._step = max(self._step, *(_STEPS.get(scalar.kind, 0) for scalar in value.scalars))
+            return value.rows.ravel()
+        if isinstance(value, BufferRequest):
+            if value.file is not None:
+                return self._load(value.file).ravel()
+            if value.fill not in ("zeros", "ones", "iota") or (value.count or 0) > 1 << 28:
+                raise BadValue(f"`{value.fill}({value.count})` can't be compared with")
+            counted = np.arange(value.count or 0)
+            return counted if value.fill == "iota" else np.full_like(counted, value.fill == "ones")
+        if isinstance(value, tuple):
+            return np.concatenate([self._array(item) for item in value]) if value else np.zeros(0)
+        if isinstance(value, np.ndarray):
+            return value
+        number = super().number(value)
+        return np.array([float(number) if number < -(1 << 63) else number])
+
+    def _element(self, base: Any, index: int) -> Any:
+        if isinstance(base, _Part) and base.index is not None:
+            return base.narrowed(f"[{index}]")
+        rows = base.rows if isinstance(base, _Part) else self._array(base)
+        if not 0 <= index < len(rows):
+            raise BadValue(f"the index {index} is outside the {len(rows)} elements")
+        if isinstance(base, _Part):
+            return _Part(base.buffer, rows[index : index + 1], base.scalars, base.path, index)
+        return rows[index].item()
+
+    def _spelling(self, node: Any) -> str | None:
+        """`a.b[0].c` as text: that is the name of a buffer inside a struct, or of another kernel's."""
+        match type(node).__name__:
+            case "ID":
+                return identifier(node)
+            case "StructRef" if base := self._spelling(node.name):
+                return f"{base}.{node.field.name}"
+            case "ArrayRef" if (base := self._spelling(node.name)) and hasattr(node.subscript, "value"):
+                return f"{base}[{node.subscript.value}]"
+        return None
+
+    def _as_part(self, value: Any) -> _Part:
+        if not isinstance(value, _Part):
+            raise BadValue("only a buffer's elements have members here")
+        return value
+
+    def _part(self, result: RunResult, name: str) -> _Part | None:
+        name = result.launch.aliases.get(name, name) if result.launch else name
+        for summary in result.buffers:
+            if summary.data is not None and name in (summary.name, summary.name.rpartition("::")[2]):
+                buffer = result.buffer(summary.name)
+                return _Part(
+                    buffer,
+                    decode(buffer.layout, np.frombuffer(summary.data, np.uint8)),
+                    buffer.layout.scalars,
+                )
+        return None
+
+
+def _is_single(value: Any) -> bool:
+    return (isinstance(value, _Part) and value.rows.size == 1) or (
+        isinstance(value, np.ndarray) and value.size == 1
+    )
+
+
+def _widened(array: Numbers) -> Numbers:
+    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)

@@ -1,0 +1,76 @@
+"""What a run gives its user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from warplens_rules.syntax.span import Span
+
+if TYPE_CHECKING:
+    from warplens.worker.running.job import Buffer, Launch, Severity, Summary, Timing
+
+
+class CannotRun(Exception):
+    """Why no run was attempted; `str()` is the message for the user. `status` is that of the JSON."""
+
+    def __init__(self, message: str, status: str = "bad-arguments", span: Span | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.span = span
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`kind` is the run's status when this is its first error or warning."""
+
+    kind: str
+    severity: Severity
+    span: Span
+    message: str
+    related: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`span` is that of the kernel's name. For a whole program, `kernel` is "main" and there is no launch."""
+
+    kernel: str
+    span: Span
+    device: str = ""
+    simulated: bool = False
+    compiler: str = ""
+    launch: Launch | None = None
+    # The launch as it is shown, as a run comment can give it, and where it came from.
+    launch_text: str = ""
+    comment: str = ""
+    origin: str = ""
+    buffers: tuple[Summary, ...] = ()
+    output: str = ""
+    timing: Timing | None = None
+    # The median of the last run of the same launch.
+    previous_ms: float | None = None
+    problems: tuple[Problem, ...] = ()
+    # What was checked and held: expectations, the sanitizer, the comparison with the CPU.
+    passed: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def failures(self) -> list[Problem]:
+        """Errors first."""
+        failing = [problem for problem in self.problems if problem.severity != "information"]
+        return sorted(failing, key=lambda problem: problem.severity != "error")
+
+    @property
+    def status(self) -> str:
+        return self.failures[0].kind if self.failures else "ok"
+
+    def buffer(self, name: str) -> Buffer:
+        assert self.launch
+        return next(buffer for buffer in self.launch.buffers if buffer.name == name)
+
+
+def refused(kernel: str, span: Span, reason: CannotRun) -> RunResult:
+    return RunResult(
+        kernel, span, problems=(Problem(reason.status, "error", reason.span or span, str(reason)),)
+    )

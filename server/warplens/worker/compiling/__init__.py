@@ -1,0 +1,1 @@
+"""NVRTC, nvcc and pycuda as compilers."""

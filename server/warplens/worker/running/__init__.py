@@ -1,0 +1,1 @@
+"""Runs on the GPU, under the sanitizer and on the CPU."""
