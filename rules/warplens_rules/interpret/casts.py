@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import moved_by
 from warplens_rules.model import ir
 from warplens_rules.model.types import CONST, NO_RANK, VOID, PointerType, StructType, base_offset
@@ -12,11 +11,8 @@ from warplens_rules.values.conversions import convert
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import RVALUE, Ref, Value, ref_at
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
 
-
-def cast(m: Machine, source: Value, wanted: Qualified, node: ir.Cast, f: Frame) -> Value:
+def cast(m: Interpreter, source: Value, wanted: Qualified, node: ir.Cast, f: Frame) -> Value:
     type_, keyword = wanted.type, node.keyword
     if wanted.reference:
         found = _as_reference(m, source, wanted, node, f)
@@ -36,7 +32,7 @@ def cast(m: Machine, source: Value, wanted: Qualified, node: ir.Cast, f: Frame) 
     return m.narrowed(m.coerce(source, type_, node, f), wanted)
 
 
-def _as_reference(m: Machine, source: Value, wanted: Qualified, node: ir.Cast, f: Frame) -> Ref:
+def _as_reference(m: Interpreter, source: Value, wanted: Qualified, node: ir.Cast, f: Frame) -> Ref:
     type_, place = wanted.type, source if isinstance(source, Ref) else m.temporary(source, node)
     if node.keyword != "reinterpret_cast":
         if (offset := base_offset(type_, source.type)) is not None:

@@ -23,9 +23,9 @@ from warplens_rules.values.value import Ref, Value
 _BUDGET = 20_000
 
 
-def new_world(program: Program, device: bool) -> World:
+def new_world(program: Program, device: bool, library: object) -> World:
     world = World(program, device)
-    world.constants = Constants()
+    world.constants, world.library = Constants(), library
     return world
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from warplens_rules.interpret.compile.expressions import is_list, standalone
 from warplens_rules.interpret.compile.leaves import string_bytes
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     DIM3,
@@ -41,9 +42,6 @@ from warplens_rules.semantics.runtime_structs import is_tuple
 from warplens_rules.values.conversions import from_bits
 from warplens_rules.values.value import RVALUE, Ref, Value, unknown_from
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.objects import Objects
-
 _MOST_CONSTRUCTED_ELEMENTS = 16
 _MOST_LISTED_ELEMENTS = 1024
 
@@ -72,7 +70,7 @@ def _is_union(type_: Type) -> bool:
     return isinstance(type_, StructType) and type_.declaration is not None and type_.declaration.union
 
 
-def _at(m: Objects, whole: Ref, slot: _Slot, node: ir.Node) -> Ref:
+def _at(m: Interpreter, whole: Ref, slot: _Slot, node: ir.Node) -> Ref:
     """For a reference, the pointer that stands for it."""
     if slot.field is None or slot.field.reference:
         return m.part(whole, slot.offset, stored_type(slot.field) if slot.field else slot.type)
@@ -81,7 +79,7 @@ def _at(m: Objects, whole: Ref, slot: _Slot, node: ir.Node) -> Ref:
     return found
 
 
-def held_parts(m: Objects, whole: Ref, wanted: Callable[[Type], bool], node: ir.Node) -> list[Ref]:
+def held_parts(m: Interpreter, whole: Ref, wanted: Callable[[Type], bool], node: ir.Node) -> list[Ref]:
     """The bases, fields or elements whose type is `wanted`."""
     if _is_union(whole.type) or not wanted(whole.type):
         return []
@@ -91,7 +89,7 @@ def held_parts(m: Objects, whole: Ref, wanted: Callable[[Type], bool], node: ir.
     return [_at(m, whole, slot, node) for slot in slots]
 
 
-def _within_limit(m: Objects, whole: Ref, node: ir.Node) -> Iterator[_Slot]:
+def _within_limit(m: Interpreter, whole: Ref, node: ir.Node) -> Iterator[_Slot]:
     """What is left out of a long array becomes unknown."""
     limit = max(_MOST_CONSTRUCTED_ELEMENTS, m.most_private_indices)
     if isinstance(whole.type, ArrayType) and (whole.type.length or limit + 1) > limit:
@@ -110,7 +108,7 @@ def _polymorphic_bases(struct: StructType, start: int) -> Iterator[int]:
             yield from _polymorphic_bases(base, start + offset)
 
 
-def mark_as(m: Objects, ref: Ref) -> None:
+def mark_as(m: Interpreter, ref: Ref) -> None:
     """From now on, virtual calls on the object go to the functions of the type that `ref` has."""
     memory, struct = ref.memory, ref.type
     if memory is not None and isinstance(struct, StructType):
@@ -128,7 +126,7 @@ def _holds_polymorphic(type_: Type) -> bool:
     return isinstance(type_, StructType) and copies_itself(type_)
 
 
-def mark_dynamic_types(m: Objects, ref: Ref) -> None:
+def mark_dynamic_types(m: Interpreter, ref: Ref) -> None:
     if _holds_polymorphic(ref.type) and not _is_union(ref.type):
         for slot in islice(_slots(ref.type), _MOST_LISTED_ELEMENTS):
             if not (slot.field and slot.field.reference):
@@ -140,7 +138,7 @@ def mark_dynamic_types(m: Objects, ref: Ref) -> None:
 # Initialisation
 
 
-def initialise(m: Objects, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
+def initialise(m: Interpreter, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
     type_, source = ref.type, given.type
     if is_list(given):
         _from_braces(m, ref, given.data[0], given.data[1], node, f)
@@ -177,7 +175,7 @@ def _converts_itself(given: Value, type_: Type) -> bool:
 
 
 def _construct_from(
-    m: Objects, ref: Ref, given: list[Value], node: ir.Node, f: Frame, explicit: bool
+    m: Interpreter, ref: Ref, given: list[Value], node: ir.Node, f: Frame, explicit: bool
 ) -> None:
     overloads = constructors(ref.type)
     if overloads is None or explicit:
@@ -192,7 +190,7 @@ def _takes_string(type_: Type, given: Value) -> bool:
     return isinstance(given.origin, ir.String) and isinstance(type_, ArrayType) and type_.element.size == 1
 
 
-def _from_string(m: Objects, ref: Ref, given: Value, node: ir.Node) -> None:
+def _from_string(m: Interpreter, ref: Ref, given: Value, node: ir.Node) -> None:
     assert isinstance(ref.type, ArrayType)
     text, length = string_bytes(given.origin), ref.type.length
     if text is None or length is None or len(text) > _MOST_LISTED_ELEMENTS:
@@ -240,7 +238,7 @@ def _pass_over(type_: Type, waiting: list[Value]) -> None:
 
 
 def _from_braces(
-    m: Objects, ref: Ref, items: list[Value], designators: Sequence[str | None], node: ir.Node, f: Frame
+    m: Interpreter, ref: Ref, items: list[Value], designators: Sequence[str | None], node: ir.Node, f: Frame
 ) -> None:
     type_ = ref.type
     if isinstance(type_, OpaqueType) and type_ is not CALLABLE:
@@ -275,7 +273,7 @@ def _is_whole(type_: Type, item: Value) -> bool:
     )
 
 
-def _fill(m: Objects, ref: Ref, waiting: list[Value], node: ir.Node, f: Frame) -> None:
+def _fill(m: Interpreter, ref: Ref, waiting: list[Value], node: ir.Node, f: Frame) -> None:
     """`ref` is all zeros so far. `waiting` has the next item last."""
     type_, has_defaults = ref.type, needs_construction(ref.type)
     if _is_union(type_) and not waiting:
@@ -294,7 +292,7 @@ def _fill(m: Objects, ref: Ref, waiting: list[Value], node: ir.Node, f: Frame) -
             _initialise_slot(m, ref, slot, waiting.pop(), node, f)
 
 
-def _fill_named(m: Objects, ref: Ref, items: dict[str | None, Value], node: ir.Node, f: Frame) -> None:
+def _fill_named(m: Interpreter, ref: Ref, items: dict[str | None, Value], node: ir.Node, f: Frame) -> None:
     if None in items:
         m.store(ref, Value(ref.type, None), node)
         return
@@ -309,7 +307,7 @@ def _fill_named(m: Objects, ref: Ref, items: dict[str | None, Value], node: ir.N
             _by_default(m, ref, slot, node, f, zeroed=True)
 
 
-def _initialise_slot(m: Objects, whole: Ref, slot: _Slot, given: Value, node: ir.Node, f: Frame) -> None:
+def _initialise_slot(m: Interpreter, whole: Ref, slot: _Slot, given: Value, node: ir.Node, f: Frame) -> None:
     field = slot.field
     if field is None or not field.reference:
         m.initialise(_at(m, whole, slot, node), given, node, f)
@@ -319,11 +317,13 @@ def _initialise_slot(m: Objects, whole: Ref, slot: _Slot, given: Value, node: ir
     m.store(_at(m, whole, slot, node), bound.address().retyped(stored_type(field)), node)
 
 
-def _by_default(m: Objects, whole: Ref, slot: _Slot, node: ir.Node, f: Frame, zeroed: bool = False) -> None:
+def _by_default(
+    m: Interpreter, whole: Ref, slot: _Slot, node: ir.Node, f: Frame, zeroed: bool = False
+) -> None:
     declaration = slot.field.declaration if slot.field else None
     if declaration is not None and declaration.initial is not None:
         inner = Frame(getattr(whole.type, "scope", f.scope), whole.seen_as(0))
-        _initialise_slot(m, whole, slot, m.run(standalone(declaration.initial), inner), declaration, inner)
+        _initialise_slot(m, whole, slot, standalone(declaration.initial)(m, inner), declaration, inner)
     elif (
         needs_construction(slot.type)
         and not (slot.field and slot.field.reference)
@@ -332,11 +332,13 @@ def _by_default(m: Objects, whole: Ref, slot: _Slot, node: ir.Node, f: Frame, ze
         m.construct(_at(m, whole, slot, node), [] if zeroed and slot.type.is_aggregate else None, node, f)
 
 
-def construct(m: Objects, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
     type_ = ref.type
     only = given[0] if given and len(given) == 1 else None
     if isinstance(type_, OpaqueType) and type_ is not CALLABLE:
         m.foreign_construct(ref, given, node, f)
+    elif is_tuple(type_):
+        f.scope.world.library.construct_tuple(m, ref, given, node, f)
     elif not type_.is_aggregate:
         if given is not None:
             m.store(ref, m.make(type_, given, node, f) if given else from_bits(0, type_), node)
@@ -370,7 +372,9 @@ def construct(m: Objects, ref: Ref, given: list[Value] | None, node: ir.Node, f:
         default_construct(m, ref, node, f, zero=given is not None)
 
 
-def _without_constructor(m: Objects, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+def _without_constructor(
+    m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame
+) -> None:
     """No declared constructor fits. Beside inherited ones, the default one is the compiler's."""
     overloads = constructors(ref.type)
     assert overloads is not None
@@ -382,7 +386,7 @@ def _without_constructor(m: Objects, ref: Ref, given: list[Value] | None, node: 
     m.store(ref, Value(ref.type, None), node)
 
 
-def _from_object(m: Objects, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
+def _from_object(m: Interpreter, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
     type_, source = ref.type, given.type
     if is_alike(source, type_) or source.name == type_.name or derives(source, type_):
         whole = given if isinstance(given, Ref) else m.temporary(given, node).seen_as(RVALUE)
@@ -394,7 +398,7 @@ def _from_object(m: Objects, ref: Ref, given: Value, node: ir.Node, f: Frame) ->
         m.place(ref, converted or unknown_from(type_, m.read(given, node)), node)
 
 
-def default_construct(m: Objects, ref: Ref, node: ir.Node, f: Frame, zero: bool) -> None:
+def default_construct(m: Interpreter, ref: Ref, node: ir.Node, f: Frame, zero: bool) -> None:
     if zero:
         m.zero(ref, node)
     if isinstance(ref.type, StructType) and needs_construction(ref.type):
@@ -405,7 +409,7 @@ def default_construct(m: Objects, ref: Ref, node: ir.Node, f: Frame, zero: bool)
 
 
 def construct_members(
-    m: Objects,
+    m: Interpreter,
     this: Ref,
     written: dict[str | Type, Callable[[], tuple[list[Value], ir.Node]]],
     node: ir.Node,
@@ -450,7 +454,7 @@ def _has_shared_padding(ref: Ref) -> bool:
     return memory is None or innermost(memory.type) is not type_
 
 
-def _copies_bytes(m: Objects, ref: Ref, source: Ref, itself: bool, node: ir.Node) -> bool:
+def _copies_bytes(m: Interpreter, ref: Ref, source: Ref, itself: bool, node: ir.Node) -> bool:
     if is_empty(ref.type) and not itself:
         return True
     if _is_union(ref.type) or not (itself or _has_shared_padding(ref)):
@@ -459,7 +463,7 @@ def _copies_bytes(m: Objects, ref: Ref, source: Ref, itself: bool, node: ir.Node
     return False
 
 
-def _pairs(m: Objects, ref: Ref, source: Ref, node: ir.Node) -> Iterator[tuple[Ref, Ref]]:
+def _pairs(m: Interpreter, ref: Ref, source: Ref, node: ir.Node) -> Iterator[tuple[Ref, Ref]]:
     for slot in _within_limit(m, ref, node):
         if (
             source.cv & RVALUE
@@ -472,7 +476,7 @@ def _pairs(m: Objects, ref: Ref, source: Ref, node: ir.Node) -> Iterator[tuple[R
         yield _at(m, ref, slot, node), _at(m, source, slot, node)
 
 
-def copy_parts(m: Objects, ref: Ref, source: Ref, node: ir.Node, f: Frame) -> None:
+def copy_parts(m: Interpreter, ref: Ref, source: Ref, node: ir.Node, f: Frame) -> None:
     """The compiler's own copy constructor, or its move constructor if `source` is expiring."""
     if not _copies_bytes(m, ref, source, copies_itself(ref.type), node):
         for part, original in _pairs(m, ref, source, node):
@@ -481,14 +485,14 @@ def copy_parts(m: Objects, ref: Ref, source: Ref, node: ir.Node, f: Frame) -> No
             mark_as(m, ref)
 
 
-def assign_parts(m: Objects, ref: Ref, source: Ref, node: ir.Node, f: Frame) -> None:
+def assign_parts(m: Interpreter, ref: Ref, source: Ref, node: ir.Node, f: Frame) -> None:
     """The compiler's own `operator=`."""
     if not _copies_bytes(m, ref, source, assigns_itself(ref.type), node):
         for part, original in _pairs(m, ref, source, node):
             assign(m, part, original, node, f)
 
 
-def assign(m: Objects, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
+def assign(m: Interpreter, ref: Ref, given: Value, node: ir.Node, f: Frame) -> None:
     """`ref = given`, for any type."""
     type_ = ref.type
     if overloads := assignments(type_):

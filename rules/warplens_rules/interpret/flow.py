@@ -6,13 +6,13 @@ older variables becomes unknown.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warplens_rules.interpret.proxies import Proxy
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CV, NO_RANK, ArrayType, Type, extent, pointer_to
 from warplens_rules.semantics.entities import Frame
@@ -77,6 +77,20 @@ class Site(NamedTuple):
 
     node: Node
     calls: tuple[Node, ...]
+
+
+class Proxy(Memory, ABC):
+    """Its loads and stores go to the objects `behind` it."""
+
+    def __init__(self, type_: Type, behind: tuple[Ref, ...]) -> None:
+        super().__init__("", "proxy", None, type_, None)
+        self.behind = behind
+
+    @abstractmethod
+    def load(self, m: Flow, ref: Ref, node: Node) -> Value: ...
+
+    @abstractmethod
+    def store(self, m: Flow, ref: Ref, value: Value, node: Node) -> None: ...
 
 
 class Flow:
@@ -241,6 +255,10 @@ class Flow:
         return ref
 
     def temporary(self, value: Value, node: Node | None = None) -> Ref:
+        """A value whose `origin` is a `Ref` was made there, and no variable has taken it over yet."""
+        home = value.origin
+        if isinstance(home, Ref) and home.type is value.type and home.memory and not home.memory.moved:
+            return home
         ref = self.allocate("a temporary", value.type, node)
         assert ref.memory is not None
         ref.memory.put(0, value, extent(value.type))
@@ -261,7 +279,7 @@ class Flow:
         memory, offset = ref.memory, ref.data
         if memory is None or offset is None:
             return unknown_from(ref.type, ref)
-        if isinstance(memory, Proxy):
+        if memory.space == "proxy" and isinstance(memory, Proxy):
             return memory.load(self, ref, node)
         if offset.__class__ is int:
             value = memory.get(offset, ref.type)
@@ -288,7 +306,7 @@ class Flow:
         memory, offset = ref.memory, ref.data
         if memory is None:
             return
-        if isinstance(memory, Proxy):
+        if memory.space == "proxy" and isinstance(memory, Proxy):
             memory.store(self, ref, value, node)
             return
         self.written.add(memory)

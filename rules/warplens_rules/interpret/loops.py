@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model.types import (
     BOOL,
     LONG,
@@ -26,9 +27,6 @@ from warplens_rules.values.conversions import as_int64, convert, select, truth
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import LOST, NOT_FROM_SOURCE, VARYING
 from warplens_rules.values.value import Array, Ref, Value, both, either, lanes_value, number, without
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
 
 # A loop that can't be skipped, such as one that halves, gets this many rounds before it is given up.
 _MOST_IRREGULAR_ROUNDS = 33
@@ -56,7 +54,7 @@ class Progress:
     before: dict[Memory, Value | None] = field(default_factory=dict)
 
 
-def run_loop(m: Machine, f: Frame, code: LoopCode) -> None:
+def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
     outer = (f.breaks, f.continues, m.written)
     done = f.breaks = Target(m)
     if code.setup is not None:
@@ -96,7 +94,7 @@ def run_loop(m: Machine, f: Frame, code: LoopCode) -> None:
         m.written = written
 
 
-def _hopeless(m: Machine, progress: Progress) -> bool:
+def _hopeless(m: Interpreter, progress: Progress) -> bool:
     too_long = progress.rounds >= _MOST_IRREGULAR_ROUNDS or m.ops - progress.ops > m.budget // 8
     return too_long or progress.skips >= _MOST_SKIPS
 
@@ -110,7 +108,7 @@ def _counter_values(f: Frame, code: LoopCode) -> dict[Memory, Value | None]:
     return values
 
 
-def _round(m: Machine, f: Frame, code: LoopCode) -> None:
+def _round(m: Interpreter, f: Frame, code: LoopCode) -> None:
     m.ops += code.weight
     m.check_budget()
     target = f.continues = Target(m)
@@ -120,7 +118,7 @@ def _round(m: Machine, f: Frame, code: LoopCode) -> None:
         code.step(m, f)
 
 
-def _admit(m: Machine, f: Frame, code: LoopCode, done: Target, start: int) -> bool:
+def _admit(m: Interpreter, f: Frame, code: LoopCode, done: Target, start: int) -> bool:
     """Tests the condition and parks the lanes that fail it. False when the loop is over."""
     if code.test is None:
         return True
@@ -143,7 +141,7 @@ def _admit(m: Machine, f: Frame, code: LoopCode, done: Target, start: int) -> bo
     return True
 
 
-def _taint_counters(m: Machine, f: Frame, code: LoopCode, taint: int) -> None:
+def _taint_counters(m: Interpreter, f: Frame, code: LoopCode, taint: int) -> None:
     """How far a counter gets depends on whatever the loop's condition does."""
     tested = {x: x.slots.get(0) for x in m.written if x.space == "host" and x.name in code.tested}
     for memory, now in (_counter_values(f, code) | tested).items():
@@ -151,7 +149,7 @@ def _taint_counters(m: Machine, f: Frame, code: LoopCode, taint: int) -> None:
             memory.slots[0] = now.retyped(now.type, taint)
 
 
-def _leave_out(m: Machine, f: Frame, progress: Progress, start: int, kept: Any) -> None:
+def _leave_out(m: Interpreter, f: Frame, progress: Progress, start: int, kept: Any) -> None:
     """Forgets what the rounds that are not run may change, also in branches that no round has taken yet."""
     m.skipped(progress.mark)
     site = (progress.code.node, m.calls)
@@ -181,7 +179,7 @@ def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:
     return True
 
 
-def forget_written(m: Machine, start: int, kept: Any, taint: int = 0) -> None:
+def forget_written(m: Interpreter, start: int, kept: Any, taint: int = 0) -> None:
     for memory in list(m.written):
         if memory.born < start and memory not in kept:
             # What is made of unwritten memory after one round still is after many.
@@ -199,7 +197,7 @@ def _counted(value: Value) -> Value:
     return Value(LONG, int(known) if is_whole else None, value.taint)
 
 
-def _gaps(m: Machine, f: Frame, code: LoopCode) -> list[Any] | None:
+def _gaps(m: Interpreter, f: Frame, code: LoopCode) -> list[Any] | None:
     """For each limit, how far its left side is below its right."""
     gaps = []
     for _, left, right in code.limits:
@@ -210,7 +208,7 @@ def _gaps(m: Machine, f: Frame, code: LoopCode) -> list[Any] | None:
     return gaps
 
 
-def _move(m: Machine, moves: dict[Memory, tuple[Value, Value]], rounds: Value) -> None:
+def _move(m: Interpreter, moves: dict[Memory, tuple[Value, Value]], rounds: Value) -> None:
     for memory, (now, delta) in moves.items():
         if isinstance(now.type, PointerType):
             moved = Value(now.type, None)
@@ -221,7 +219,7 @@ def _move(m: Machine, moves: dict[Memory, tuple[Value, Value]], rounds: Value) -
         memory.slots[0] = moved if m.mask is memory.mask else select(m.mask, moved, now, 0)
 
 
-def _skip(m: Machine, f: Frame, progress: Progress, start: int, fewest: int) -> bool:
+def _skip(m: Interpreter, f: Frame, progress: Progress, start: int, fewest: int) -> bool:
     """Moves the counters on to each lane's last round and forgets whatever else the loop changes."""
     code = progress.code
     moves: dict[Memory, tuple[Value, Value]] = {}

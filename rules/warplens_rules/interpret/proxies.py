@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from warplens_rules.interpret.flow import Flow, Proxy
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import INT, LONG, UNSIGNED_CHAR, UNSIGNED_LONG, IntType, Type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert, join, select, truth
-from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import Array, Ref, Value, ref_at
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.flow import Flow
 
 
 def moved_by(whole: Value, offset: Any, type_: Type, cv: int = 0) -> Ref:
@@ -26,20 +23,6 @@ def moved_by(whole: Value, offset: Any, type_: Type, cv: int = 0) -> Ref:
         if ref.wrap is not None:
             ref.wrap = ref.wrap._replace(exact=ref.wrap.exact + offset)
     return ref
-
-
-class Proxy(Memory):
-    """Its loads and stores go to the objects `behind` it."""
-
-    def __init__(self, type_: Type, behind: tuple[Ref, ...]) -> None:
-        super().__init__("", "proxy", None, type_, None)
-        self.behind = behind
-
-    def load(self, m: Flow, ref: Ref, node: Node) -> Value:
-        raise NotImplementedError
-
-    def store(self, m: Flow, ref: Ref, value: Value, node: Node) -> None:
-        raise NotImplementedError
 
 
 def _long(amount: int) -> Value:

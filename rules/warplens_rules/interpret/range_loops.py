@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from warplens_rules.interpret.compile.expressions import dereference
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.loops import forget_written
 from warplens_rules.model import ir
 from warplens_rules.model.types import INT, LONG, UNKNOWN, PointerType, StructType
@@ -15,9 +15,6 @@ from warplens_rules.semantics.lookup import member
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.value import Ref, Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
 _MOST_ITEMS = 8
 # An iterator can't skip ahead, so it gets more rounds.
 _MOST_STEPS = 256
@@ -25,7 +22,7 @@ _MOST_STEPS = 256
 _LEFT_OUT = Value(UNKNOWN, None)
 
 
-def _counted(m: Machine, first: Value, count: Value, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+def _counted(m: Interpreter, first: Value, count: Value, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
     known = number(count)
     complete = known is not None and known <= max(_MOST_ITEMS, m.most_private_indices)
     for index in range(known) if complete else (0,) if known is None else (0, known - 1):
@@ -34,7 +31,7 @@ def _counted(m: Machine, first: Value, count: Value, node: ir.RangeLoop, f: Fram
             yield _LEFT_OUT
 
 
-def _iterated(m: Machine, source: Ref, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+def _iterated(m: Interpreter, source: Ref, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
     first, last = (m.copy_of(m.call_method(source, x, None, [], node, f), node, f) for x in ("begin", "end"))
     if (
         isinstance(first.type, PointerType)
@@ -58,7 +55,7 @@ def _iterated(m: Machine, source: Ref, done: Target, node: ir.RangeLoop, f: Fram
         yield _LEFT_OUT
 
 
-def _items(m: Machine, source: Value, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
+def _items(m: Interpreter, source: Value, done: Target, node: ir.RangeLoop, f: Frame) -> Iterator[Value]:
     if source.type is BRACES:
         listed = m.read(source, node).data
         return iter([m.read(x, node) for x in listed[0]] if listed else [Value(UNKNOWN, None), _LEFT_OUT])
@@ -68,7 +65,11 @@ def _items(m: Machine, source: Value, done: Target, node: ir.RangeLoop, f: Frame
 
 
 def run_range_loop(
-    m: Machine, f: Frame, node: ir.RangeLoop, source: Value, body: Callable[[Machine, Frame, Value], None]
+    m: Interpreter,
+    f: Frame,
+    node: ir.RangeLoop,
+    source: Value,
+    body: Callable[[Interpreter, Frame, Value], None],
 ) -> None:
     outer = (f.breaks, f.continues, m.written)
     done = f.breaks = Target(m)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import LONG, PointerType, StructType, extent
 from warplens_rules.semantics.layout import parts
@@ -11,9 +10,6 @@ from warplens_rules.semantics.runtime_structs import accessor_of
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.value import Ref, Value, both, number, unknown_from
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.objects import Objects
 
 # Sampled sizes can multiply to more than any memory holds.
 _LONGEST_STRIDE = 1 << 32
@@ -23,7 +19,9 @@ def accessor(type_: StructType, pointer: Value, sizes: list[Value]) -> Value:
     return Value(type_, {at: item for (at, _), item in zip(parts(type_), (pointer, *sizes), strict=True)})
 
 
-def accessor_method(m: Objects, base: Value, name: str, given: list[Value], node: ir.Node) -> Value | None:
+def accessor_method(
+    m: Interpreter, base: Value, name: str, given: list[Value], node: ir.Node
+) -> Value | None:
     """None for another method, and for an accessor whose tensor is out of sight."""
     assert isinstance(base.type, StructType)
     pointer, *sizes = (m.read(m.field_of(base, field, node), node) for field in base.type.fields.values())
@@ -52,7 +50,7 @@ def _product(sizes: list[Value]) -> Value:
     return total
 
 
-def _is_inside(m: Objects, index: Value, size: Value) -> bool:
+def _is_inside(m: Interpreter, index: Value, size: Value) -> bool:
     """An index past its axis mostly shows that the sampled sizes do not agree, and would meet another row."""
     if index.data is None or size.data is None:
         return False

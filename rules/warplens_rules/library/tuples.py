@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, StructType, decayed
 from warplens_rules.semantics.entities import Foreign, Frame, Qualified
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.runtime_structs import is_tuple, tuple_of
 from warplens_rules.values.value import Ref, Value, number
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.calls import Calls
 
 TUPLE_FUNCTIONS = ("make_pair", "make_tuple", "get", "tie")
 
@@ -24,7 +21,7 @@ class Tie:
 
     targets: list[Value]
 
-    def assign(self, m: Calls, given: Value, node: ir.Node, f: Frame) -> None:
+    def assign(self, m: Interpreter, given: Value, node: ir.Node, f: Frame) -> None:
         items = [m.read(item, node) for item in _items(m, given, node) or ()]
         for index, target in enumerate(self.targets):
             if isinstance(target, Ref):
@@ -32,7 +29,9 @@ class Tie:
                 m.initialise(target, item, node, f)
 
 
-def tuple_function(m: Calls, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value | None:
+def tuple_function(
+    m: Interpreter, name: Foreign, given: list[Value], node: ir.Node, f: Frame
+) -> Value | None:
     """One of `TUPLE_FUNCTIONS`; None for a call that is not followed."""
     if name.identifier == "tie":
         return Value(UNKNOWN, Tie(given))
@@ -45,7 +44,7 @@ def tuple_function(m: Calls, name: Foreign, given: list[Value], node: ir.Node, f
     return items[index] if items and index is not None and index < len(items) else None
 
 
-def construct_tuple(m: Calls, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+def construct_tuple(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
     assert isinstance(ref.type, StructType)
     items = given
     if given and len(given) == 1 and (is_tuple(given[0].type) or given[0].type.size is None):
@@ -63,7 +62,7 @@ def construct_tuple(m: Calls, ref: Ref, given: list[Value] | None, node: ir.Node
             m.initialise(part, item or Value(part.type, None, given[0].taint), node, f)
 
 
-def _items(m: Calls, whole: Value, node: ir.Node) -> list[Value] | None:
+def _items(m: Interpreter, whole: Value, node: ir.Node) -> list[Value] | None:
     if not is_tuple(whole.type) or not isinstance(whole.type, StructType):
         return None
     ref = whole if isinstance(whole, Ref) else m.temporary(whole, node)

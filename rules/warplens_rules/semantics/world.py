@@ -22,8 +22,9 @@ class World:
         self.device = device
         self.built_in_types = WINDOWS_TYPES if program.build.windows else BUILT_IN_TYPES
         self.resolved: dict[Any, Any] = {}
-        # Set by whoever builds the world: evaluates constant expressions.
+        # Set by whoever builds the world: what evaluates constant expressions, and the built-ins.
         self.constants: Any = None
+        self.library: Any = None
         self._scopes: dict[Path, Scope] = {}
 
     def scope(self, namespace: Path = ()) -> Scope:

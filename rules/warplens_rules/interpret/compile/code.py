@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import CV, KEYWORD_TYPES
 from warplens_rules.semantics.entities import CALLABLE, DIRECTIVES, Frame, Pack, Qualified, Scope, identity
 from warplens_rules.semantics.resolve import resolve_qualified
 from warplens_rules.values.value import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
 T = TypeVar("T")
 # Code gives a `Ref` for an lvalue, unless it was compiled as a value.
-Code: TypeAlias = Callable[["Machine", Frame], Value]
-Effect: TypeAlias = Callable[["Machine", Frame], object]
+Code: TypeAlias = Callable[[Interpreter, Frame], Value]
+Effect: TypeAlias = Callable[[Interpreter, Frame], object]
 # The local declarations in sight, by name.
 Locals: TypeAlias = dict[str, ir.Declaration]
 
@@ -40,7 +38,7 @@ def mentioned(nodes: Iterable[ir.Node], names: Locals) -> list[ir.Declaration]:
     return [*found, names[DIRECTIVES]] if DIRECTIVES in names else [*found]
 
 
-def _binding(m: Machine, local: Any) -> Any:
+def _binding(m: Interpreter, local: Any) -> Any:
     """A local as a type sees it: just its own type, and its value if that is one number or a function."""
     if isinstance(local, Pack):
         return Pack(tuple(_binding(m, item) for item in local.items))
@@ -62,10 +60,10 @@ def _key(binding: Any) -> Any:
     return identity(binding) if isinstance(binding, Value) else binding
 
 
-def compile_scope(needed: list[ir.Declaration]) -> Callable[[Machine, Frame], Scope]:
+def compile_scope(needed: list[ir.Declaration]) -> Callable[[Interpreter, Frame], Scope]:
     """Code for the scope in which a type or a name resolves, which holds the locals that it mentions."""
 
-    def with_locals(m: Machine, f: Frame) -> Scope:
+    def with_locals(m: Interpreter, f: Frame) -> Scope:
         bindings = {
             d.name or DIRECTIVES: _binding(m, f.locals[d]) for d in needed if f.locals.get(d) is not None
         }
@@ -78,7 +76,7 @@ def compile_scope(needed: list[ir.Declaration]) -> Callable[[Machine, Frame], Sc
     return with_locals if needed else lambda m, f: f.scope
 
 
-def compile_type(node: ir.TypeExpr, names: Locals) -> Callable[[Machine, Frame], Qualified]:
+def compile_type(node: ir.TypeExpr, names: Locals) -> Callable[[Interpreter, Frame], Qualified]:
     inner = node.target if isinstance(node, ir.PointerTo) else node
     first = inner.parts[0].identifier if isinstance(inner, ir.NamedType) and not inner.children() else None
     is_plain = first in KEYWORD_TYPES or (

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warplens_rules.interpret.compile.code import Code, Effect
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import Either
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -27,12 +28,9 @@ from warplens_rules.values.arithmetic import common_type
 from warplens_rules.values.conversions import boolean, convert, select, truth
 from warplens_rules.values.value import NOTHING, Array, Ref, Value, both, ref_at, without
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
 
 def _both_sides(
-    m: Machine, f: Frame, condition: Value, node: ir.Node, sides: Sequence[Code | None]
+    m: Interpreter, f: Frame, condition: Value, node: ir.Node, sides: Sequence[Code | None]
 ) -> list[Any]:
     """Evaluates each side for its own lanes. A side that no lane takes gives None."""
     results: list[Any] = [None, None]
@@ -40,7 +38,7 @@ def _both_sides(
     def action(index: int) -> Effect | None:
         code = sides[index]
 
-        def run(m: Machine, f: Frame) -> None:
+        def run(m: Interpreter, f: Frame) -> None:
             results[index] = code and code(m, f)
 
         return run if code else None
@@ -53,13 +51,13 @@ def logical(node: ir.Binary | ir.Expansion, left: Code, operand: Code) -> Code:
     symbol = node.operator or ""
     conjunction = symbol == "&&"
 
-    def right(m: Machine, f: Frame) -> Value:
+    def right(m: Interpreter, f: Frame) -> Value:
         result = operand(m, f)
         return result if result.type is BOOL and result.data is not None else m.as_condition(result, node, f)
 
     sides = (right, None) if conjunction else (None, right)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         first = left(m, f)
         if first.type is not BOOL or first.data is None:
             if first.type.takes_operators and any(m.operators(symbol, [first], node, f)):
@@ -108,13 +106,13 @@ def conditional(
     node: ir.Conditional,
     test: Code,
     operands: Sequence[Code],
-    types: Sequence[Callable[[Machine, Frame], Type]],
+    types: Sequence[Callable[[Interpreter, Frame], Type]],
     as_place: bool | None,
 ) -> Code:
     """`types` gives a side's type without running it. With `as_place` None, only the device gives a place."""
     written = (node.then, node.otherwise)
 
-    def finished(m: Machine, f: Frame, side: Value, index: int, type_: Type) -> Value:
+    def finished(m: Interpreter, f: Frame, side: Value, index: int, type_: Type) -> Value:
         if has_identity(side.type):
             return m.taken(m.coerce(side, side.type if type_ is UNKNOWN else type_, node, f))
         return m.read(side, written[index])
@@ -124,7 +122,7 @@ def conditional(
 
     values = (reading(0), reading(1))
 
-    def one_side(m: Machine, f: Frame, decider: Value, index: int) -> Value:
+    def one_side(m: Interpreter, f: Frame, decider: Value, index: int) -> Value:
         m.decided_by(decider, node)
         only, other = operands[index](m, f), types[1 - index](m, f)
         if other is not only.type:
@@ -135,7 +133,7 @@ def conditional(
                 only = m.coerce(m.read(only, written[index]), type_, node, f)
         return only if only.__class__ is Ref or not decider.taint else only.retyped(only.type, decider.taint)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         decider = test(m, f)
         holds = truth(decider)
         if holds is not None:

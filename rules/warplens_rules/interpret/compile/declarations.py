@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from warplens_rules.interpret.compile.code import (
     Code,
@@ -20,6 +19,7 @@ from warplens_rules.interpret.compile.code import (
 )
 from warplens_rules.interpret.compile.expressions import arguments, is_list, operand, place, value
 from warplens_rules.interpret.compile.leaves import entity
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     CONST,
@@ -50,10 +50,7 @@ from warplens_rules.semantics.ranking import argument_of
 from warplens_rules.semantics.resolve import settle
 from warplens_rules.values.value import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
-Binder = Callable[["Machine", Frame, Value], None]
+Binder = Callable[[Interpreter, Frame, Value], None]
 _SCALARS = (IntType, FloatType, PointerType)
 
 
@@ -76,7 +73,7 @@ def compile_declarations(node: ir.Declare, names: Locals) -> Effect:
     if len(steps) == 1:
         return steps[0]
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         for step in steps:
             step(m, f)
 
@@ -88,7 +85,7 @@ def _directive(node: ir.UsingNamespace, names: Locals) -> Effect:
     written = [part.identifier for part in node.namespace.parts]
     names[DIRECTIVES] = node
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         scope = scope_of(m, f)
         if node not in scope.cache:
             path = find_namespace(written, scope, node.at.chunk)
@@ -104,7 +101,7 @@ def _local_type(node: ir.Declaration, names: Locals) -> Effect:
     declared = [node, *(node.enumerators if isinstance(node, ir.Enum) and not node.scoped else ())]
     names.update({item.name: item for item in declared})
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         scope = scope_of(m, f)
         # An enumerator's enum is looked for in the same scope only if that is no namespace's own.
         scope = scope.cache.setdefault((node,), scope.child({})) if scope.parent is None else scope
@@ -121,7 +118,7 @@ def _anonymous_members(variable: ir.Variable, struct: ir.Struct, names: Locals) 
     members = [each for each in struct.members if isinstance(each, ir.Variable)]
     names.update({each.name: each for each in members})
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         for each in members:
             f.locals[each] = m.field(f.locals[variable], each.name, variable, f)
 
@@ -161,14 +158,14 @@ def _variable(node: ir.Variable, names: Locals) -> Effect:
         node.initial and (fixed or is_const(node.type))
     ):
 
-        def declare_static(m: Machine, f: Frame) -> None:
+        def declare_static(m: Interpreter, f: Frame) -> None:
             declared = type_of(m, f)
             ref = m.static_local(node, declared.type, initial, f)
             f.locals[node] = ref.seen_as(declared.cv) if declared.cv else ref
 
         return declare_static
 
-    def declare(m: Machine, f: Frame) -> None:
+    def declare(m: Interpreter, f: Frame) -> None:
         m.ops += weight
         declared = type_of(m, f)
         type_ = declared.type
@@ -206,7 +203,7 @@ def compile_binder(node: ir.Variable, names: Locals) -> Binder:
     names.update({each.name: each for each in (node, *bindings) if each.name})
     is_direct = isinstance(written, ir.Braces) and "=" not in node.text[: written.at.start - node.at.start]
 
-    def bind(m: Machine, f: Frame, source: Value) -> None:
+    def bind(m: Interpreter, f: Frame, source: Value) -> None:
         declared = type_of(m, f)
         if is_list(source) and len(source.data[0]) == 1 and (is_direct if is_auto else declared.reference):
             source = source.data[0][0]
@@ -243,7 +240,7 @@ def _deduced(declared: Qualified, source: Value, node: ir.Variable, keeps_arrays
 
 
 def _copied(
-    m: Machine, node: ir.Variable, declared: Qualified, source: Value, is_auto: bool, f: Frame
+    m: Interpreter, node: ir.Variable, declared: Qualified, source: Value, is_auto: bool, f: Frame
 ) -> Ref:
     type_, written = declared.type, node.initial or node
     if type_ is BRACES or (type_ is UNKNOWN and not is_auto):
@@ -258,7 +255,7 @@ def _copied(
     return ref
 
 
-def _pieces(m: Machine, whole: Ref, node: ir.Variable) -> list[Value]:
+def _pieces(m: Interpreter, whole: Ref, node: ir.Variable) -> list[Value]:
     type_, cv = whole.type, whole.cv & ~(BY_REFERENCE | BY_RVALUE_REFERENCE)
     if not isinstance(type_, StructType):
         return [m.part(whole, *part) for part in islice(parts(type_), len(node.bindings) + 1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from warplens_rules.interpret.casts import cast
 from warplens_rules.interpret.compile.code import (
@@ -28,6 +28,7 @@ from warplens_rules.interpret.compile.leaves import (
     string,
     string_bytes,
 )
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
@@ -56,10 +57,7 @@ from warplens_rules.values.conversions import boolean
 from warplens_rules.values.taint import SIZEOF, UNMODELLED
 from warplens_rules.values.value import NOTHING, Ref, Value, ref_at, unknown_from
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
-Arguments = Callable[["Machine", Frame], list[Value]]
+Arguments = Callable[[Interpreter, Frame], list[Value]]
 # What is wanted of an assignment, besides its effect.
 _Wanted = Literal["nothing", "value", "place"]
 _LVALUES = {
@@ -112,7 +110,7 @@ def value(node: ir.Expr, names: Locals, keeps_objects: bool = False) -> Code:
     kept = StructType if keeps_objects else None
     if isinstance(node, ir.Name) and isinstance(local := local_named(node, names), ir.Variable):
 
-        def read_local(m: Machine, f: Frame) -> Value:
+        def read_local(m: Interpreter, f: Frame) -> Value:
             ref = f.locals.get(local)
             if ref.__class__ is Ref and (slots := ref.slots):
                 found: Value | None = slots.get(0)
@@ -131,7 +129,7 @@ def value(node: ir.Expr, names: Locals, keeps_objects: bool = False) -> Code:
     if node.__class__ not in _LVALUES or (isinstance(node, ir.Member) and built_in_index(node, names)):
         return code
 
-    def read(m: Machine, f: Frame) -> Value:
+    def read(m: Interpreter, f: Frame) -> Value:
         result = code(m, f)
         return (
             m.read(result, node) if result.__class__ is Ref and result.type.__class__ is not kept else result
@@ -206,7 +204,7 @@ def _fold(node: ir.Expansion, names: Locals) -> Code:
     def in_frame(inner: Frame) -> Code:
         return lambda m, f: element(m, inner)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         codes = [in_frame(inner) for inner in frames(f)]
         if not codes and not start:
             return boolean(symbol == "&&") if symbol in ("&&", "||") else NOTHING
@@ -217,7 +215,7 @@ def _fold(node: ir.Expansion, names: Locals) -> Code:
     return run
 
 
-def dereference(m: Machine, pointer: Value, node: ir.Node, f: Frame, symbol: str = "*") -> Value:
+def dereference(m: Interpreter, pointer: Value, node: ir.Node, f: Frame, symbol: str = "*") -> Value:
     type_ = pointer.type
     if isinstance(type_, ArrayType):
         return ref_at(pointer, type_.element, pointer.cv & (CV | PACKED))
@@ -240,7 +238,7 @@ def _member_base(node: ir.Member, names: Locals) -> Code:
         return base
     qualifier, type_of = node.qualifier, compile_type(node.qualifier, names)
 
-    def as_base(m: Machine, f: Frame) -> Value:
+    def as_base(m: Interpreter, f: Frame) -> Value:
         whole = base(m, f)
         whole, named = whole if isinstance(whole, Ref) else m.temporary(whole, node), type_of(m, f).type
         own = getattr(whole.type, "scope", None)
@@ -261,7 +259,7 @@ def _index(node: ir.Index, names: Locals) -> Code:
     base_of, index_of = operand(node.base, names), value(node.index, names, keeps_objects=True)
     of_field = isinstance(node.base, ir.Member)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         base, index = base_of(m, f), index_of(m, f)
         type_ = base.type
         if isinstance(type_, ArrayType):
@@ -297,7 +295,7 @@ def _call(node: ir.Call, names: Locals) -> Code:
         base, (name, written) = _member_base(callee, names), callee.member
         scope_of = compile_scope(mentioned(written, names) if written else [])
 
-        def call_method(m: Machine, f: Frame) -> Value:
+        def call_method(m: Interpreter, f: Frame) -> Value:
             explicit = None
             if written is not None and (explicit := (scope := scope_of(m, f)).cache.get(callee)) is None:
                 explicit = scope.cache[callee] = resolve_arguments(written, scope)
@@ -308,7 +306,7 @@ def _call(node: ir.Call, names: Locals) -> Code:
     if not isinstance(callee, ir.Name) or len(callee.parts) > 1 or not node.arguments or is_global(callee):
         return lambda m, f: m.call(target(m, f), given(m, f), node, f)
 
-    def call_unqualified(m: Machine, f: Frame) -> Value:
+    def call_unqualified(m: Interpreter, f: Frame) -> Value:
         found, values = target(m, f), given(m, f)
         if found.__class__ is Foreign or (found.__class__ is Overloads and found.owner.struct is None):
             key = (node, found, *[item.type for item in values])
@@ -320,7 +318,9 @@ def _call(node: ir.Call, names: Locals) -> Code:
     return call_unqualified
 
 
-def _by_arguments(m: Machine, found: Foreign | Overloads, given: list[Value], node: ir.Node, f: Frame) -> Any:
+def _by_arguments(
+    m: Interpreter, found: Foreign | Overloads, given: list[Value], node: ir.Node, f: Frame
+) -> Any:
     types, is_foreign = [item.type for item in given], isinstance(found, Foreign)
     name = found.identifier if isinstance(found, Foreign) else found.functions[0].name
     if (
@@ -338,7 +338,7 @@ def _offset_of(node: ir.Call, names: Locals) -> Code:
     written, name = node.arguments[0], node.arguments[1].text.strip()
     find = entity(written, names) if isinstance(written, ir.Name) else operand(written, names)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         struct = unqualified(find(m, f))
         field = struct.fields.get(name) if isinstance(struct, StructType) and struct.size else None
         return Value(UNSIGNED_LONG, field.offset, SIZEOF) if field else Value(UNSIGNED_LONG, None, UNMODELLED)
@@ -353,7 +353,7 @@ def _kernel_call(node: ir.KernelCall, names: Locals) -> Code:
     )
     shape, given = arguments(node.configuration, names), arguments(node.arguments, names)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         target, sizes, values = m.read(kernel(m, f), node), shape(m, f), given(m, f)
         if target.data is None and named is not None and isinstance(found := named(m, f), Foreign):
             found = _by_arguments(m, found, values, node, f)
@@ -372,7 +372,7 @@ def _unary(node: ir.Unary, names: Locals) -> Code:
     if symbol == "&":
         object_ = place(node.operand, names)
 
-        def address(m: Machine, f: Frame) -> Value:
+        def address(m: Interpreter, f: Frame) -> Value:
             target = object_(m, f)
             if target.type.takes_operators and (result := m.call_operator("&", [target], node, f)):
                 return result
@@ -383,7 +383,7 @@ def _unary(node: ir.Unary, names: Locals) -> Code:
         return address
     inner = value(node.operand, names, keeps_objects=True)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         given = inner(m, f)
         if given.type.takes_operators and (result := m.call_operator(symbol, [given], node, f)):
             return result
@@ -392,7 +392,7 @@ def _unary(node: ir.Unary, names: Locals) -> Code:
         if given.type.takes_operators:
             whole, given = given, m.as_number(given, node, f)
             if given.type is UNKNOWN:
-                return m.vector_operator(symbol, [m.read(whole, node)], node) or unknown_from(
+                return f.scope.world.library.operator(m, symbol, [m.read(whole, node)], node) or unknown_from(
                     whole.type, given
                 )
         return unary(symbol, m.known(given), node)
@@ -409,13 +409,13 @@ def _change(node: ir.Assign | ir.Step, names: Locals, wanted: _Wanted = "place")
         source = operand(node.value, names) if is_move else value(node.value, names, keeps_objects=True)
     gives_old = isinstance(node, ir.Step) and not node.prefix
 
-    def overloaded(m: Machine, f: Frame, ref: Value, given: Value) -> Value | None:
+    def overloaded(m: Interpreter, f: Frame, ref: Value, given: Value) -> Value | None:
         if not isinstance(node, ir.Step):
             return m.assign_object(symbol, ref, given, node, f)
         operands = [ref, Value(INT, 0)] if gives_old else [ref]
         return m.call_operator(symbol * 2, operands, node, f) if ref.type.takes_operators else None
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         given, ref = source(m, f), target(m, f)
         type_ = ref.type
         if (
@@ -458,7 +458,7 @@ def _assigned(ref: Value, stored: Value, wanted: _Wanted) -> Value:
 def _comma(node: ir.Binary, names: Locals, second: Code) -> Code:
     first = effect(node.left, names)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         left, right = first(m, f), second(m, f)
         return (left.type.takes_operators and m.call_operator(",", [left, right], node, f)) or right
 
@@ -477,11 +477,11 @@ def _binary(node: ir.Binary, names: Locals, reads: Any = None) -> Code:
     right = operand(node.right, names) if extracts else value(node.right, names, keeps_objects=True)
     compares = symbol in COMPARISONS
 
-    def of_objects(m: Machine, f: Frame, a: Value, b: Value) -> Value:
+    def of_objects(m: Interpreter, f: Frame, a: Value, b: Value) -> Value:
         result = m.operate(symbol, a, b, node, f)
         return m.read(result, node) if reads and result.type.__class__ is not reads else result
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         a, b = left(m, f), right(m, f)
         if a.type.takes_operators or b.type.takes_operators:
             return of_objects(m, f, a, b)
@@ -493,7 +493,7 @@ def _binary(node: ir.Binary, names: Locals, reads: Any = None) -> Code:
             a, b = m.comparable(a, b, node, f)
         return m.compare(symbol, a, b, node)
 
-    def shift_or_extract(m: Machine, f: Frame) -> Value:
+    def shift_or_extract(m: Interpreter, f: Frame) -> Value:
         a, b = left(m, f), right(m, f)
         if isinstance(a.type, OpaqueType) and m.private_space == "host":
             # `stream >> n` writes to its right side.
@@ -506,7 +506,7 @@ def _binary(node: ir.Binary, names: Locals, reads: Any = None) -> Code:
 def condition(node: ir.Expr, names: Locals) -> Code:
     code = value(node, names, keeps_objects=True)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         result = code(m, f)
         return result if result.type is BOOL and result.data is not None else m.as_condition(result, node, f)
 
@@ -516,7 +516,7 @@ def condition(node: ir.Expr, names: Locals) -> Code:
 def full_expression(code: Code, node: ir.Expr) -> Code:
     """Destroys the temporaries that it has made."""
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         result = code(m, f)
         if m.temporaries:
             m.end_expression(f)
@@ -525,12 +525,12 @@ def full_expression(code: Code, node: ir.Expr) -> Code:
     return run if "(" in node.text or "{" in node.text else code
 
 
-def _type_alone(node: ir.Expr, code: Code) -> Callable[[Machine, Frame], Type]:
+def _type_alone(node: ir.Expr, code: Code) -> Callable[[Interpreter, Frame], Type]:
     """The type of an operand that is not run."""
     if isinstance(node, (ir.Name, ir.Number, ir.String, ir.Null)):
         return lambda m, f: m.quietly(code, f).type
 
-    def find(m: Machine, f: Frame) -> Type:
+    def find(m: Interpreter, f: Frame) -> Type:
         found: Type | None = f.scope.cache.get((node, Type))
         if found is None:
             found = f.scope.cache[node, Type] = f.scope.world.constants.unevaluated(code, f).type
@@ -558,7 +558,7 @@ def _cast(node: ir.Cast, names: Locals) -> Code:
         return lambda m, f: cast(m, source(m, f), type_of(m, f), node, f)
     inner = value(node.operand, names, keeps_objects=True)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         given, wanted = inner(m, f), type_of(m, f)
         if given.type.rank == NO_RANK:
             return cast(m, given, wanted, node, f)
@@ -575,7 +575,7 @@ def _braces(node: ir.Braces, names: Locals) -> Code:
         items = lambda m, f: [x for code in codes for x in _as_list(code(m, f))]  # noqa: E731
     type_of = compile_type(node.type, names) if node.type else None
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         braces = Value(BRACES, (items(m, f), node.designators))
         return m.coerce(braces, type_of(m, f).type, node, f) if type_of else braces
 
@@ -588,7 +588,7 @@ def _as_list(found: Any) -> list[Value]:
 
 def _size_of(node: ir.SizeOf, names: Locals) -> Code:
     inner = node.operand
-    find: Callable[[Machine, Frame], Any]
+    find: Callable[[Interpreter, Frame], Any]
     if isinstance(inner, (ir.Name, ir.NamedType)):
         find = entity(inner, names)
     elif isinstance(inner, ir.TypeExpr):
@@ -601,7 +601,7 @@ def _size_of(node: ir.SizeOf, names: Locals) -> Code:
         has_effects = any(isinstance(each, (*_CHANGES, ir.Call)) for each in inner.walk())
         find = _type_alone(inner, code) if has_effects else lambda m, f: m.quietly(code, f)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         found = find(m, f)
         if isinstance(found, Pack):
             return Value(UNSIGNED_LONG, len(found.items))
@@ -623,7 +623,7 @@ def _new(node: ir.New, names: Locals) -> Code:
     given = None if node.arguments is None else arguments(node.arguments, names)
     placement = value(node.placement[0], names) if node.placement and not count else None
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         type_, where = type_of(m, f).type, placement and placement(m, f)
         values = given(m, f) if given else None
         if where is None or not isinstance(where.type, PointerType):

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warplens_rules.interpret.compile.code import Code, Locals, mentioned
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import CONST, decayed
 from warplens_rules.semantics.class_traits import copies_itself, needs_destruction
 from warplens_rules.semantics.entities import CALLABLE, Closure, Frame, Pack
 from warplens_rules.values.value import Ref, Value
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-    from warplens_rules.interpret.objects import Objects
 
 # A lambda names these variables without capturing them.
 _NOT_AUTOMATIC = frozenset({"static", "extern", "__shared__", "constexpr"})
@@ -29,7 +26,7 @@ def compile_lambda(node: ir.Lambda, names: Locals, operand: Callable[[ir.Expr, L
     is_mutable = "mutable" in function.specifiers
     cv = 0 if is_mutable else CONST
 
-    def copy(m: Machine, local: Any, declaration: ir.Node, f: Frame) -> Any:
+    def copy(m: Interpreter, local: Any, declaration: ir.Node, f: Frame) -> Any:
         if isinstance(local, Pack):
             return Pack(tuple(copy(m, item, declaration, f) for item in local.items))
         if not isinstance(local, Value):
@@ -38,7 +35,7 @@ def compile_lambda(node: ir.Lambda, names: Locals, operand: Callable[[ir.Expr, L
             m.unmodelled(node, "a lambda holds an object with a destructor")
         return m.captured(local, declaration, node, f, is_mutable).seen_as(cv | local.cv & CONST)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         # A lambda that the host makes for the device can capture by value only.
         travels = function.runs_on_device and m.private_space == "host"
         frame, copied = Frame(f.scope, f.this), []
@@ -74,7 +71,7 @@ def _has_state(capture: Ref) -> bool:
     return held is not None and isinstance(held.data, Closure) and bool(held.data.state)
 
 
-def copy_of_lambda(m: Objects, value: Value, node: ir.Node, f: Frame) -> Value:
+def copy_of_lambda(m: Interpreter, value: Value, node: ir.Node, f: Frame) -> Value:
     """The copy has its own copies of what the lambda can change."""
     closure = value.data
     if not isinstance(closure, Closure) or not closure.state:

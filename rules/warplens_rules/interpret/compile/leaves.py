@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warplens_rules.interpret.compile.code import (
     Code,
@@ -14,6 +14,7 @@ from warplens_rules.interpret.compile.code import (
     kept_on,
     mentioned,
 )
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BUILT_IN_TYPES,
@@ -31,9 +32,6 @@ from warplens_rules.semantics.resolve import resolve_name
 from warplens_rules.values.conversions import from_bits, rounded
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import WRITTEN_ZERO, Value
-
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
 
 BUILT_IN_INDICES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 
@@ -94,21 +92,21 @@ def local_named(node: ir.Name | ir.NamedType, names: Locals) -> ir.Declaration |
     return None if found and is_global(node) else found
 
 
-def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
+def entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Interpreter, Frame], Any]:
     """Code for what a name stands for: a local's `Ref`, a type, a function and so on."""
     if local := local_named(node, names):
         return lambda m, f: f.locals.get(local) or UNKNOWN
     return _outer_entity(node, names)
 
 
-def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Machine, Frame], Any]:
+def _outer_entity(node: ir.Name | ir.NamedType, names: Locals) -> Callable[[Interpreter, Frame], Any]:
     is_plain = len(node.parts) == 1 and node.parts[0].arguments is None and DIRECTIVES not in names
     needed = None if is_plain else mentioned([node], names)
     scope_of = compile_scope(needed) if needed else None
     # A type's own entry in the cache holds what it resolves to as a type.
     key = node if isinstance(node, ir.Name) else (node,)
 
-    def outer(m: Machine, f: Frame) -> Any:
+    def outer(m: Interpreter, f: Frame) -> Any:
         scope = scope_of(m, f) if scope_of else f.scope
         found = scope.cache.get(key)
         if found is None:
@@ -123,14 +121,14 @@ def named_value(node: ir.Name, names: Locals) -> Code:
         return lambda m, f: f.this.address() if f.this else Value(UNKNOWN, None)
     if local := local_named(node, names):
 
-        def run_local(m: Machine, f: Frame) -> Value:
+        def run_local(m: Interpreter, f: Frame) -> Value:
             found = f.locals.get(local)
             return found if isinstance(found, Value) else m.named(found or UNKNOWN, node, f)
 
         return run_local
     find = _outer_entity(node, names)
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         found = find(m, f)
         return found if isinstance(found, Value) else m.named(found, node, f)
 

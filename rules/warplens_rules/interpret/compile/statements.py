@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, is_plainly_scalar, kept_on
 from warplens_rules.interpret.compile.declarations import compile_binder, compile_declarations
@@ -18,6 +18,7 @@ from warplens_rules.interpret.compile.expressions import (
 from warplens_rules.interpret.compile.leaves import entity
 from warplens_rules.interpret.compile.loop_code import compile_loop
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.loops import run_loop
 from warplens_rules.interpret.range_loops import run_range_loop
 from warplens_rules.model import ir
@@ -25,16 +26,13 @@ from warplens_rules.semantics.entities import BRACES, Frame, unqualified
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.value import NOTHING, Ref, Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.interpret.machine import Machine
-
 # For each field's name and base's type that a constructor lists: code for its arguments and their place.
 Initialisers = dict[Any, Callable[[], tuple[list[Value], ir.Node]]]
 
 
 class FunctionCode(NamedTuple):
     body: Effect
-    initialisers: Callable[[Machine, Frame], Initialisers]
+    initialisers: Callable[[Interpreter, Frame], Initialisers]
     # Whether it is one `return`, so that no lanes can diverge in it.
     result: Code | None
 
@@ -65,14 +63,14 @@ def _returned(node: ir.Expr, function: ir.Declaration | None, names: Locals) -> 
     return value(node, names, keeps_objects=True) if is_number else operand(node, names)
 
 
-def _initialisers(calls: Sequence[ir.Call], names: Locals) -> Callable[[Machine, Frame], Initialisers]:
+def _initialisers(calls: Sequence[ir.Call], names: Locals) -> Callable[[Interpreter, Frame], Initialisers]:
     compiled = [
         (call, call.callee.identifier, entity(call.callee, {}), arguments(call.arguments, names))
         for call in calls
         if isinstance(call.callee, ir.Name)
     ]
 
-    def run(m: Machine, f: Frame) -> Initialisers:
+    def run(m: Interpreter, f: Frame) -> Initialisers:
         found: Initialisers = {}
         for call, name, target, given in compiled:
 
@@ -109,7 +107,7 @@ def compile_statement_expression(node: ir.StatementExpression, names: Locals) ->
     steps = [statement(inner, names) for inner in statements if inner is not last]
     result = operand(last.expression, names) if isinstance(last, ir.Evaluate) else None
 
-    def run(m: Machine, f: Frame) -> Value:
+    def run(m: Interpreter, f: Frame) -> Value:
         alive, older = len(f.cleanups), f.older_temporaries
         f.older_temporaries = len(m.temporaries)
         _run_all(steps, m, f)
@@ -130,7 +128,7 @@ def _deferred(node: ir.Statement, names: Locals) -> Effect:
     """Compiles a branch when it is first taken: most error paths never are. `names` must stay as it is."""
     compiled: Effect | None = None
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         nonlocal compiled, names
         if compiled is None:
             compiled, names = statement(node, dict(names)), {}
@@ -146,7 +144,7 @@ def _block(node: ir.Block, names: Locals) -> Effect:
     if len(steps) == 1 and not isinstance(node.statements[0], ir.Declare):
         return steps[0]
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         alive = len(f.cleanups)
         for step in steps:
             step(m, f)
@@ -155,7 +153,7 @@ def _block(node: ir.Block, names: Locals) -> Effect:
         if len(f.cleanups) > alive:
             m.destroy_locals(f, alive)
 
-    def run_with_labels(m: Machine, f: Frame) -> None:
+    def run_with_labels(m: Interpreter, f: Frame) -> None:
         alive = len(f.cleanups)
         f.labels = f.labels | {name: Target(m) for name in labels.values()}
         for index, step in enumerate(steps):
@@ -171,7 +169,7 @@ def _block(node: ir.Block, names: Locals) -> Effect:
 def _scoped(inner: Effect) -> Effect:
     """Destroys what `inner` declares."""
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         alive = len(f.cleanups)
         inner(m, f)
         if len(f.cleanups) > alive:
@@ -183,7 +181,7 @@ def _scoped(inner: Effect) -> Effect:
 def _evaluate(node: ir.Evaluate, names: Locals) -> Effect:
     code, weight = effect(node.expression, names), cost(node)
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         m.ops += weight
         code(m, f)
         if m.temporaries:
@@ -199,7 +197,7 @@ def _if(node: ir.If, names: Locals) -> Effect:
     then = _deferred(node.then, names)
     otherwise = _deferred(node.otherwise, names) if node.otherwise else None
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         m.ops += weight
         if setup is not None:
             setup(m, f)
@@ -224,7 +222,7 @@ def _loop(node: ir.Loop, names: Locals) -> Effect:
 def _once(body: Effect) -> Effect:
     """`do { ... } while (0)`, which macros are full of."""
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         m.ops += 2
         m.check_budget()
         outer = f.breaks, f.continues
@@ -241,14 +239,14 @@ def _range_loop(node: ir.RangeLoop, names: Locals) -> Effect:
     bind = compile_binder(node.variable, names)
     body = _deferred(node.body, names)
 
-    def round_(m: Machine, f: Frame, item: Value) -> None:
+    def round_(m: Interpreter, f: Frame, item: Value) -> None:
         alive = len(f.cleanups)
         bind(m, f, item)
         m.end_expression(f)
         body(m, f)
         m.destroy_locals(f, alive)
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         source = items(m, f)
         if source.origin.__class__ is Ref:
             m.outlast_expression(source := m.temporary(source, node), f)
@@ -272,11 +270,11 @@ def _switch(node: ir.Switch, names: Locals) -> Effect:
     def from_case(first: int) -> Effect:
         return lambda m, f: _run_all([step for body in bodies[first:] for step in body], m, f)
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         chosen, outer = m.switch_value(m.as_number(chooser(m, f), node, f)), f.breaks
         target = f.breaks = Target(m)
 
-        def attempt(m: Machine, f: Frame, start: int = 0) -> None:
+        def attempt(m: Interpreter, f: Frame, start: int = 0) -> None:
             for position in range(start, len(labels)):
                 index, case, label = labels[position]
                 matches = m.as_condition(m.compare("==", chosen, label(m, f), case), case, f)
@@ -295,7 +293,7 @@ def _switch(node: ir.Switch, names: Locals) -> Effect:
     return _scoped(run)
 
 
-def _run_all(steps: Sequence[Effect], m: Machine, f: Frame) -> None:
+def _run_all(steps: Sequence[Effect], m: Interpreter, f: Frame) -> None:
     for step in steps:
         step(m, f)
         if m.mask is False:
@@ -306,7 +304,7 @@ def _return(node: ir.Return, names: Locals) -> Effect:
     result = _returned(node.value, names.get(_FUNCTION), names) if node.value else None
     weight = cost(node)
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         m.ops += weight
         returned = None if result is None else m.returned(result(m, f), node, f)
         if m.mask is not False:
@@ -316,7 +314,7 @@ def _return(node: ir.Return, names: Locals) -> Effect:
 
 
 def _goto(node: ir.Goto, names: Locals) -> Effect:
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         if node.label not in f.labels:
             m.unmodelled(node, "a `goto` that leads backwards")
         m.leave(f.labels.get(node.label, f.returns))
@@ -329,7 +327,7 @@ def _asm(node: ir.Asm, names: Locals) -> Effect:
     inputs = [value(item.value, names) for item in node.inputs]
     weight = cost(node)
 
-    def run(m: Machine, f: Frame) -> None:
+    def run(m: Interpreter, f: Frame) -> None:
         m.ops += weight
         m.assembly(node, outputs(m, f), [code(m, f) for code in inputs])
 

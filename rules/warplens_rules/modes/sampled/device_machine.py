@@ -78,7 +78,7 @@ _ASSERTS = ("assert", "CUDA_KERNEL_ASSERT")
 
 class DeviceMachine(PacedMachine):
     def knows(self, name: str) -> bool:
-        return super().knows(name) or name in WARP_INTRINSICS or bool(_REDECLARED.fullmatch(name))
+        return is_math(name) or name in WARP_INTRINSICS or bool(_REDECLARED.fullmatch(name))
 
     def only_shares_name(self, name: Foreign) -> bool:
         """Whether it is another library's function that is named like a built-in."""
