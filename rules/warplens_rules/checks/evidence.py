@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Generic, Literal
 from warplens_rules.checks.finding import Fix, Related, Severity
 from warplens_rules.checks.rule import Problem
 from warplens_rules.checks.tree import functions_in_file
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import F, KernelRun, OutOfBounds, Race
 from warplens_rules.judge.wording import counted, describe_fault, dimensions
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input, Launch, taint_of
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import BLOCK, CHOSEN, NOT_FROM_SOURCE, POSITION, SAMPLED
 
 if TYPE_CHECKING:

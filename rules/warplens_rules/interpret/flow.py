@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CV, NO_RANK, ArrayType, Type, extent, pointer_to
 from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.conversions import join, select, truth
+from warplens_rules.values.events import Doubt, Site
 from warplens_rules.values.memory import Memory, Space
 from warplens_rules.values.taint import EXCHANGED, LOADED, LOST, POSITION, UNMODELLED, VARYING
 from warplens_rules.values.value import Array, Mask, Ref, Value, both, either, unknown_from, without
@@ -32,15 +32,6 @@ class OutOfBudget(Exception):
 
 class Cancelled(BaseException):
     """The caller no longer wants the result."""
-
-
-@dataclass(eq=False, slots=True)
-class Doubt:
-    """An undecided condition in force. Variables born before `start` outlive it."""
-
-    node: Node
-    condition: Value
-    start: int
 
 
 class Target:
@@ -70,13 +61,6 @@ def possible(condition: Value) -> Possible:
     if known is not None:
         return Possible(both(True, known), without(True, both(True, known)))
     return condition.origin if isinstance(condition.origin, Possible) else Possible(True, True)
-
-
-class Site(NamedTuple):
-    """A node, and the calls through which it was reached."""
-
-    node: Node
-    calls: tuple[Node, ...]
 
 
 class Proxy(Memory, ABC):

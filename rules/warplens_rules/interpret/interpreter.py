@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from warplens_rules.interpret.flow import Action, Doubt, Flow, Possible, Target, possible
+from warplens_rules.interpret.flow import Action, Flow, Possible, Target, possible
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
@@ -36,6 +36,7 @@ from warplens_rules.semantics.overloads import (
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.conversions import join
+from warplens_rules.values.events import Doubt
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import (
     NOTHING,

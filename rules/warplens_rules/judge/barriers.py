@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import BadWarpMask, DivergentBarrier, Fault
+from warplens_rules.values.events import Site
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Mask, at_lane, both, either, first_lane, without
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.model.ir import Function, Node
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import IntType, Type
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import Thread
 

@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from warplens_rules.interpret.flow import Doubt, Possible, Site
+from warplens_rules.interpret.flow import Possible
 from warplens_rules.judge.facts import Party, Race
 from warplens_rules.model import ir
 from warplens_rules.model.types import Type
+from warplens_rules.values.events import Doubt, Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CLAMPED, EXCHANGED, LOADED, UNMODELLED, VARYING
 from warplens_rules.values.threads import WARP, Threads

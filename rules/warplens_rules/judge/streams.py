@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.modes.launch import Launch
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 
 # The sides taken at the undecided branches around a statement.

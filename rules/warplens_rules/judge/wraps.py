@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Literal
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.judge.watcher import Watcher
 from warplens_rules.model import ir
 from warplens_rules.model.types import FloatType
 from warplens_rules.values.conversions import as_int64
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import POSITION
 from warplens_rules.values.value import Mask, Value, at_lane, both, first_lane, number
 

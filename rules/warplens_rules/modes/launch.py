@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import PointerType, is_size_type
 from warplens_rules.semantics.entities import Closure, Frame, Instance, Pack, identity, spelling
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.span import Span
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.value import Ref, Value, number, ref_at

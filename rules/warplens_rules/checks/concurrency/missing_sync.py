@@ -54,11 +54,11 @@ from warplens_rules.checks.fixing.edits import fixes, insert_before
 from warplens_rules.checks.host_evidence import Seen, name, scalars_of, sightings, use_of
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import called_name, contains, tree_of
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.streams import DEFAULT_STREAM, Work
 from warplens_rules.model import ir
 from warplens_rules.model.types import IntType
 from warplens_rules.modes.survey.trace import EarlyAccess, Unordered
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value

@@ -11,11 +11,11 @@ from warplens_rules.analysis.made_up import dimensions
 from warplens_rules.analysis.race_reach import reach
 from warplens_rules.checks.evidence import Witness, function_of, witnesses
 from warplens_rules.checks.tree import tree_of
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import KernelRun, OutOfBounds, Party, Race
 from warplens_rules.judge.spin_waits import polls
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import taint_of
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import BLOCK, POSITION, SAMPLED
 
 if TYPE_CHECKING:

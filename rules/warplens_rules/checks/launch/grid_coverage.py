@@ -53,13 +53,13 @@ from warplens_rules.checks.indexing.beyond_grid import admitted_beyond_grid, blo
 from warplens_rules.checks.indexing.crossed_axes import crossed_axes
 from warplens_rules.checks.launch.remainders import is_computed, is_taken_over
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import Guard, KernelRun, OutOfBounds
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
 from warplens_rules.modes.launch import Buffer, Launch, taint_of
 from warplens_rules.modes.survey.trace import Truncation
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import BLOCK, BLOCK_AXES, GRID_SIZE, SAMPLED
 
 if TYPE_CHECKING:

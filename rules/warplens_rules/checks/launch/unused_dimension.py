@@ -48,11 +48,11 @@ from warplens_rules.checks.indexing.spelling import spelling
 from warplens_rules.checks.launch.grid_coverage import is_only_launch
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, tree_of
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input, Launch
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import BLOCK_AXES, GRID_SIZE_AXES, NOT_FROM_SOURCE, POSITION, THREAD_AXES
 
 if TYPE_CHECKING:

@@ -56,7 +56,6 @@ from warplens_rules.checks.host_evidence import (
 from warplens_rules.checks.memory.copies import is_pointer_variable, is_symbol
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import called_name
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.facts import NullAccess
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
@@ -71,6 +70,7 @@ from warplens_rules.modes.survey.trace import (
     Release,
     UseAfterFree,
 )
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
 from warplens_rules.values.value import Value, number

@@ -10,7 +10,7 @@ import numpy as np
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.leaves import BUILT_IN_INDICES
 from warplens_rules.interpret.compile.statements import compile_function
-from warplens_rules.interpret.flow import OutOfBudget, Site, Target
+from warplens_rules.interpret.flow import OutOfBudget, Target
 from warplens_rules.interpret.machine import DEVICE_STORAGE, Machine
 from warplens_rules.judge import facts, wraps
 from warplens_rules.judge.barriers import Barriers
@@ -24,6 +24,7 @@ from warplens_rules.semantics.entities import Foreign, Frame, Instance, Static
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import truth
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import (
     BLOCK_AXES,

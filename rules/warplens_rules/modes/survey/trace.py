@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
-from warplens_rules.interpret.flow import Site
 from warplens_rules.judge.streams import Context, Work
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, Type, pointer_to
 from warplens_rules.modes.launch import Input, Launch
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import Value
 
