@@ -20,7 +20,7 @@ from warplens_rules.modes.exact.simulator import Device, Halt, Simulator, StopKi
 from warplens_rules.modes.launch import Buffer, Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.semantics.layout import parts
-from warplens_rules.semantics.overloads import parameter_types
+from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import Threads

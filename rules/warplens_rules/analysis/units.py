@@ -11,9 +11,9 @@ from warplens_rules.model.program import Program
 from warplens_rules.model.types import BOOL, FLOAT, INT, StructType
 from warplens_rules.model.workspace import Workspace
 from warplens_rules.modes.sampler import Sampler
-from warplens_rules.semantics.entities import Instance, Overloads, Pack, Scope, Template
+from warplens_rules.semantics.entities import Instance, Overloads, Pack, Template
 from warplens_rules.semantics.lookup import home_of, lookup
-from warplens_rules.semantics.overloads import choose, expanded_parameters, parameter_type
+from warplens_rules.semantics.overloads import choose
 from warplens_rules.semantics.ranking import Argument
 from warplens_rules.semantics.resolve import (
     apply_arguments,
@@ -21,9 +21,10 @@ from warplens_rules.semantics.resolve import (
     flattened,
     resolve_arguments,
     settle,
-    translate,
 )
-from warplens_rules.semantics.world import World
+from warplens_rules.semantics.signatures import expanded_parameters, parameter_type
+from warplens_rules.semantics.translation import translate
+from warplens_rules.semantics.world import Scope, World
 from warplens_rules.values.value import RVALUE, Value
 
 _GUESSED_SIZE = 32

@@ -44,21 +44,17 @@ from warplens_rules.semantics.entities import (
     Template,
 )
 from warplens_rules.semantics.lookup import member
-from warplens_rules.semantics.overloads import (
-    Choice,
-    choose,
-    deduced_class,
+from warplens_rules.semantics.overloads import Choice, choose, deduced_class, instance_for, is_one_function
+from warplens_rules.semantics.ranking import Rank, argument_of
+from warplens_rules.semantics.signatures import (
     default_argument,
     expanded_parameters,
-    instance_for,
     is_method,
-    is_one_function,
     is_virtual,
     overrider,
     parameter_type,
     result_type,
 )
-from warplens_rules.semantics.ranking import Rank, argument_of
 from warplens_rules.values.value import (
     BY_REFERENCE,
     BY_RVALUE_REFERENCE,

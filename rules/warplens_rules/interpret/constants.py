@@ -12,10 +12,10 @@ from warplens_rules.interpret.machine import Machine, is_constant
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import CONST, UNKNOWN, VOID, PointerType, Type, decayed
-from warplens_rules.semantics.entities import DISABLED, Foreign, Frame, Instance, Qualified, Scope, Static
+from warplens_rules.semantics.entities import DISABLED, Foreign, Frame, Instance, Qualified, Static
 from warplens_rules.semantics.resolve import is_all_in_sight, resolve_type
 from warplens_rules.semantics.traits import foreign_constant
-from warplens_rules.semantics.world import World
+from warplens_rules.semantics.world import Scope, World
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import Ref, Value

@@ -21,19 +21,12 @@ from warplens_rules.model.types import (
     Type,
     pointer_to,
 )
-from warplens_rules.semantics.entities import (
-    Foreign,
-    Frame,
-    Instance,
-    Overloads,
-    Qualified,
-    Scope,
-    Static,
-)
+from warplens_rules.semantics.entities import Foreign, Frame, Instance, Overloads, Qualified, Static
 from warplens_rules.semantics.overloads import (
     Choice,
 )
 from warplens_rules.semantics.resolve import resolve_type
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.conversions import join
 from warplens_rules.values.events import Doubt

@@ -24,14 +24,10 @@ from warplens_rules.semantics.class_traits import (
     has_identity,
     needs_destruction,
 )
-from warplens_rules.semantics.entities import (
-    CALLABLE,
-    Frame,
-    Qualified,
-    Scope,
-)
+from warplens_rules.semantics.entities import CALLABLE, Frame, Qualified
 from warplens_rules.semantics.layout import is_empty
 from warplens_rules.semantics.resolve import resolve_qualified
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.conversions import from_bits
 from warplens_rules.values.value import (
     RVALUE,

@@ -23,13 +23,10 @@ from warplens_rules.semantics.entities import (
     Overloads,
 )
 from warplens_rules.semantics.lookup import lookup, member, with_associated
-from warplens_rules.semantics.overloads import (
-    Choice,
-    choose_operator,
-    is_method,
-)
+from warplens_rules.semantics.overloads import Choice, choose_operator
 from warplens_rules.semantics.ranking import argument_of
 from warplens_rules.semantics.runtime_structs import ACCESSOR, is_tuple
+from warplens_rules.semantics.signatures import is_method
 from warplens_rules.values.arithmetic import COMPARISONS
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.value import (

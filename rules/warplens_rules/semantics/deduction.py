@@ -20,7 +20,6 @@ from warplens_rules.model.types import (
 from warplens_rules.semantics.entities import (
     Pack,
     Qualified,
-    Scope,
     Template,
     identity,
     qualified,
@@ -28,6 +27,7 @@ from warplens_rules.semantics.entities import (
     unqualified,
 )
 from warplens_rules.semantics.lookup import named_by
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.value import Value
 
 

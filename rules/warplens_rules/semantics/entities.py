@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from warplens_rules.model.ir import Declaration, Function, Variable
 from warplens_rules.model.types import BOOL, Field, OpaqueType, StructType, Type, with_qualifiers
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.value import Ref, Value, number
-
-if TYPE_CHECKING:
-    from warplens_rules.semantics.world import World
 
 # The type of functions and lambdas as values.
 CALLABLE = OpaqueType("function", "function")
@@ -18,42 +15,6 @@ CALLABLE = OpaqueType("function", "function")
 DISABLED = OpaqueType("disabled", "disabled")
 # Braces that wait for the type that they initialise. The data is the items and their designators.
 BRACES = OpaqueType("{...}", "{...}")
-# The name under which a scope binds the namespaces that a function's own directives have named.
-DIRECTIVES = "using namespace"
-
-
-@dataclass(eq=False)
-class Scope:
-    """The names beyond a function's locals: template arguments, a class's members, a namespace."""
-
-    world: World
-    namespace: tuple[str, ...] = ()
-    parent: Scope | None = None
-    bindings: dict[str, Any] = field(default_factory=dict)
-    struct: StructType | None = None
-    # A struct's members by name, and the template and arguments that it came from.
-    members: dict[str, list[Declaration]] = field(default_factory=dict)
-    primary: Declaration | None = None
-    arguments: tuple[Any, ...] = ()
-    # Whatever was resolved here, by node.
-    cache: dict[Any, Any] = field(default_factory=dict)
-
-    def child(self, bindings: dict[str, Any]) -> Scope:
-        return Scope(self.world, self.namespace, self, bindings)
-
-    def outside_classes(self) -> Scope:
-        """Its namespace, with the directives of the function."""
-        scope: Scope | None = self
-        while scope is not None and DIRECTIVES not in scope.bindings:
-            scope = scope.parent
-        around = self.world.scope(self.namespace)
-        return around.child({DIRECTIVES: scope.bindings[DIRECTIVES]}) if scope else around
-
-    def enclosing_struct(self) -> StructType | None:
-        scope: Scope | None = self
-        while scope is not None and scope.struct is None:
-            scope = scope.parent
-        return scope.struct if scope else None
 
 
 class Frame:

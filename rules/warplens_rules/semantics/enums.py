@@ -7,7 +7,7 @@ from typing import Any
 
 from warplens_rules.model import ir, types
 from warplens_rules.model.types import INT, Enumeration, IntType, Type
-from warplens_rules.semantics.entities import Scope
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.value import Value, number
 
 _WIDE = (types.INT, types.UNSIGNED, types.LONG, types.UNSIGNED_LONG)

@@ -11,18 +11,16 @@ from typing import Any, NamedTuple
 from warplens_rules.model import ir
 from warplens_rules.model.types import ArrayType, IntType, PointerType, StructType, Type
 from warplens_rules.semantics.entities import (
-    DIRECTIVES,
     FieldOfThis,
     Foreign,
     Namespace,
     Overloads,
     Pack,
-    Scope,
     Static,
     Template,
     unqualified,
 )
-from warplens_rules.semantics.world import Path, World
+from warplens_rules.semantics.world import DIRECTIVES, Path, Scope, World
 from warplens_rules.syntax.text import IDENTIFIER
 
 _TYPES = (ir.Struct, ir.Alias, ir.Enum)

@@ -19,7 +19,6 @@ from warplens_rules.model.types import (
     StructType,
     Type,
     decayed,
-    derives,
 )
 from warplens_rules.semantics.class_traits import (
     constructors,
@@ -41,12 +40,11 @@ from warplens_rules.semantics.entities import (
     Overloads,
     Pack,
     Qualified,
-    Scope,
     Template,
     identity,
     simplest,
 )
-from warplens_rules.semantics.lookup import defined_outside, home_of, member
+from warplens_rules.semantics.lookup import home_of
 from warplens_rules.semantics.ranking import (
     Argument,
     Conversion,
@@ -61,13 +59,21 @@ from warplens_rules.semantics.resolve import (
     complete_arguments,
     flattened,
     instantiate,
-    owner_bindings,
-    pack_scopes,
-    resolve_arguments,
     resolve_qualified,
 )
 from warplens_rules.semantics.runtime_structs import is_tuple
-from warplens_rules.values.value import BY_REFERENCE, RVALUE, Ref
+from warplens_rules.semantics.signatures import (
+    default_argument,
+    definition_of,
+    expanded_parameters,
+    is_method,
+    parameter_type,
+    parameter_types,
+    result_type,
+    signature_of,
+)
+from warplens_rules.semantics.world import Scope
+from warplens_rules.values.value import RVALUE
 
 
 class Choice(NamedTuple):
@@ -92,48 +98,6 @@ class _Fit(NamedTuple):
     @property
     def worst(self) -> Rank:
         return max((each.rank for each in self.conversions if each), default=Rank.EXACT)
-
-
-def is_method(instance: Instance) -> bool:
-    function = instance.function
-    return instance.scope.enclosing_struct() is not None and not function.specifiers & {"static", "friend"}
-
-
-def parameter_type(parameter: ir.Variable, scope: Scope) -> Qualified:
-    found: Qualified = scope.cache.get(parameter.type) or resolve_qualified(parameter.type, scope)
-    is_array = found.type.__class__ is ArrayType and not found.reference
-    return Qualified(decayed(found.type, found.cv)) if is_array else found
-
-
-def parameter_types(function: ir.Function, scope: Scope) -> list[Type]:
-    return [parameter_type(parameter, scope).type for parameter in function.parameters]
-
-
-def expanded_parameters(function: ir.Function, scope: Scope) -> Iterator[tuple[ir.Variable, Scope]]:
-    """A pack comes once for each of its elements, with the scope in which its type is that element's."""
-    for parameter in function.parameters:
-        for inner in pack_scopes(parameter.type, scope) if parameter.pack else (scope,):
-            yield parameter, inner
-
-
-def result_type(instance: Instance) -> Qualified:
-    """UNKNOWN for `auto`."""
-    function, scope, _ = instance
-    if function.result is None:
-        return Qualified(UNKNOWN)
-    if "decltype" in function.result.text and (named := names_in(function.result)):
-        key = ("result", function)
-        if key not in scope.cache:
-            used = (x for x in function.parameters if x.name in named and not x.pack)
-            scope.cache[key] = scope.child({x.name: _stand_in(parameter_type(x, scope)) for x in used})
-        scope = scope.cache[key]
-    return resolve_qualified(function.result, scope)
-
-
-def _stand_in(type_: Qualified) -> Ref:
-    ref = Ref(type_.type, None)
-    ref.cv = type_.cv | (BY_REFERENCE if type_.reference else 0)
-    return ref
 
 
 # Conversions by the user's code
@@ -222,7 +186,11 @@ def conversion_function(given: Argument, wanted: Type | None, explicit: bool = F
                 ranked.append(((after.rank, after.distance, bool(function.template)), fit))
     lowest = min((order for order, _ in ranked), default=None)
     best = _best([fit for order, fit in ranked if order == lowest], [given])
-    return Choice(_definition(best), best.instance, lowest[0]) if best and lowest else None
+    return (
+        Choice(definition_of(best.instance, best.owner), best.instance, lowest[0])
+        if best and lowest
+        else None
+    )
 
 
 # Candidates
@@ -351,16 +319,6 @@ def _default(function: ir.Function, overloads: Overloads, index: int) -> bool:
     return default_argument(function, overloads.functions, index) is not None
 
 
-def default_argument(function: ir.Function, others: Sequence[ir.Declaration], index: int) -> ir.Expr | None:
-    """It may stand in another declaration of the same function."""
-    if function.parameters[index].initial is not None:
-        return function.parameters[index].initial
-    written = [x.type.text for x in function.parameters]
-    twins = (x for x in others if isinstance(x, ir.Function) and x.scope == function.scope)
-    defaults = (x.parameters[index].initial for x in twins if [p.type.text for p in x.parameters] == written)
-    return next(filter(None, defaults), None)
-
-
 def _fits(
     overloads: Overloads, given: Sequence[Argument] | None, this: Argument | None, by_user: bool = True
 ) -> Iterator[_Fit]:
@@ -388,12 +346,6 @@ def _runs_here(instance: Instance) -> bool:
     return instance.function.runs_on_device if instance.scope.world.device else instance.function.runs_on_host
 
 
-def _signature(instance: Instance) -> list[Any]:
-    types = (parameter_type(*each) for each in expanded_parameters(instance.function, instance.scope))
-    words = instance.function.specifiers & {"const", "volatile", "&", "&&"}
-    return [words, *((x.type.spelling, x.reference and x.cv, x.reference) for x in types)]
-
-
 def _is_better(one: _Fit, other: _Fit, given: Sequence[Argument]) -> bool:
     orders = [
         compare(mine, theirs, argument) if mine and theirs else 0
@@ -418,7 +370,7 @@ def _is_better(one: _Fit, other: _Fit, given: Sequence[Argument]) -> bool:
     if _runs_here(one.instance) != _runs_here(other.instance):
         return _runs_here(one.instance)
     # A prototype and its definition are one function.
-    return theirs.lower_body is None and _signature(one.instance) == _signature(other.instance)
+    return theirs.lower_body is None and signature_of(one.instance) == signature_of(other.instance)
 
 
 def _best(fits: Sequence[_Fit], given: Sequence[Argument]) -> _Fit | None:
@@ -434,55 +386,11 @@ def _best(fits: Sequence[_Fit], given: Sequence[Argument]) -> _Fit | None:
     return best if all(fit is best or _is_better(best, fit, given) for fit in fits) else None
 
 
-def _definition(fit: _Fit) -> Instance:
-    """The explicit specialisation, or the body that goes with a prototype."""
-    function, scope, arguments = instance = fit.instance
-    world, owner = scope.world, fit.owner
-    is_member = owner.struct is not None and "friend" not in function.specifiers
-    if function.lower_body and not function.template and not (is_member and owner.arguments):
-        return instance
-    if is_member:
-        others = [*owner.members.get(function.name, ()), *defined_outside(owner, function.name)]
-    else:
-        others = [d for d in world.declarations(function.name) if home_of(d, world) == scope.namespace]
-    bodies = [d for d in others if isinstance(d, ir.Function) and d.lower_body and d is not function]
-    for other in sorted(bodies, key=lambda each: each.template != ()):
-        of_class = owner_bindings(other, owner) if is_member else {}
-        if of_class is None or (function.lower_body and other.template != ()):
-            continue
-        own = [each for each in other.template or () if each.name not in of_class]
-        home = owner if is_member else world.scope(scope.namespace)
-        if other.template == () and function.template:
-            written = resolve_arguments(other.specialises or (), home)
-            is_its = all(identity(a) == identity(b) for a, b in zip(written, arguments, strict=False))
-            if not is_its or not world.is_before(_first_declared(function, others), other.at.chunk):
-                continue
-        elif len(own) != len(function.template or ()) or (own and _are_ordered(function, other)):
-            continue
-        names = (each.name or f"#{index}" for index, each in enumerate(own))
-        bindings = of_class | dict(zip(names, scope.bindings.values(), strict=False))
-        key = (other, scope)
-        inner = home.cache.setdefault(key, home.child(bindings)) if bindings else home
-        if _signature(Instance(other, inner)) == _signature(instance):
-            return Instance(other, inner, arguments)
-    return instance
-
-
-def _are_ordered(one: ir.Function, other: ir.Function) -> bool:
-    """Whether one template is more specialised than the other, and so is another function."""
-    count = len(one.parameters)
-    return is_narrower_function(one, other, count) or is_narrower_function(other, one, count)
-
-
-def _first_declared(function: ir.Function, others: Sequence[ir.Declaration]) -> ir.Chunk:
-    written = [x.type.text for x in function.parameters]
-    twins = (x for x in others if isinstance(x, ir.Function) and x.template)
-    return next((x for x in twins if [p.type.text for p in x.parameters] == written), function).at.chunk
-
-
 def _choice(fits: Sequence[_Fit], given: Sequence[Argument]) -> Choice | None:
     best = _best(fits, given)
-    return None if best is None else Choice(_definition(best), best.instance, best.worst)
+    return (
+        None if best is None else Choice(definition_of(best.instance, best.owner), best.instance, best.worst)
+    )
 
 
 def choose(overloads: Overloads, given: Sequence[Argument], this: Argument | None = None) -> Choice | None:
@@ -544,35 +452,3 @@ def deduced_class(template: Template, given: Sequence[Argument], scope: Scope) -
     # A deduction guide is a function with the template's name.
     guided = any(isinstance(each, ir.Function) for each in scope.world.declarations(primary.name))
     return found.pop() if len(found) == 1 and not guided else UNKNOWN
-
-
-def _same_method(struct: Type, method: Instance) -> _Fit | None:
-    """The one that the class itself declares with the same name and parameters."""
-    found = member(struct, method.function.name) if isinstance(struct, StructType) else None
-    if not isinstance(found, Overloads) or found.owner.struct is not struct:
-        return None
-    own = (Instance(each, found.owner) for each in found.functions if not each.template)
-    return next((_Fit(each, found.owner, []) for each in own if _signature(each) == _signature(method)), None)
-
-
-def is_virtual(method: Instance) -> bool:
-    """Also if it overrides without saying so."""
-
-    def declares(struct: Type) -> bool:
-        found = _same_method(struct, method)
-        own = found is not None and "virtual" in found.instance.function.specifiers
-        return own or any(declares(base) for base, _ in getattr(struct, "bases", ()))
-
-    key, cache = ("virtual", method.function), method.scope.cache
-    if key not in cache:
-        cache[key] = declares(method.scope.enclosing_struct() or UNKNOWN)
-    return bool(cache[key])
-
-
-def overrider(method: Instance, whole: Type) -> Instance | None:
-    """What a virtual call runs on an object of the type `whole`."""
-    if found := _same_method(whole, method):
-        return _definition(found)
-    owner = method.scope.enclosing_struct() or UNKNOWN
-    bases = (base for base, _ in getattr(whole, "bases", ()) if derives(base, owner))
-    return next((overrider(method, base) for base in bases), None)

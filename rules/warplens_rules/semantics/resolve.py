@@ -13,7 +13,6 @@ from warplens_rules.model.types import (
     UNKNOWN,
     IntType,
     OpaqueType,
-    PointerType,
     StructType,
     Type,
     array_of,
@@ -30,7 +29,6 @@ from warplens_rules.semantics.entities import (
     Overloads,
     Pack,
     Qualified,
-    Scope,
     Static,
     Template,
     identity,
@@ -52,6 +50,7 @@ from warplens_rules.semantics.lookup import (
     named_by,
 )
 from warplens_rules.semantics.traits import foreign_member, foreign_qualified, takes_qualifiers
+from warplens_rules.semantics.world import Scope
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.value import Ref, Value, number
 
@@ -472,38 +471,3 @@ def _match(
     if len(given) != len(arguments) or any(all(map(spelling, pair)) for pair in pairs):
         return None
     return UNKNOWN if pairs else bindings
-
-
-def translate(entity: Any, scope: Scope) -> Any:
-    """The same type or function in another reading of the program."""
-    if isinstance(entity, PointerType):
-        target = translate(entity.target, scope)
-        return entity if target is entity.target else pointer_to(target, entity.cv)
-    if isinstance(entity, Qualified):
-        return entity._replace(type=translate(entity.type, scope))
-    if isinstance(entity, Pack):
-        return Pack(tuple(translate(item, scope) for item in entity.items))
-    if isinstance(entity, Value) and isinstance(entity.data, Overloads):
-        return translate(entity.data, scope)
-    if isinstance(entity, Value) and entity.type.takes_operators:
-        return entity.retyped(translate(entity.type, scope))
-    if isinstance(entity, Overloads) and not entity.owner.struct:
-        found = _counterpart(entity.functions[0], scope)
-        return found._replace(arguments=entity.arguments) if isinstance(found, Overloads) else entity
-    if isinstance(entity, IntType) and entity.enum and entity.enum.scope.world is not scope.world:
-        found = _counterpart(entity.enum.declaration, scope, entity.enum.scope.enclosing_struct())
-        return found if isinstance(found, IntType) and found.name == entity.name else entity
-    if isinstance(entity, StructType) and entity.declaration and entity.scope.world is not scope.world:
-        found = _counterpart(entity.declaration, scope, entity.scope.parent.enclosing_struct())
-        found = apply_arguments(found, tuple(translate(item, scope) for item in entity.scope.arguments))
-        return found if isinstance(found, StructType) and found.name == entity.name else entity
-    return entity
-
-
-def _counterpart(declaration: ir.Declaration, scope: Scope, outer: StructType | None = None) -> Any:
-    if outer is not None:
-        return settle(inside(translate(outer, scope), declaration.name, scope, types_only=True))
-    is_type = not isinstance(declaration, ir.Function)
-    return settle(
-        lookup(scope.world.scope(home_of(declaration, scope.world)), declaration.name, types_only=is_type)
-    )

@@ -3,15 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from warplens_rules.model.ir import Chunk, Declaration
 from warplens_rules.model.program import Program
-from warplens_rules.model.types import BUILT_IN_TYPES, WINDOWS_TYPES, OpaqueType
-from warplens_rules.semantics.entities import Scope
+from warplens_rules.model.types import BUILT_IN_TYPES, WINDOWS_TYPES, OpaqueType, StructType
 from warplens_rules.syntax.cached import cached_property
 
 Path = tuple[str, ...]
+# The name under which a scope binds the namespaces that a function's own directives have named.
+DIRECTIVES = "using namespace"
+
+
+@dataclass(eq=False)
+class Scope:
+    """The names beyond a function's locals: template arguments, a class's members, a namespace."""
+
+    world: World
+    namespace: tuple[str, ...] = ()
+    parent: Scope | None = None
+    bindings: dict[str, Any] = field(default_factory=dict)
+    struct: StructType | None = None
+    # A struct's members by name, and the template and arguments that it came from.
+    members: dict[str, list[Declaration]] = field(default_factory=dict)
+    primary: Declaration | None = None
+    arguments: tuple[Any, ...] = ()
+    # Whatever was resolved here, by node.
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def child(self, bindings: dict[str, Any]) -> Scope:
+        return Scope(self.world, self.namespace, self, bindings)
+
+    def outside_classes(self) -> Scope:
+        """Its namespace, with the directives of the function."""
+        scope: Scope | None = self
+        while scope is not None and DIRECTIVES not in scope.bindings:
+            scope = scope.parent
+        around = self.world.scope(self.namespace)
+        return around.child({DIRECTIVES: scope.bindings[DIRECTIVES]}) if scope else around
+
+    def enclosing_struct(self) -> StructType | None:
+        scope: Scope | None = self
+        while scope is not None and scope.struct is None:
+            scope = scope.parent
+        return scope.struct if scope else None
 
 
 class World:

@@ -34,20 +34,13 @@ from warplens_rules.model.types import (
     pointer_to,
 )
 from warplens_rules.semantics.class_traits import needs_destruction
-from warplens_rules.semantics.entities import (
-    BRACES,
-    CALLABLE,
-    DIRECTIVES,
-    Frame,
-    Overloads,
-    Qualified,
-    Template,
-)
+from warplens_rules.semantics.entities import BRACES, CALLABLE, Frame, Overloads, Qualified, Template
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.lookup import find_namespace
 from warplens_rules.semantics.overloads import deduced_class
 from warplens_rules.semantics.ranking import argument_of
 from warplens_rules.semantics.resolve import settle
+from warplens_rules.semantics.world import DIRECTIVES
 from warplens_rules.values.value import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value
 
 Binder = Callable[[Interpreter, Frame, Value], None]

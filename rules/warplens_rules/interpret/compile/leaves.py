@@ -26,9 +26,10 @@ from warplens_rules.model.types import (
     array_of,
     pointer_to,
 )
-from warplens_rules.semantics.entities import DIRECTIVES, Frame
+from warplens_rules.semantics.entities import Frame
 from warplens_rules.semantics.lookup import is_global
 from warplens_rules.semantics.resolve import resolve_name
+from warplens_rules.semantics.world import DIRECTIVES
 from warplens_rules.values.conversions import from_bits, rounded
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import WRITTEN_ZERO, Value
