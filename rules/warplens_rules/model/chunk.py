@@ -10,10 +10,9 @@ from contextlib import suppress
 from tree_sitter import Node
 
 from warplens_rules.model import ir
-from warplens_rules.model.lowering.base import Kind, Malformed, TooDeep
-from warplens_rules.model.lowering.declarations import Context
+from warplens_rules.model.lowering.base import Context, Kind, Malformed, TooDeep
 from warplens_rules.model.lowering.declared_names import declared_names
-from warplens_rules.model.lowering.definitions import DefinitionLowering
+from warplens_rules.model.lowering.definitions import WholeLowering
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.extents import LINKAGE, Scopes, is_function_head, members
 from warplens_rules.syntax.fragment import Fragment
@@ -145,7 +144,7 @@ class SourceChunk(ir.Chunk):
             skeleton, 0, len(skeleton), suffix="" if self.is_function or skeleton.endswith(";") else ";"
         )
         fragment.end = len(self.code)
-        lowering = DefinitionLowering(self, fragment, self.code, ChainMap(), self._assume)
+        lowering = WholeLowering(self, fragment, self.code, ChainMap(), self._assume)
         lowering.bodies = bodies
         context = Context(self.scope, frozenset(LINKAGE if LINKAGE in self.scopes else ()))
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from tree_sitter import Node
 
 from warplens_rules.model import ir
-from warplens_rules.syntax.fragment import Fragment, field_id
+from warplens_rules.syntax.fragment import Annotation, Fragment, field_id
 from warplens_rules.syntax.repair import has_error, parse_repaired
 
 Result = TypeVar("Result")
@@ -31,6 +31,28 @@ class Malformed(Exception):
 
 class TooDeep(Exception):
     pass
+
+
+class Declarator(NamedTuple):
+    """`function` is the declarator that holds the parameters, when a function is declared."""
+
+    name: Node | None
+    type: ir.TypeExpr
+    function: Node | None = None
+    pack: bool = False
+
+
+class Context(NamedTuple):
+    """What the surroundings add to a declaration. `start` is where its `template<...>` begins."""
+
+    scope: tuple[str, ...] = ()
+    specifiers: frozenset[str] = frozenset()
+    template: tuple[ir.TemplateParameter, ...] | None = None
+    start: int | None = None
+    local: bool = False
+
+
+LOCAL = Context(local=True)
 
 
 def child(node: Node, field: str) -> Node:
@@ -76,7 +98,19 @@ class _Nested:
 
 
 class Lowering(ABC):
-    """Lowers one fragment of a chunk. The subclasses add types, expressions, statements and declarations."""
+    """The state while one fragment of a chunk is lowered.
+
+    Types, expressions, statements, declarations and definitions each have a module of functions that take it.
+    Each imports those before it, and reaches those after it through the abstract methods.
+    """
+
+    context = LOCAL
+    # The structs and enums that the declaration at hand defines inside a type specifier.
+    defined: Sequence[ir.Declaration] = ()
+    # While a function's parameters are lowered: the template parameters that their `auto`s stand for.
+    invented: list[ir.TemplateParameter] | None = None
+    # Where the function bodies that were left out of this parse start and end.
+    bodies: dict[int, int] | None = None
 
     def __init__(
         self,
@@ -193,7 +227,20 @@ class Lowering(ABC):
     def block(self, node: Node) -> ir.Block: ...
 
     @abstractmethod
-    def declarations(self, node: Node) -> list[ir.Declaration]: ...
+    def declare(self, node: Node, context: Context) -> list[ir.Declaration]: ...
+
+    @abstractmethod
+    def declaration_in(self, at: ir.Place) -> ir.Statement: ...
+
+    @abstractmethod
+    def function(
+        self,
+        node: Node,
+        declarator: Declarator,
+        name: str,
+        annotations: list[Annotation],
+        common: dict[str, Any],
+    ) -> ir.Function: ...
 
     @abstractmethod
     def define_type(self, node: Node, declarator: Node | None) -> str:

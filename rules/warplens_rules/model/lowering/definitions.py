@@ -11,9 +11,42 @@ from typing import Any
 from tree_sitter import Node
 
 from warplens_rules.model import ir
-from warplens_rules.model.lowering.base import Kind, Malformed, TooDeep, child, first, has
-from warplens_rules.model.lowering.declarations import SPACES, UNNAMED, Context, DeclarationLowering
-from warplens_rules.model.lowering.types import Declarator
+from warplens_rules.model.lowering.base import (
+    Context,
+    Declarator,
+    Kind,
+    Lowering,
+    Malformed,
+    TooDeep,
+    child,
+    first,
+    has,
+)
+from warplens_rules.model.lowering.declarations import (
+    SPACES,
+    UNNAMED,
+    alignment_of,
+    declaration_in,
+    declare,
+    layout_attributes,
+    start_of,
+    template_parameters,
+)
+from warplens_rules.model.lowering.expressions import arguments_of, lower_expression
+from warplens_rules.model.lowering.statements import lower_block
+from warplens_rules.model.lowering.types import (
+    base_type,
+    declarator_of,
+    expressions_in,
+    name_parts,
+    name_place,
+    named_type,
+    parameter_nodes,
+    specified_type,
+    trailing_result,
+    type_in,
+    variable_of,
+)
 from warplens_rules.syntax.fragment import Annotation, Fragment
 from warplens_rules.syntax.text import IDENTIFIER
 
@@ -29,239 +62,240 @@ _METHOD_WORDS = {
 }
 
 
-class DefinitionLowering(DeclarationLowering):
-    # Where the function bodies that were left out of this parse start and end.
-    bodies: dict[int, int] | None = None
-
-    def _parameters(self, declarator: Node, invented: list[ir.TemplateParameter]) -> tuple[ir.Variable, ...]:
-        parameters = []
-        for node in self.parameter_nodes(declarator):
-            default, before = node.child_by_field_name("default_value"), len(invented)
-            self.invented = invented
-            try:
-                base = self.base_type(node)
-            finally:
-                self.invented = None
-            found = self.declarator(node.child_by_field_name("declarator"), base)
-            if found.pack and len(invented) > before:
-                invented[-1] = replace(invented[-1], pack=True)
-            parameters.append(
-                self.variable(self.whole(node), found, initial=self.expression(default) if default else None)
-            )
-        return tuple(parameters)
-
-    def _function(
-        self,
-        node: Node,
-        declarator: Declarator,
-        name: str,
-        annotations: list[Annotation],
-        common: dict[str, Any],
-    ) -> ir.Function:
-        assert declarator.name and declarator.function and isinstance(declarator.type, ir.FunctionOf)
-        signature, result = declarator.function, declarator.type.result
-        typeless = not node.child_by_field_name("type") and not name.startswith("operator")
-        # `TEST(suite, name) { ... }` and `PYBIND11_MODULE(name, m) { ... }`
-        macro = typeless and common["scope"][-1:] != (name.lstrip("~"),)
-        words = {
-            _METHOD_WORDS.get(part.type) or self.spelling(part)
-            for part in signature.named_children
-            if part.type in _METHOD_WORDS
-        }
-        words |= {word for word in ("delete", "default") if has(node, f"{word}_method_clause")}
-        if re.search(r"=\s*delete\s*;$", self.code[self.end(signature) : self.end(node)]):
-            words.add("delete")
-        common["specifiers"] |= words
-        bounds = [
-            found
-            for found in annotations
-            if "launch_bounds" in found.word.lower() and found.opening < found.end
-        ]
-        self.names.setdefault(name, "function")
-        with self.nested():
-            invented: list[ir.TemplateParameter] = []
-            parameters = () if macro else self._parameters(signature, invented)
-            if invented:
-                common["template"] = (*(common["template"] or ()), *invented)
-            lower_body = (
-                self._deferred_body(node)
-                if node.child_by_field_name("body") or has(node, "try_statement")
-                else None
-            )
-            return ir.Function(
-                self.between(self._start_of(node), self.end(node)),
-                name,
-                self.name_place(declarator.name),
-                None if typeless and not macro else result,
-                parameters,
-                lower_body,
-                has(child(signature, "parameters"), "..."),
-                self.expressions_in(bounds[0].opening + 1, bounds[0].end - 1) if bounds else (),
-                **common,
-            )
-
-    def _initialisers(self, node: Node) -> tuple[ir.Call, ...]:
-        calls = []
-        for listed in (part for part in node.named_children if part.type == "field_initializer_list"):
-            for item in listed.named_children:
-                name, values = first(item), first(item, "argument_list", "initializer_list")
-                callee = ir.Name(self.at(name), self.name_parts(name))
-                calls.append(ir.Call(self.at(item), callee, self.arguments(values)))
-        return tuple(calls)
-
-    def _deferred_body(self, node: Node) -> Callable[[], ir.Body]:
-        body = node.child_by_field_name("body") or first(node, "try_statement")
-        if body.type == "try_statement":
-            body = child(body, "body")
-        initialisers, start = self._initialisers(node), self.start(body)
-        end = (self.bodies or {}).get(start, self.end(body))
-        chunk, code, names, outer_kind, broken = (
-            self.chunk,
-            self.code,
-            self.names,
-            self.outer_kind,
-            node.has_error,
+def _parameters(
+    low: Lowering, declarator: Node, invented: list[ir.TemplateParameter]
+) -> tuple[ir.Variable, ...]:
+    parameters = []
+    for node in parameter_nodes(low, declarator):
+        default, before = node.child_by_field_name("default_value"), len(invented)
+        low.invented = invented
+        try:
+            base = base_type(low, node)
+        finally:
+            low.invented = None
+        found = declarator_of(low, node.child_by_field_name("declarator"), base)
+        if found.pack and len(invented) > before:
+            invented[-1] = replace(invented[-1], pack=True)
+        parameters.append(
+            variable_of(low, low.whole(node), found, initial=low.expression(default) if default else None)
         )
+    return tuple(parameters)
 
-        def lower() -> ir.Body:
-            block, damaged = lower_block(chunk, code, start, end, names, outer_kind)
-            return ir.Body(block, initialisers, damaged or broken)
 
-        return lower
-
-    def closure(self, node: Node) -> ir.Function:
-        at, signature = self.at(node), node.child_by_field_name("declarator")
-        listed, block = node.child_by_field_name("template_parameters"), child(node, "body")
-        words = (
-            frozenset(found.word for found in self.fragment.annotations(at.start, self.start(block))) & SPACES
+def lower_function(
+    low: Lowering,
+    node: Node,
+    declarator: Declarator,
+    name: str,
+    annotations: list[Annotation],
+    common: dict[str, Any],
+) -> ir.Function:
+    assert declarator.name and declarator.function and isinstance(declarator.type, ir.FunctionOf)
+    signature, result = declarator.function, declarator.type.result
+    typeless = not node.child_by_field_name("type") and not name.startswith("operator")
+    # `TEST(suite, name) { ... }` and `PYBIND11_MODULE(name, m) { ... }`
+    macro = typeless and common["scope"][-1:] != (name.lstrip("~"),)
+    words = {
+        _METHOD_WORDS.get(part.type) or low.spelling(part)
+        for part in signature.named_children
+        if part.type in _METHOD_WORDS
+    }
+    words |= {word for word in ("delete", "default") if has(node, f"{word}_method_clause")}
+    if re.search(r"=\s*delete\s*;$", low.code[low.end(signature) : low.end(node)]):
+        words.add("delete")
+    common["specifiers"] |= words
+    bounds = [
+        found for found in annotations if "launch_bounds" in found.word.lower() and found.opening < found.end
+    ]
+    low.names.setdefault(name, "function")
+    with low.nested():
+        invented: list[ir.TemplateParameter] = []
+        parameters = () if macro else _parameters(low, signature, invented)
+        if invented:
+            common["template"] = (*(common["template"] or ()), *invented)
+        lower_body = (
+            _deferred_body(low, node)
+            if node.child_by_field_name("body") or has(node, "try_statement")
+            else None
         )
-        with self.nested():
-            invented: list[ir.TemplateParameter] = []
-            written = self._template_parameters(listed) if listed else ()
-            parameters = self._parameters(signature, invented) if signature else ()
-            template = (*written, *invented) or None
-            if signature and any(self.spelling(part) == "mutable" for part in signature.named_children):
-                words |= {"mutable"}
-            result = (self.trailing_result(signature) if signature else None) or self.named(at, "auto")
-            if self.start(block) in (self.bodies or {}):
-                lower_body = self._deferred_body(node)
-            else:
-                body = ir.Body(self.block(block), damaged=node.has_error)
-
-                def lower_body() -> ir.Body:
-                    return body
-
-        name_at = self.at(child(node, "captures"))
         return ir.Function(
-            at, "operator()", name_at, result, parameters, lower_body, specifiers=words, template=template
-        )
-
-    def define_type(self, node: Node, declarator: Node | None) -> str:
-        context, written, body = self.context, node.child_by_field_name("name"), child(node, "body")
-        typedef = node.parent is not None and node.parent.type == "type_definition"
-        if (
-            not written
-            and typedef
-            and declarator
-            and declarator.type in ("type_identifier", "primitive_type")
-        ):
-            written = declarator
-        if written:
-            *outer, (name, specialises) = self.name_parts(written)
-        else:
-            # Named after something that the same declaration declares, by which it can be found again.
-            words = IDENTIFIER.findall(self.spelling(declarator or body))
-            outer, specialises = [], None
-            name = UNNAMED + (
-                words[0] if words and (declarator or node.type == "enum_specifier") else str(self.start(body))
-            )
-        self.names[name] = "type" if context.template is None else "template"
-        scope = (*context.scope, *(step.identifier for step in outer))
-        at = self.between(self.whole(node).start if context.start is None else context.start, self.end(node))
-        name_at = self.name_place(written) if written else self.at(node.children[0])
-        around = self.fragment.annotations(self.start(node), self.start(body))
-        following = self.fragment.annotations(at.end, len(self.code))[:1]
-        around += [found for found in following if not self.code[at.end : found.start].strip()]
-        specifiers = self._attributes(around) | context.specifiers & {"requires"}
-        if node.type == "enum_specifier":
-            self.defined = [*self.defined, self._enum(node, at, name, name_at, scope, specifiers)]
-            return name
-        clauses = [clause for clause in node.named_children if clause.type == "base_class_clause"]
-        struct = ir.Struct(
-            at,
+            low.between(start_of(low, node), low.end(node)),
             name,
-            name_at,
-            self._members(body, Context((*scope, name)), node.type == "class_specifier"),
-            tuple(base for clause in clauses for base in self._bases(clause)),
-            node.type == "union_specifier",
-            self._alignment(around),
-            self.chunk.pack_at(self.end(body) - 1),
-            any(has(clause, "virtual") for clause in clauses),
-            scope=scope,
-            specifiers=specifiers,
-            template=context.template,
-            specialises=specialises,
+            name_place(low, declarator.name),
+            None if typeless and not macro else result,
+            parameters,
+            lower_body,
+            has(child(signature, "parameters"), "..."),
+            expressions_in(low, bounds[0].opening + 1, bounds[0].end - 1) if bounds else (),
+            **common,
         )
-        self.defined = [*self.defined, struct]
+
+
+def _initialisers(low: Lowering, node: Node) -> tuple[ir.Call, ...]:
+    calls = []
+    for listed in (part for part in node.named_children if part.type == "field_initializer_list"):
+        for item in listed.named_children:
+            name, values = first(item), first(item, "argument_list", "initializer_list")
+            callee = ir.Name(low.at(name), name_parts(low, name))
+            calls.append(ir.Call(low.at(item), callee, arguments_of(low, values)))
+    return tuple(calls)
+
+
+def _deferred_body(low: Lowering, node: Node) -> Callable[[], ir.Body]:
+    body = node.child_by_field_name("body") or first(node, "try_statement")
+    if body.type == "try_statement":
+        body = child(body, "body")
+    initialisers, start = _initialisers(low, node), low.start(body)
+    end = (low.bodies or {}).get(start, low.end(body))
+    chunk, code, names, outer_kind, broken = (low.chunk, low.code, low.names, low.outer_kind, node.has_error)
+
+    def lower() -> ir.Body:
+        block, damaged = _body_of(chunk, code, start, end, names, outer_kind)
+        return ir.Body(block, initialisers, damaged or broken)
+
+    return lower
+
+
+def lower_closure(low: Lowering, node: Node) -> ir.Function:
+    at, signature = low.at(node), node.child_by_field_name("declarator")
+    listed, block = node.child_by_field_name("template_parameters"), child(node, "body")
+    words = frozenset(found.word for found in low.fragment.annotations(at.start, low.start(block))) & SPACES
+    with low.nested():
+        invented: list[ir.TemplateParameter] = []
+        written = template_parameters(low, listed) if listed else ()
+        parameters = _parameters(low, signature, invented) if signature else ()
+        template = (*written, *invented) or None
+        if signature and any(low.spelling(part) == "mutable" for part in signature.named_children):
+            words |= {"mutable"}
+        result = (trailing_result(low, signature) if signature else None) or named_type(at, "auto")
+        if low.start(block) in (low.bodies or {}):
+            lower_body = _deferred_body(low, node)
+        else:
+            body = ir.Body(low.block(block), damaged=node.has_error)
+
+            def lower_body() -> ir.Body:
+                return body
+
+    name_at = low.at(child(node, "captures"))
+    return ir.Function(
+        at, "operator()", name_at, result, parameters, lower_body, specifiers=words, template=template
+    )
+
+
+def define_type(low: Lowering, node: Node, declarator: Node | None) -> str:
+    context, written, body = low.context, node.child_by_field_name("name"), child(node, "body")
+    typedef = node.parent is not None and node.parent.type == "type_definition"
+    if not written and typedef and declarator and declarator.type in ("type_identifier", "primitive_type"):
+        written = declarator
+    if written:
+        *outer, (name, specialises) = name_parts(low, written)
+    else:
+        # Named after something that the same declaration declares, by which it can be found again.
+        words = IDENTIFIER.findall(low.spelling(declarator or body))
+        outer, specialises = [], None
+        name = UNNAMED + (
+            words[0] if words and (declarator or node.type == "enum_specifier") else str(low.start(body))
+        )
+    low.names[name] = "type" if context.template is None else "template"
+    scope = (*context.scope, *(step.identifier for step in outer))
+    at = low.between(low.whole(node).start if context.start is None else context.start, low.end(node))
+    name_at = name_place(low, written) if written else low.at(node.children[0])
+    around = low.fragment.annotations(low.start(node), low.start(body))
+    following = low.fragment.annotations(at.end, len(low.code))[:1]
+    around += [found for found in following if not low.code[at.end : found.start].strip()]
+    specifiers = layout_attributes(low, around) | context.specifiers & {"requires"}
+    if node.type == "enum_specifier":
+        low.defined = [*low.defined, _enum(low, node, at, name, name_at, scope, specifiers)]
         return name
+    clauses = [clause for clause in node.named_children if clause.type == "base_class_clause"]
+    struct = ir.Struct(
+        at,
+        name,
+        name_at,
+        _members(low, body, Context((*scope, name)), node.type == "class_specifier"),
+        tuple(base for clause in clauses for base in _bases(low, clause)),
+        node.type == "union_specifier",
+        alignment_of(low, around),
+        low.chunk.pack_at(low.end(body) - 1),
+        any(has(clause, "virtual") for clause in clauses),
+        scope=scope,
+        specifiers=specifiers,
+        template=context.template,
+        specialises=specialises,
+    )
+    low.defined = [*low.defined, struct]
+    return name
 
-    def _bases(self, clause: Node) -> list[ir.TypeExpr]:
-        bases: list[ir.TypeExpr] = []
-        for part in clause.children:
-            if part.type == "..." and bases:
-                # A pack of bases is not expanded, so it stands as a type that is not known.
-                bases[-1] = self.named(bases[-1].at, "...")
-            elif part.is_named and part.type != "access_specifier":
-                bases.append(self.specifier(part, set()))
-        return bases
 
-    def _members(self, body: Node, context: Context, private: bool) -> tuple[ir.Declaration, ...]:
-        members: list[ir.Declaration] = []
-        hidden = context._replace(specifiers=frozenset({"private"}))
-        with self.nested():
-            for node in body.named_children:
-                if node.type == "access_specifier":
-                    private = self.spelling(node) != "public"
-                try:
-                    members += self.declare(node, hidden if private else context)
-                except Malformed:
-                    self.damaged = True
-        return tuple(members)
+def _bases(low: Lowering, clause: Node) -> list[ir.TypeExpr]:
+    bases: list[ir.TypeExpr] = []
+    for part in clause.children:
+        if part.type == "..." and bases:
+            # A pack of bases is not expanded, so it stands as a type that is not known.
+            bases[-1] = named_type(bases[-1].at, "...")
+        elif part.is_named and part.type != "access_specifier":
+            bases.append(specified_type(low, part, set()))
+    return bases
 
-    def _enum(
-        self,
-        node: Node,
-        at: ir.Place,
-        name: str,
-        name_at: ir.Place,
-        scope: tuple[str, ...],
-        specifiers: frozenset[str],
-    ) -> ir.Enum:
-        scoped = has(node, "class") or has(node, "struct")
-        inner = (*scope, name) if scoped else scope
-        enumerators, base, offset = [], None, 0
-        for item in child(node, "body").named_children:
-            if item.type != "enumerator":
-                continue
-            if value := item.child_by_field_name("value"):
-                base, offset = self.expression(value), 0
-            label = child(item, "name")
-            self.names[self.spelling(label)] = "value"
-            enumerators.append(
-                ir.Enumerator(self.at(item), self.spelling(label), self.at(label), base, offset, scope=inner)
-            )
-            offset += 1
-        written = node.child_by_field_name("base")
-        underlying = self.specifier(written, set()) if written else None
-        if blanked := _UNNAMED_BASE.match(self.code, self.start(node)):
-            # The grammar allows an underlying type only after a name, so the parser did not see this one.
-            underlying = self.type_in(*blanked.span(1))
-        return ir.Enum(
-            at, name, name_at, tuple(enumerators), underlying, scoped, scope=scope, specifiers=specifiers
+
+def _members(low: Lowering, body: Node, context: Context, private: bool) -> tuple[ir.Declaration, ...]:
+    members: list[ir.Declaration] = []
+    hidden = context._replace(specifiers=frozenset({"private"}))
+    with low.nested():
+        for node in body.named_children:
+            if node.type == "access_specifier":
+                private = low.spelling(node) != "public"
+            try:
+                members += low.declare(node, hidden if private else context)
+            except Malformed:
+                low.damaged = True
+    return tuple(members)
+
+
+def _enum(
+    low: Lowering,
+    node: Node,
+    at: ir.Place,
+    name: str,
+    name_at: ir.Place,
+    scope: tuple[str, ...],
+    specifiers: frozenset[str],
+) -> ir.Enum:
+    scoped = has(node, "class") or has(node, "struct")
+    inner = (*scope, name) if scoped else scope
+    enumerators, base, offset = [], None, 0
+    for item in child(node, "body").named_children:
+        if item.type != "enumerator":
+            continue
+        if value := item.child_by_field_name("value"):
+            base, offset = low.expression(value), 0
+        label = child(item, "name")
+        low.names[low.spelling(label)] = "value"
+        enumerators.append(
+            ir.Enumerator(low.at(item), low.spelling(label), low.at(label), base, offset, scope=inner)
         )
+        offset += 1
+    written = node.child_by_field_name("base")
+    underlying = specified_type(low, written, set()) if written else None
+    if blanked := _UNNAMED_BASE.match(low.code, low.start(node)):
+        # The grammar allows an underlying type only after a name, so the parser did not see this one.
+        underlying = type_in(low, *blanked.span(1))
+    return ir.Enum(
+        at, name, name_at, tuple(enumerators), underlying, scoped, scope=scope, specifiers=specifiers
+    )
 
 
-def lower_block(
+class WholeLowering(Lowering):
+    expression = lower_expression
+    block = lower_block
+    declare = declare
+    declaration_in = declaration_in
+    function = lower_function
+    closure = lower_closure
+    define_type = define_type
+
+
+def _body_of(
     chunk: ir.Chunk,
     code: str,
     start: int,
@@ -270,7 +304,7 @@ def lower_block(
     outer_kind: Callable[[str], Kind | None],
 ) -> tuple[ir.Block, bool]:
     """A function's body, and whether it is damaged."""
-    lowering = DefinitionLowering(chunk, Fragment(code, start, end, _BODY_FRAME), code, names, outer_kind)
+    lowering = WholeLowering(chunk, Fragment(code, start, end, _BODY_FRAME), code, names, outer_kind)
     at = ir.Place(chunk, start, end)
     try:
         block, alone = lowering.run(
