@@ -122,6 +122,11 @@ int a = 1; a = a+++a; a = a - -a; a = a*-a; a = -1*a; a = a<-1; a = a&-a; a = a>
 _Pragma("unroll 2") for (int i = 0; i < 2; i++) {}
 alignas(16) float a[4]; float b[4] __attribute__((aligned(16))); float c alignas(8);
 printf("a" "b" R"(c)" "\n"); const char *a = u8"x" "y";
+int a = o ? 1 : throw 3, b = a ? throw std::runtime_error("a: b") : 2; a || (throw E{1, 2}, 0);
+int n = 0; n = 1 + decltype(n + 1)(2.5f); g(decltype(n)(), decltype(n){2}); decltype(n)(2);
+S a, b; operator+(a, b); ::operator delete(o); if (o) ns::operator<<(a, b);
+std::vector<int> v, *p = &v; p->~vector<int>(); v.~vector<std::pair<int, int>>();
+if (o) int y = g(); else float z = 2; for (;g();) int y[2] = {1, 2}; do std::vector<int> v(3); while (0);
 """
 
 LAUNCHES = r"""
@@ -198,6 +203,22 @@ def test_the_kernel_is_read(text):
 @pytest.mark.parametrize("text", cases(STATEMENTS))
 def test_the_statements_parse(text):
     assert_found("launch-config", f"{CALLED} void f(float *o) {{ k<<<1, 4096>>>(o); {text} }}")
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "s[decltype(n)(40.5f)] = 1;",
+        "s[decltype(n){40}] = 1;",
+        "if (n) float x = s[40] = 1;",
+        "if (n) int n = 0; s[39 + n] = 1;",
+        "operator+(S{s}, 40);",
+    ],
+)
+def test_repaired_statements_keep_their_meaning(statements):
+    plus = "struct S { float *p; }; __device__ void operator+(S s, int i) { s.p[i] = 1; }"
+    kernel = f"__global__ void k() {{ __shared__ float s[32]; int n = 1; {statements} }}"
+    assert_found("out-of-bounds", plus + kernel)
 
 
 @pytest.mark.parametrize("text", cases(LAUNCHES))

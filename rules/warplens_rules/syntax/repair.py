@@ -38,6 +38,18 @@ _DIRECT_CAPTURE = re.compile(r"[\[,]\s*&?\s*\w+\s*([({])")
 _DIRECT_DESIGNATOR = re.compile(r"[{,]\s*\.\s*[^\W\d]\w*\s*(\{)")
 _CASE_RANGE = re.compile(r"\bcase\s+([^:;]+\.\.\.[^:;]+):")
 _TYPEOF = re.compile(r"\b_{0,2}typeof_{0,2}\s*\(")
+_THROW_OPERAND = re.compile(r"[?:(,]\s*(throw)\b")
+_OPERAND_END = re.compile(r"::|[(\[{,:;)\]}]")
+_DECLTYPE_OPERAND = re.compile(r"(?:\breturn|[-=+*/%?!|^\[(,{;}]|[^:]:)\s*(decltype)\s*\(")
+_OPERATOR_CALL = re.compile(
+    r"(?:[;{})]|\belse|\bdo)\s*((?:\w*\s*::\s*)*operator\s*(?:\(\s*\)|\[\s*\]|[^\w\s(]+|new|delete))\s*\("
+)
+_TEMPLATE_DESTRUCTOR = re.compile(r"(?:\.|->|::)\s*~\s*\w+\s*(<)")
+_SUBSTATEMENT = re.compile(r"\b(?:if(?:\s+constexpr)?|for|while)\s*(\()|\b(?:else|do)\b")
+_DECLARATION = re.compile(
+    r"\s*(?!(?:if|for|while|do|else|switch|try|return|goto|throw|delete|new)\b)"
+    r"[\w:]++(?:\s*<[^;{}]*>)?[\s*&:]*[^\W\d][^;]*;"
+)
 _MAX_ARGUMENT_PARSES = 200
 
 
@@ -53,6 +65,9 @@ def parse_repaired(fragment: Fragment) -> Node:
         _member_offsets,
         _extensions,
         _unnamed_enums,
+        _throw_operands,
+        _unusual_callees,
+        _unbraced_declarations,
         _comma_assignments,
         _macro_specifiers,
         _default_types,
@@ -158,6 +173,54 @@ def _unnamed_enums(fragment: Fragment) -> None:
     """The grammar allows an underlying type only after a name."""
     for match in _UNNAMED_ENUM.finditer(fragment.code):
         fragment.patch(match.start(1) + fragment.shift, " " * len(match[1]))
+
+
+def _throw_operands(fragment: Fragment) -> None:
+    """The grammar has `throw` only as a statement, and not in `c ? x : throw e`."""
+    code = fragment.code
+    for match in _THROW_OPERAND.finditer(code):
+        position = match.end()
+        while (mark := _OPERAND_END.search(code, position)) and mark.group() in ("::", "(", "[", "{"):
+            position = mark.end() if mark.group() == "::" else max(closing(code, mark.start()), mark.end())
+        if mark:
+            fragment.stand_in(match.start(1) + fragment.shift, mark.start() + fragment.shift, "0")
+
+
+def _unusual_callees(fragment: Fragment) -> None:
+    """`decltype(x)(y)`, a statement `operator+(a, b);` and `p->~vector<int>()` become plain calls.
+
+    In `decltype(x){y}` a name stands for the type.
+    """
+    code, shift = fragment.code, fragment.shift
+    for match in _DECLTYPE_OPERAND.finditer(code):
+        end = closing(code, match.end() - 1)
+        following = code[end : end + 80].lstrip()[:1] if end > 0 else ""
+        if following == "(":
+            fragment.patch(match.start(1) + shift, "1" * len(match[1]))
+        elif following == "{":
+            fragment.stand_in(match.start(1) + shift, end + shift, "T")
+    for match in _OPERATOR_CALL.finditer(code) if fragment.start else ():
+        end = closing(code, match.end() - 1)
+        if end > 0 and not re.match(r"\s*[\w{]", code[end : end + 80]):
+            fragment.stand_in(match.start(1) + shift, match.end(1) + shift, "0")
+    for match in _TEMPLATE_DESTRUCTOR.finditer(code):
+        if (end := angle_end(code, match.end())) > match.end():
+            fragment.patch(match.start(1) + shift, " " * (end - match.start(1)))
+
+
+def _unbraced_declarations(fragment: Fragment) -> None:
+    """The grammar wants braces in `if (c) int x = f();`. An empty block stands for the declaration."""
+    code = fragment.code
+    for match in _SUBSTATEMENT.finditer(code):
+        start = closing(code, match.start(1)) if match[1] else match.end()
+        found = _DECLARATION.match(code, start) if start > 0 else None
+        if found and _fails_as_body(f"if (1) {found.group()}") and not _fails_as_body(found.group()):
+            braces = "{".ljust(found.end() - start - 1) + "}"
+            fragment.stand_in(start + fragment.shift, found.end() + fragment.shift, braces)
+
+
+def _fails_as_body(statements: str) -> bool:
+    return parse(f"void f() {{ {statements} }}".encode("ascii")).has_error
 
 
 def _comma_assignments(fragment: Fragment) -> None:

@@ -24,6 +24,7 @@ from warplens_rules.model.lowering.types import (
     expressions_in,
     name_parts,
     named_type,
+    operator_name,
     specified_type,
     template_argument,
     type_descriptor,
@@ -31,7 +32,7 @@ from warplens_rules.model.lowering.types import (
 )
 from warplens_rules.model.types import BUILT_IN_TYPES
 from warplens_rules.syntax.literals import character_value, number, string_value
-from warplens_rules.syntax.text import closing
+from warplens_rules.syntax.text import IDENTIFIER, closing
 
 _SYMBOLS = {
     "and": "&&",
@@ -58,6 +59,8 @@ _STARTS_OPERAND = re.compile(r"\s*(?:(\()|[-+*&](?![=>]))")
 # The words of an expression, but for the packs that it only counts.
 _UNCOUNTED = re.compile(r"sizeof\s*\.\.\.\s*\(\s*\w+|(\w+)")
 _CHARACTER_TYPES = {"": "char", "u8": "char", "u": "char16_t", "U": "char32_t", "L": "wchar_t"}
+_THROW = re.compile(r"throw\b")
+_OPERATOR = re.compile(r"(?:\w*\s*::\s*)*(operator\b.*)", re.DOTALL)
 _MAX_CHAIN = 400
 
 
@@ -104,16 +107,26 @@ def _statements_as_argument(low: Lowering, block: ir.Block) -> ir.Expr:
     return ir.Lambda(block.at, function, False)
 
 
+def block_in(low: Lowering, start: int, end: int) -> ir.Block:
+    """The statements in a stretch of text."""
+    block = low.aside(start, end, "void f(){", ";}", lambda root: low.block(child(first(root), "body")))
+    return ir.Block(low.between(start, end), block.statements)
+
+
 def _stand_in(low: Lowering, start: int, end: int) -> ir.Expr:
     """What the grammar takes for no expression: mostly an argument of an unknown macro."""
     at, code = low.between(start, end), low.code[start:end]
+    if _THROW.match(code):
+        return ir.Throw(at, expression_in(low, start + len("throw"), end) if code[5:].strip() else None)
+    if operator := _OPERATOR.match(code):
+        scopes = map(ir.NamePart, IDENTIFIER.findall(code, 0, operator.start(1)))
+        return ir.Name(at, (*scopes, ir.NamePart(operator_name(operator[1]))))
     if code.startswith("{") and ";" not in code:
         return expression_in(low, start, end)
     if code.startswith("(") and closing(code, 0) == len(code) and ";" not in code:
         return _commas(low, expressions_in(low, start + 1, end - 1))
     if ";" in code or "<<<" in code:
-        block = low.aside(start, end, "void f(){", ";}", lambda root: low.block(child(first(root), "body")))
-        return _statements_as_argument(low, ir.Block(at, block.statements))
+        return _statements_as_argument(low, block_in(low, start, end))
     return ir.Name(at, (ir.NamePart(" ".join(code.split())),))
 
 
@@ -350,6 +363,8 @@ def _braces(
 
 def _typed_braces(low: Lowering, node: Node) -> ir.Expr:
     written = child(node, "type")
+    if written.type == "type_identifier" and (end := low.fragment.stand_ins.get(low.start(written))):
+        return _braces(low, child(node, "value"), type_in(low, low.start(written), end), low.at(node))
     type_ = (
         type_descriptor(low, written)
         if written.type == "type_descriptor"

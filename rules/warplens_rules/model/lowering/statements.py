@@ -18,7 +18,7 @@ from warplens_rules.model.lowering.base import (
     first,
     has,
 )
-from warplens_rules.model.lowering.expressions import operand_of, string_literal
+from warplens_rules.model.lowering.expressions import block_in, operand_of, string_literal
 from warplens_rules.model.lowering.types import base_type, declarator_of, variable_of
 from warplens_rules.model.types import BUILT_IN_TYPES
 from warplens_rules.syntax.extents import angle_end
@@ -66,7 +66,8 @@ def _opaque(low: Lowering, at: ir.Place, what: str) -> ir.Statement:
 
 def _body(low: Lowering, node: Node) -> ir.Statement:
     if node.type == "compound_statement":
-        return _statement(low, node)
+        end = low.fragment.stand_ins.get(low.start(node))
+        return block_in(low, low.start(node), end) if end else _statement(low, node)
     with low.nested():
         statements = _sequence(low, [node])
     return statements[0] if len(statements) == 1 else ir.Block(low.at(node), tuple(statements))
