@@ -176,7 +176,7 @@ class Program:
         if kind == "call" and self.helpers and self.rounds > _MOST_ROUNDS // 4:
             name, result, first, second = rng.choice(self.helpers)
             return Term(f"{name}(t, {fitting(a, first)}, {fitting(b, second)})", result)
-        sides = " : ".join(f"({side.type}){side.text}" for side in (a, b))
+        sides = " : ".join(side.text for side in (a, b))
         return Term(f"({self._condition()} ? {sides})", a.type if a.type == b.type else type_)
 
     def _condition(self):

@@ -213,7 +213,7 @@ def _call_defaulted(
     if function.name not in ("operator=", struct.declaration and struct.declaration.name):
         return m.opaque_call(f"`{function.name}`", given, node)
     if not given:
-        construction.default_construct(m, this, node, f, zero=not isinstance(node, ir.Variable))
+        construction.default_construct(m, this, node, f, zero=False)
         return NOTHING
     wanted = parameter_type(function.parameters[0], struct.scope)
     source = m.reference_to(given[0], wanted._replace(reference="&&"), node, f)

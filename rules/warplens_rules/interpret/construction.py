@@ -348,6 +348,8 @@ def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node
     elif only is not None and only.type.name == type_.name and not isinstance(only, Ref):
         m.place(ref, only.retyped(type_), node)
     elif overloads := constructors(type_):
+        if given == [] and any("default" in x.specifiers and not x.parameters for x in overloads.functions):
+            m.zero(ref, node)
         if m.call_overloads(overloads, given or [], node, f, ref.seen_as(0)) is None:
             _without_constructor(m, ref, given, node, f)
         elif isinstance(type_, StructType) and type_.is_polymorphic:

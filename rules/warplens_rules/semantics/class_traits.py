@@ -155,6 +155,12 @@ def needs_destruction(type_: Type) -> bool:
     return _is_owner(type_) or destructor(type_) is not None or any(map(needs_destruction, _held(type_)))
 
 
+def _may_take_own_class(constructor: ir.Function) -> bool:
+    """`template <class T> S(T &&)` fits an `S` that is not const better than the copy constructor does."""
+    taken = constructor.parameters[0].type if constructor.template and constructor.parameters else None
+    return isinstance(taken, ir.ReferenceTo) and not getattr(taken.target, "const", False)
+
+
 @_kept
 def copies_itself(type_: Type) -> bool:
     """Whether a copy takes more than its bytes. A lambda's may have state of its own to copy."""
@@ -162,6 +168,7 @@ def copies_itself(type_: Type) -> bool:
         type_ is CALLABLE
         or _is_owner(type_)
         or any(_is_provided(function) for function, _ in _copying(type_, _name(type_)))
+        or any(map(_may_take_own_class, _declared(type_, _name(type_))))
         or (isinstance(type_, StructType) and type_.is_polymorphic)
         or any(map(copies_itself, _held(type_)))
     )

@@ -45,6 +45,13 @@ def _binding(m: Interpreter, local: Any) -> Any:
         return Pack(tuple(_binding(m, item) for item in local.items))
     if not isinstance(local, Ref):
         return local
+    if (
+        local.const
+        and local.type.is_aggregate
+        and isinstance(variable := getattr(local.memory, "node", None), ir.Variable)
+        and "constexpr" in variable.specifiers
+    ):
+        return local
     value = local.memory.slots.get(local.data) if local.memory and local.data.__class__ is int else None
     if value is not None and value.type is not CALLABLE:
         value = Value(local.type, None if local.type.is_aggregate else number(m.known(value)))
@@ -54,6 +61,9 @@ def _binding(m: Interpreter, local: Any) -> Any:
 
 
 def _key(binding: Any) -> Any:
+    if isinstance(binding, Ref) and binding.memory is not None:
+        # A `constexpr` array or struct is the same whenever its declaration runs.
+        return binding.memory.node, binding.type, binding.data
     if isinstance(binding, Ref):
         return binding.type, binding.cv, binding.slots and identity(binding.slots[0])
     if isinstance(binding, Pack):

@@ -448,11 +448,7 @@ def _assigned(ref: Value, stored: Value, wanted: _Wanted) -> Value:
     space = ref.memory.space if ref.memory is not None and isinstance(ref, Ref) else None
     if space is None or (wanted == "value" and space != "proxy"):
         return stored
-    if space in ("local", "host", "proxy"):
-        return ref
-    again = ref_at(ref, ref.type, ref.cv)
-    again.slots = {0: stored}
-    return again
+    return ref if space in ("local", "host", "proxy") else _with_value(ref, stored)
 
 
 def _comma(node: ir.Binary, names: Locals, second: Code) -> Code:
@@ -568,22 +564,35 @@ def _cast(node: ir.Cast, names: Locals) -> Code:
 
 
 def _braces(node: ir.Braces, names: Locals) -> Code:
-    items = arguments(node.items, names)
-    if any(isinstance(inner, _CHANGES) for item in node.items[1:] for inner in item.walk()):
-        # The items are evaluated in order, so a later one does not change an earlier one.
-        codes = [_expanded(x, names) if _is_pack_expansion(x) else value(x, names, True) for x in node.items]  # type: ignore[arg-type]
-        items = lambda m, f: [x for code in codes for x in _as_list(code(m, f))]  # noqa: E731
+    groups = [arguments([item], names) for item in node.items] if _may_change(node.items[1:]) else None
+    items = arguments(node.items, names) if groups is None else None
     type_of = compile_type(node.type, names) if node.type else None
 
     def run(m: Interpreter, f: Frame) -> Value:
-        braces = Value(BRACES, (items(m, f), node.designators))
+        listed = items(m, f) if items else [_as_it_is(m, x) for group in groups or () for x in group(m, f)]
+        braces = Value(BRACES, (listed, node.designators))
         return m.coerce(braces, type_of(m, f).type, node, f) if type_of else braces
 
     return run
 
 
-def _as_list(found: Any) -> list[Value]:
-    return found if isinstance(found, list) else [found]
+def _may_change(nodes: Sequence[ir.Node]) -> bool:
+    compound = (node for node in nodes if node.__class__ not in (ir.Number, ir.Name))
+    return any(isinstance(inner, (*_CHANGES, ir.Call)) for node in compound for inner in node.walk())
+
+
+def _as_it_is(m: Interpreter, item: Value) -> Value:
+    """Braces evaluate their items in order, so a later one does not change the number in an earlier one."""
+    memory = item.memory if isinstance(item, Ref) and item.data.__class__ is int else None
+    held = memory.slots.get(item.data) if memory and memory.space == m.private_space else None
+    return item if held is None or held.type is not item.type else _with_value(item, held)
+
+
+def _with_value(ref: Value, held: Value) -> Ref:
+    """The same object, but reading it gives `held`."""
+    again = ref_at(ref, ref.type, ref.cv)
+    again.slots = {0: held}
+    return again
 
 
 def _size_of(node: ir.SizeOf, names: Locals) -> Code:
@@ -598,8 +607,7 @@ def _size_of(node: ir.SizeOf, names: Locals) -> Code:
         find = constant(Value(array_of(CHAR, None if text is None else len(text)), None))
     else:
         code = operand(inner, names)
-        has_effects = any(isinstance(each, (*_CHANGES, ir.Call)) for each in inner.walk())
-        find = _type_alone(inner, code) if has_effects else lambda m, f: m.quietly(code, f)
+        find = _type_alone(inner, code) if _may_change([inner]) else lambda m, f: m.quietly(code, f)
 
     def run(m: Interpreter, f: Frame) -> Value:
         found = find(m, f)
