@@ -21,13 +21,14 @@ from warplens_rules.model.types import (
     is_size_type,
     pointer_to,
 )
-from warplens_rules.modes.launch import Buffer, Input, Launch, is_missing
+from warplens_rules.modes.launch import Input, Launch, is_missing
 from warplens_rules.modes.sampler import MANY_INPUTS, ROUND_SIZE, SMALL_ROUND_SIZE, Sampler
 from warplens_rules.semantics.entities import Instance
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.resolve import constant, resolve_type
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import FIRST_INPUT
 from warplens_rules.values.value import Value, number
 

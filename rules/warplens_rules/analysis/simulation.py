@@ -17,12 +17,12 @@ from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED_LONG, VOID, IntType, PointerType, Type
 from warplens_rules.modes.exact.simulator import Device, Halt, Simulator, StopKind
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.syntax.span import Span
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Value
 

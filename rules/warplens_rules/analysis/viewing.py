@@ -8,11 +8,11 @@ from warplens_rules.analysis.launch_view import ArgumentView, BufferView, Launch
 from warplens_rules.interpret.compile.code import points_to_const
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model.types import PointerType, Type, extent, innermost
-from warplens_rules.modes.launch import Buffer, Launch, taint_of
+from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.semantics.entities import Instance, spelling
 from warplens_rules.semantics.layout import parts, scalars
 from warplens_rules.semantics.signatures import parameter_types
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.value import Value, number
 

@@ -21,10 +21,10 @@ from warplens_rules.checks.rule import Problem
 from warplens_rules.checks.tree import remembered
 from warplens_rules.judge.facts import Access, KernelRun, Use
 from warplens_rules.model import ir
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import Allocation, E, Event, Launched, Trace
 from warplens_rules.values.events import Site
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:

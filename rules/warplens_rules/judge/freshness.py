@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.model.types import extent, innermost
-from warplens_rules.modes.launch import Buffer
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Garbage, Mask, Ref, Value, both, bounds, first_lane
 

@@ -15,11 +15,10 @@ from warplens_rules.judge.races import RaceFinder, Touch
 from warplens_rules.judge.reductions import left_out
 from warplens_rules.model import ir
 from warplens_rules.model.types import PACKED, StructType, extent, innermost
-from warplens_rules.modes.launch import Buffer
 from warplens_rules.values.arithmetic import displace
 from warplens_rules.values.conversions import as_int64
 from warplens_rules.values.events import Site
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import POSITION, UNMODELLED
 from warplens_rules.values.threads import WARP, Threads
 from warplens_rules.values.value import (

@@ -13,25 +13,12 @@ from warplens_rules.semantics.entities import Closure, Frame, Instance, Pack, id
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.events import Site
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.value import Ref, Value, number, ref_at
 
 if TYPE_CHECKING:
     from warplens_rules.modes.survey.contents import Contents
-
-
-class Buffer(Memory):
-    """An allocation as it was at a launch. `index` is its place in `Launch.buffers`."""
-
-    index = 0
-    # How many bytes from its start hold data; None when that is all of them, or unknown.
-    filled: int | None = None
-    freed = False
-    # For a `__device__` or `__constant__` variable, its name.
-    symbol: str | None = None
-    # What the host wrote there. Only the evaluation for a run keeps it.
-    contents: Contents | None = None
 
 
 class Input(NamedTuple):

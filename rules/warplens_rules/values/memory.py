@@ -186,3 +186,16 @@ class Memory:
         if covered < size and self.fill is not None and self.fill.data is None:
             return Value(type_, None, taint | self.fill.taint)
         return from_bits(total if size == 8 else total & ((1 << 8 * size) - 1), type_, taint)
+
+
+class Buffer(Memory):
+    """An allocation as it was at a launch. `index` is its place in `Launch.buffers`."""
+
+    index = 0
+    # How many bytes from its start hold data; None when that is all of them, or unknown.
+    filled: int | None = None
+    freed = False
+    # For a `__device__` or `__constant__` variable, its name.
+    symbol: str | None = None
+    # The `Contents` that the host wrote there. Only the evaluation for a run keeps it.
+    contents: Any = None

@@ -21,8 +21,10 @@ CHOSEN = 1 << 14
 CLAMPED = 1 << 15
 # Forgotten when rounds of a loop were left out.
 LOST = 1 << 16
+# Stems from an atomic or a `volatile` load, by which threads tell each other how far they are.
+SIGNALLED = 1 << 17
 
 # Each sampled input has a bit of its own from here up.
-FIRST_INPUT = 17
+FIRST_INPUT = 18
 SAMPLED = -1 << FIRST_INPUT
 NOT_FROM_SOURCE = SAMPLED | CHOSEN

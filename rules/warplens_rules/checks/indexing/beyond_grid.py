@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from warplens_rules.judge.facts import Guard, KernelRun
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import BLOCK_AXES, GRID_SIZE_AXES
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from warplens_rules.checks.tree import Tree, contains, tree_of
 from warplens_rules.judge.facts import Guard, UnderGuard
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent, innermost
-from warplens_rules.modes.launch import Buffer, Launch
-from warplens_rules.values.memory import Memory
+from warplens_rules.modes.launch import Launch
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import BLOCK, SAMPLED
 
 if TYPE_CHECKING:

@@ -64,7 +64,7 @@ from warplens_rules.judge.facts import Guard, OutOfBounds, UnderGuard
 from warplens_rules.judge.wording import name_of, thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
-from warplens_rules.modes.launch import Buffer
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.value import number
 

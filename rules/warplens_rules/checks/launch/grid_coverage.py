@@ -57,9 +57,10 @@ from warplens_rules.judge.facts import Guard, KernelRun, OutOfBounds
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
-from warplens_rules.modes.launch import Buffer, Launch, taint_of
+from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.modes.survey.trace import Truncation
 from warplens_rules.values.events import Site
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import BLOCK, BLOCK_AXES, GRID_SIZE, SAMPLED
 
 if TYPE_CHECKING:

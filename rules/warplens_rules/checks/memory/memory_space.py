@@ -59,7 +59,7 @@ from warplens_rules.judge.facts import HostAccess, KernelRun
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType, StructType, Type
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import (
     BadArgument,
     DeviceMemoryOnHost,
@@ -68,6 +68,7 @@ from warplens_rules.modes.survey.trace import (
     Release,
     Transfer,
 )
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value
 

@@ -51,7 +51,7 @@ from warplens_rules.checks.tree import Tree, tree_of, trees_in_file
 from warplens_rules.judge.facts import Uninitialised
 from warplens_rules.judge.wording import element, sentence, thread
 from warplens_rules.model import ir
-from warplens_rules.modes.launch import Buffer
+from warplens_rules.values.memory import Buffer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis

@@ -19,13 +19,13 @@ from warplens_rules.model.types import VOID, IntType, Type, extent
 from warplens_rules.modes.exact.atomics import apply_atomic
 from warplens_rules.modes.exact.data_memory import Ledger, Unmodelled, gather, scatter
 from warplens_rules.modes.exact.printf import printed
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampled.device_machine import DeviceMachine
 from warplens_rules.semantics.entities import Foreign, Frame
 from warplens_rules.semantics.layout import scalars
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import spoiled_by, truth
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import LOADED, UNMODELLED
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Mask, Ref, Value, both, first_lane, ref_at, unknown_from

@@ -19,13 +19,13 @@ from warplens_rules.judge.races import LoadedAt
 from warplens_rules.judge.watcher import Kind, Watcher
 from warplens_rules.model import ir
 from warplens_rules.model.types import DIM3, UNSIGNED, FloatType, IntType, PointerType, Type
-from warplens_rules.modes.launch import Buffer, Launch
+from warplens_rules.modes.launch import Launch
 from warplens_rules.semantics.entities import Foreign, Frame, Instance, Static
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.events import Site
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import (
     BLOCK_AXES,
     GRID_SIZE_AXES,

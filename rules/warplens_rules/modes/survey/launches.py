@@ -9,7 +9,7 @@ from warplens_rules.judge.streams import Work
 from warplens_rules.library.host.api import stream_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, IntType, PointerType
-from warplens_rules.modes.launch import Buffer, Detacher, Launch
+from warplens_rules.modes.launch import Detacher, Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.globals import HostGlobals
 from warplens_rules.modes.survey.memory import is_host_constant
@@ -18,7 +18,7 @@ from warplens_rules.semantics.class_traits import shares_when_copied
 from warplens_rules.semantics.entities import Closure, Frame, Instance, Overloads, Pack, Static
 from warplens_rules.semantics.world import World
 from warplens_rules.values.conversions import convert
-from warplens_rules.values.memory import Memory
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import ZERO, Ref, Value
 
