@@ -15,8 +15,8 @@ from warplens_rules.analysis.units import Units, instance_of
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Cancelled, OutOfBudget
 from warplens_rules.interpret.loops import Pace, Progress
+from warplens_rules.library.dispatch import is_pure
 from warplens_rules.library.host.containers import bare
-from warplens_rules.library.math import is_math
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BUILT_IN_TYPES,
@@ -319,7 +319,7 @@ def _only_fills(code: LoopCode, f: Frame) -> bool:
             return False
         if isinstance(node, ir.Call):
             name = node.callee.parts[-1].identifier if isinstance(node.callee, ir.Name) else ""
-            is_plain = is_math(name) or name in BUILT_IN_TYPES or name in _WITHOUT_EFFECT
+            is_plain = is_pure(name) or name in BUILT_IN_TYPES or name in _WITHOUT_EFFECT
             if not is_plain or f.scope.world.declarations(name):
                 return False
     return len(code.limits) == 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from warplens_rules.interpret.constants import new_world
-from warplens_rules.library import standard
+from warplens_rules.library import dispatch
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import BOOL, FLOAT, INT, StructType
@@ -46,7 +46,7 @@ class Units:
             self.programs.append(known := program)
         key = (id(known), device)
         if key not in self._worlds:
-            self._worlds[key] = new_world(known, device, standard)
+            self._worlds[key] = new_world(known, device, dispatch)
         return self._worlds[key]
 
     def owner(self, node: ir.Node | ir.Place) -> Program | None:

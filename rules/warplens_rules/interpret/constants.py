@@ -11,7 +11,7 @@ from warplens_rules.interpret.flow import OutOfBudget
 from warplens_rules.interpret.machine import Machine, is_constant
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
-from warplens_rules.model.types import CONST, UNKNOWN, VOID, PointerType, Type, decayed
+from warplens_rules.model.types import CONST, UNKNOWN, VOID, Type
 from warplens_rules.semantics.entities import DISABLED, Foreign, Frame, Instance, Qualified, Static
 from warplens_rules.semantics.resolve import is_all_in_sight, resolve_type
 from warplens_rules.semantics.traits import foreign_constant
@@ -76,20 +76,6 @@ class _Unevaluated(Machine):
     ) -> Value:
         self.is_unsure = True
         return super().opaque_call(what, given, node, callee)
-
-    def unknown_function(
-        self, name: Foreign, as_type_: Type, given: list[Value], node: ir.Node, f: Frame
-    ) -> Value:
-        """CUDA's loads, atomics and shuffles give the type that they are given."""
-        identifier = name.identifier
-        pointer = decayed(given[0].type) if given else UNKNOWN
-        if identifier.startswith(("__ld", "atomic")) and isinstance(pointer, PointerType):
-            return Value(pointer.target, None)
-        if identifier.startswith("__shfl") and len(given) > 1:
-            return Value(given[identifier.endswith("_sync")].type, None)
-        if identifier.startswith("tex") and name.arguments and isinstance(name.arguments[0], Type):
-            return Value(name.arguments[0], None)
-        return super().unknown_function(name, as_type_, given, node, f)
 
 
 def _afresh(m: Machine, work: Callable[[Machine], Value]) -> Value:

@@ -336,7 +336,7 @@ def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node
     type_ = ref.type
     only = given[0] if given and len(given) == 1 else None
     if isinstance(type_, OpaqueType) and type_ is not CALLABLE:
-        m.foreign_construct(ref, given, node, f)
+        f.scope.world.library.construct(m, ref, given, node, f)
     elif is_tuple(type_):
         f.scope.world.library.construct_tuple(m, ref, given, node, f)
     elif not type_.is_aggregate:

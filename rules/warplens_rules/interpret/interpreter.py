@@ -47,6 +47,10 @@ T = TypeVar("T")
 
 class Interpreter(Flow, ABC):
     __slots__ = ("cut_short", "depth", "quiet", "statics", "temporaries")
+    # Which of the library's primitives run: `host`, `device`, or only those that need neither.
+    side = "constant"
+    # On the device: the `Lanes` through which primitives reach the mode.
+    lanes: Any
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
@@ -180,9 +184,6 @@ class Interpreter(Flow, ABC):
         """The running threads end here."""
         self.mask = False
         return Value(VOID, None)
-
-    def assembly(self, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
-        self.opaque_call("inline assembly", outputs, node)
 
     # Hooks for loops
 

@@ -108,7 +108,8 @@ def field(m: Interpreter, base: Value, name: str, node: ir.Node, f: Frame) -> Va
         trait = foreign_member(Foreign(type_.identifier, type_.arguments), name)
         if isinstance(trait, Value):
             return trait
-    return m.foreign_field(base, name, node)
+    other_field: Value = f.scope.world.library.field(m, base, name, node, f)
+    return other_field
 
 
 def element(m: Interpreter, first: Value, index: Value, node: ir.Node, f: Frame) -> Ref:

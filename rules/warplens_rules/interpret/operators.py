@@ -89,9 +89,9 @@ def operate(m: Interpreter, symbol: str, left: Value, right: Value, node: ir.Nod
         result = m.call_operator(symbol, [left, right], node, f)
         if result is not None:
             return result
-        if left.type is right.type and left.type in (HALF2, BFLOAT162) and symbol not in COMPARISONS:
+        if left.type is right.type and left.type in (HALF2, BFLOAT162):
             left, right = m.read(left, node), m.read(right, node)
-            return f.scope.world.library.operator(m, symbol, [left, right], node) or unknown_from(
+            return f.scope.world.library.operator(m, symbol, [left, right], node, f) or unknown_from(
                 left.type, left, right
             )
         left, right = (m.as_number(side, node, f) for side in (left, right))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.model import ir
+from warplens_rules.library.table import Call, method
 from warplens_rules.model.types import LONG, PointerType, StructType, extent
 from warplens_rules.semantics.layout import parts
-from warplens_rules.semantics.runtime_structs import accessor_of
+from warplens_rules.semantics.runtime_structs import ACCESSOR, accessor_of
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.value import Ref, Value, both, number, unknown_from
@@ -19,10 +19,10 @@ def accessor(type_: StructType, pointer: Value, sizes: list[Value]) -> Value:
     return Value(type_, {at: item for (at, _), item in zip(parts(type_), (pointer, *sizes), strict=True)})
 
 
-def accessor_method(
-    m: Interpreter, base: Value, name: str, given: list[Value], node: ir.Node
-) -> Value | None:
-    """None for another method, and for an accessor whose tensor is out of sight."""
+@method(ACCESSOR, "data size stride operator[]")
+def _access(call: Call) -> Value | None:
+    """None for an accessor whose tensor is out of sight."""
+    m, base, name, given, node = call.m, call.this, call.name.identifier, call.given, call.node
     assert isinstance(base.type, StructType)
     pointer, *sizes = (m.read(m.field_of(base, field, node), node) for field in base.type.fields.values())
     if pointer.memory is None or not isinstance(pointer.type, PointerType):

@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from warplens_rules.interpret.interpreter import Interpreter
+from warplens_rules.library.table import Call, primitive
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, StructType, decayed
-from warplens_rules.semantics.entities import Foreign, Frame, Qualified
+from warplens_rules.semantics.entities import Frame, Qualified
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.runtime_structs import is_tuple, tuple_of
 from warplens_rules.values.value import Ref, Value, number
-
-TUPLE_FUNCTIONS = ("make_pair", "make_tuple", "get", "tie")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +28,36 @@ class Tie:
                 m.initialise(target, item, node, f)
 
 
-def tuple_function(
-    m: Interpreter, name: Foreign, given: list[Value], node: ir.Node, f: Frame
-) -> Value | None:
-    """One of `TUPLE_FUNCTIONS`; None for a call that is not followed."""
-    if name.identifier == "tie":
-        return Value(UNKNOWN, Tie(given))
-    if name.identifier != "get":
-        types = tuple(decayed(item.type, item.cv) for item in given)
-        struct = tuple_of(f.scope.world, name.identifier.removeprefix("make_"), types)
-        return m.make(struct, given, node, f) if struct else None
-    index = number(name.arguments[0]) if name.arguments and isinstance(name.arguments[0], Value) else None
-    items = _items(m, given[0], node) if len(given) == 1 else None
+@primitive("tie")
+def _tie(call: Call) -> Value:
+    return Value(UNKNOWN, Tie(call.given))
+
+
+@primitive("make_pair make_tuple")
+def _make(call: Call) -> Value | None:
+    types = tuple(decayed(item.type, item.cv) for item in call.given)
+    struct = tuple_of(call.f.scope.world, call.name.identifier.removeprefix("make_"), types)
+    return call.m.make(struct, call.given, call.node, call.f) if struct else None
+
+
+@primitive("get", takes=1)
+def _get(call: Call) -> Value | None:
+    explicit = call.name.arguments
+    index = number(explicit[0]) if explicit and isinstance(explicit[0], Value) else None
+    items = _items(call.m, call.given[0], call.node)
     return items[index] if items and index is not None and index < len(items) else None
 
 
-def construct_tuple(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+def assign(m: Interpreter, ref: Value, given: Value, node: ir.Node, f: Frame) -> bool:
+    """False unless it holds references, which are assigned through."""
+    fields = ref.type.own if isinstance(ref.type, StructType) else []
+    tie = Tie([m.field_of(ref, x, node) for x in fields]) if any(x.reference for x in fields) else ref.data
+    if isinstance(tie, Tie):
+        tie.assign(m, given, node, f)
+    return isinstance(tie, Tie)
+
+
+def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
     assert isinstance(ref.type, StructType)
     items = given
     if given and len(given) == 1 and (is_tuple(given[0].type) or given[0].type.size is None):

@@ -392,9 +392,9 @@ def _unary(node: ir.Unary, names: Locals) -> Code:
         if given.type.takes_operators:
             whole, given = given, m.as_number(given, node, f)
             if given.type is UNKNOWN:
-                return f.scope.world.library.operator(m, symbol, [m.read(whole, node)], node) or unknown_from(
-                    whole.type, given
-                )
+                return f.scope.world.library.operator(
+                    m, symbol, [m.read(whole, node)], node, f
+                ) or unknown_from(whole.type, given)
         return unary(symbol, m.known(given), node)
 
     return run

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from warplens_rules.library.host.api import ApiCall
-from warplens_rules.library.tuples import TUPLE_FUNCTIONS, tuple_function
 from warplens_rules.model import ir
 from warplens_rules.model.types import INT, UNSIGNED_LONG, PointerType, extent
 from warplens_rules.semantics.entities import Closure, Foreign
@@ -26,10 +25,6 @@ def length_of(text: Value) -> Value | None:
     if isinstance(text.origin, ir.String):
         return Value(UNSIGNED_LONG, len(text.origin.value)) if text.origin.value.isascii() else None
     return text.origin.length if isinstance(text.origin, Text) else None
-
-
-def _tuple(call: ApiCall, name: Foreign) -> Value | None:
-    return tuple_function(call.m, name, call.operands, call.node, call.f)
 
 
 def _exchange(call: ApiCall, name: Foreign) -> Value | None:
@@ -101,7 +96,6 @@ def _bits(call: ApiCall, name: Foreign) -> Value | None:
 
 # Each gives None for a call that it does not follow.
 STANDARD: dict[str, Callable[[ApiCall, Foreign], Value | None]] = {
-    **dict.fromkeys(TUPLE_FUNCTIONS, _tuple),
     "exchange": _exchange,
     "accumulate": _accumulate,
     **dict.fromkeys(("max_element", "min_element"), _extreme),

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from warplens_rules.library.device.atomics import OPERATIONS
 from warplens_rules.model.types import FLOAT, UNSIGNED, FloatType, IntType, StructType, Type
 from warplens_rules.modes.exact.data_memory import gather, scatter
 from warplens_rules.semantics.layout import scalars
@@ -17,19 +16,6 @@ from warplens_rules.values.taint import LOADED, VARYING
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Mask, Value, lanes_value
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "Add": operator.add,
-    "Sub": operator.sub,
-    "And": operator.and_,
-    "Or": operator.or_,
-    "Xor": operator.xor,
-    "Min": min,
-    "Max": max,
-    "Exch": lambda old, new: new,
-    "CAS": lambda old, expected, new: new if old == expected else old,
-    "Inc": lambda old, most: 0 if old >= most else old + 1,
-    "Dec": lambda old, most: most if old == 0 or old > most else old - 1,
-}
 _LEAST_NORMAL_FLOAT = 2.0**-126
 
 
@@ -72,7 +58,7 @@ def apply_atomic(
     def fit(number: Any) -> Any:
         return wrapped(number, type_) if isinstance(type_, IntType) else computed(number, type_)
 
-    places, combine = threads.spread(offsets)[active].tolist(), _OPERATIONS[operation]
+    places, combine = threads.spread(offsets)[active].tolist(), OPERATIONS[operation]
     held = dict(zip(places, column(before), strict=True))
     seen = []
     for place, *given in zip(places, *map(column, operands), strict=True):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, TypeAlias
@@ -46,10 +45,6 @@ _STOPS: dict[type[facts.Fault], StopKind] = {
     facts.Misaligned: "access",
     facts.NullAccess: "access",
 }
-_NEVER_MODELLED = re.compile(r"\w*(mma|matrix)_sync|(surf|curand|Block[A-Z]|Warp[A-Z])\w*")
-_MODELLED_PTX = re.compile(
-    r"\s*((mov\.\w+\s+%0,\s*%+laneid|bar(rier)?\.sync\s+0|(fence|membar)[\w.]*|trap)\s*;\s*)*"
-)
 
 
 class Halt(Exception):
@@ -165,8 +160,6 @@ class Simulator(DeviceMachine):
     # What is not modelled
 
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
-        if self.only_shares_name(name) or _NEVER_MODELLED.fullmatch(name.identifier):
-            self._refuse(node, f"`{name.path}`")
         return self._noted(super().foreign_call(name, given, node, f), given, node, name.path)
 
     def foreign_method(
@@ -190,11 +183,8 @@ class Simulator(DeviceMachine):
             self._refuse(memory.node or self.given.kernel, f"what a library call writes to `{memory.name}`")
         super().forget(memory, taint)
 
-    def assembly(self, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
-        if not _MODELLED_PTX.fullmatch(node.template):
-            instruction = re.search(r"(?<![.%\w])[a-z]+(\.[\w:]+)+", node.template)
-            self._refuse(node, f"the PTX instruction `{instruction[0]}`" if instruction else "inline PTX")
-        super().assembly(node, outputs, inputs)
+    def approximate(self, node: ir.Node, what: str) -> None:
+        self._refuse(node, what)
 
     def arithmetic(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
         by_zero = symbol in ("/", "%") and isinstance(left.type, IntType) and isinstance(right.type, IntType)
@@ -360,8 +350,16 @@ class Simulator(DeviceMachine):
             action = "writes" if writes else "reads"
             raise Halt("race", node, wording.sentence(f"{who} {action} {place}, which block {other} {verb}"))
 
-    def atomic(self, operation: str, ref: Ref, operands: list[Value], node: ir.Node) -> Value:
-        unknown = super().atomic(operation, ref, operands, node)
+    def atomic(
+        self,
+        operation: str,
+        ref: Ref,
+        operands: list[Value],
+        node: ir.Node,
+        scope: Any,
+        order: Any = "relaxed",
+    ) -> Value:
+        unknown = super().atomic(operation, ref, operands, node, scope, order)
         if self.quiet or self.mask is False:
             return unknown
         data, offsets = self._place(ref, node)

@@ -59,6 +59,8 @@ _LONG_RECURSION = 400
 
 
 class HostMachine(HostObjects):
+    side = "host"
+
     def __init__(
         self, trace: Trace, sampler: Sampler, linker: Linker, architecture: Architecture, budget: int
     ) -> None:

@@ -5,27 +5,27 @@ from __future__ import annotations
 import re
 
 from warplens_rules.interpret.compile.code import kept_on
+from warplens_rules.interpret.interpreter import Interpreter
+from warplens_rules.library.device.atomics import OPERATIONS
+from warplens_rules.library.lanes import Lanes
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNSIGNED, Type
-from warplens_rules.modes.sampled.lane_machine import LaneMachine
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.events import MemoryOrder, Reach
 from warplens_rules.values.taint import EXCHANGED, LOADED, THREAD, VARYING
 from warplens_rules.values.value import Ref, Value, both, lanes_value, number, ref_at, unknown_from
 
 _INSTRUCTION = re.compile(r"(@!?\w+\s+)?([a-z][\w.:]*)\s*([^;]*)")
+_EXACT = re.compile(
+    r"\s*((mov\.\w+\s+%0,\s*%+laneid|bar(rier)?\.sync\s+0|(fence|membar)[\w.]*|trap)\s*;\s*)*"
+)
+_SCOPES = {"cta": Reach.BLOCK, "cluster": Reach.CLUSTER, "sys": Reach.SYSTEM}
+_ORDERS: tuple[MemoryOrder, ...] = ("relaxed", "acquire", "release", "acq_rel", "volatile")
+_ATOMICS = {name.lower(): name for name in OPERATIONS} | {"ld": "Load", "st": "Exch"}
 _WARP_WIDE = ("mma", "shfl", "vote", "redux", "movmatrix", "match", "elect", "activemask")
 _MOVES = ("cvta", "cvt", "mov")
 _SYNCHRONISING = ("bar", "barrier", "mbarrier", "wgmma", "tcgen05")
-_NO_EFFECT = (
-    "fence",
-    "membar",
-    "prefetch",
-    "prefetchu",
-    "nanosleep",
-    "setmaxnreg",
-    "griddepcontrol",
-    "createpolicy",
-)
+_NO_EFFECT = ("prefetch", "prefetchu", "nanosleep", "setmaxnreg", "griddepcontrol", "createpolicy")
 _BLOBS = {size: Type(f"{size} bytes", size) for size in (1, 2, 4, 8, 16, 32)}
 
 
@@ -35,7 +35,12 @@ def _instructions(template: str) -> list[tuple[bool, list[str], str]]:
     return [(bool(match[1]), match[2].split("."), match[3]) for match in found if match]
 
 
-def run_assembly(m: LaneMachine, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
+def run_assembly(
+    m: Interpreter, lanes: Lanes, node: ir.Asm, outputs: list[Value], inputs: list[Value]
+) -> None:
+    if not _EXACT.fullmatch(node.template):
+        first = re.search(r"(?<![.%\w])[a-z]+(\.[\w:]+)+", node.template)
+        lanes.approximate(node, f"the PTX instruction `{first[0]}`" if first else "inline PTX")
     updated = [
         m.read(ref, node) for ref, item in zip(outputs, node.outputs, strict=True) if "+" in item.constraint
     ]
@@ -52,30 +57,32 @@ def run_assembly(m: LaneMachine, node: ir.Asm, outputs: list[Value], inputs: lis
             for index, rest in re.findall(r"\[\s*%(\d+)([^\]]*)\]", text)
         ]
         if only_moves and len(instructions) == 1 and "%laneid" in text.replace("%%", "%"):
-            result = lanes_value(UNSIGNED, m.threads.lane_in_warp, THREAD)
+            result = lanes_value(UNSIGNED, lanes.threads.lane_in_warp, THREAD)
         elif only_moves and len(inputs) == 1 and inputs[0].memory is not None:
             result = inputs[0]
         elif name == "mov" and "%" in re.sub(r"%\d+", "", text):
             result.taint |= VARYING
         elif name in _WARP_WIDE:
-            m.warp_barrier(node)
+            lanes.warp_exchange(node)
             result.taint |= EXCHANGED | THREAD
             result.garbage = None
         elif words[:2] in (["bar", "sync"], ["barrier", "sync"]) and text.strip() == "0" and not predicated:
-            m.block_barrier(node)
+            lanes.block_barrier(node)
         elif name in _SYNCHRONISING or "bulk" in words:
-            m.watcher.cut("block")
-            m.freshness.trust_shared()
-            m.unmodelled(node, f"the PTX instruction `{'.'.join(words[:2])}` is not modelled")
+            lanes.unknown_order(
+                node, f"the PTX instruction `{'.'.join(words[:2])}` is not modelled", Reach.BLOCK
+            )
         elif name == "cp" and "[" not in text:
-            _pace_copies(m, words[-1], text, operands)
+            _pace_copies(lanes, node, words[-1], text, operands)
+        elif name in ("fence", "membar"):
+            lanes.fence(node, _scope(words))
         elif name in _NO_EFFECT:
-            m.fenced = m.fenced or name in ("fence", "membar")
+            continue
         elif name in ("exit", "trap") and not predicated:
-            m.abort(node) if name == "trap" else m.leave(m.exit)
+            m.abort(node) if name == "trap" else lanes.end_threads()
         elif addresses or "[" in text:
             result.taint |= LOADED
-            _access(m, node, words, text, addresses, operands, predicated)
+            _access(m, lanes, node, words, text, addresses, operands, predicated)
     for ref in outputs:
         if isinstance(ref, Ref):
             m.store(
@@ -83,26 +90,26 @@ def run_assembly(m: LaneMachine, node: ir.Asm, outputs: list[Value], inputs: lis
             )
 
 
-def _pace_copies(m: LaneMachine, action: str, text: str, operands: list[Value]) -> None:
-    """The last group of `in_flight` is the one not yet committed."""
-    groups = m.watcher.in_flight
-    m.watcher.async_steps += 1
+def _scope(words: list[str]) -> Reach:
+    return next((_SCOPES[word] for word in words if word in _SCOPES), Reach.GRID)
+
+
+def _pace_copies(lanes: Lanes, node: ir.Asm, action: str, text: str, operands: list[Value]) -> None:
     if action in ("commit_group", "wait_all"):
-        groups += [[]] if groups else [[], []]
+        lanes.commit_copies(node)
     if action != "commit_group":
-        count = text.strip() or "0"
-        kept = (
-            number(operands[int(count[1:])])
-            if count.startswith("%")
-            else int(count)
-            if count.isdigit()
-            else None
-        )
-        m.watcher.land(kept) if kept is not None else groups.clear()
+        lanes.wait_for_copies(node, _count(text.strip() or "0", operands))
+
+
+def _count(text: str, operands: list[Value]) -> int | None:
+    """An operand or a literal."""
+    index = int(text[1:]) if text[:1] == "%" and text[1:].isdigit() else len(operands)
+    return number(operands[index]) if index < len(operands) else int(text) if text.isdigit() else None
 
 
 def _access(
-    m: LaneMachine,
+    m: Interpreter,
+    lanes: Lanes,
     node: ir.Asm,
     words: list[str],
     text: str,
@@ -111,41 +118,41 @@ def _access(
     predicated: bool,
 ) -> None:
     name, mask = words[0], m.mask
+    order = next((each for each in _ORDERS if each in words), "relaxed" if name in ("atom", "red") else None)
+    operation = next((_ATOMICS[word] for word in words if word in _ATOMICS), None)
     if name == "cp":
         count = re.findall(r",\s*(%?\d+)(?=\s*(?:,|$))", text)
-        size = (
-            None if not count else number(operands[int(count[0][1:])]) if "%" in count[0] else int(count[0])
-        )
+        size = _count(count[0], operands) if count else None
         # A source size may cut the read short.
         writes, partly = [True, False], [predicated, predicated or len(count) > 1]
     else:
         width = re.fullmatch(r"[a-z]+(\d+)", words[-1])
         vector = next((int(word[1:]) for word in words if re.fullmatch(r"v\d", word)), 1)
         size = 16 if name.endswith("matrix") else int(width[1]) // 8 * vector if width else None
-        writes, partly = [name.startswith("st")], [predicated or name in ("atom", "red")]
+        writes, partly = [name.startswith("st")], [predicated]
     if name.endswith("matrix"):
         rows = next((8 * int(word[1:]) for word in words if re.fullmatch(r"x\d", word)), 8)
-        m.warp_barrier(node)
-        m.mask = both(mask, m.threads.lane_in_warp < rows)
+        lanes.warp_barrier(node)
+        m.mask = both(mask, lanes.threads.lane_in_warp < rows)
     for address, stores, uncertain in zip(addresses, writes, partly, strict=False):
         if address is None or size not in _BLOBS or uncertain:
             if (stores or name in ("atom", "red")) and address is not None and address.memory is not None:
                 m.forget(address.memory)
             elif stores:
-                m.freshness.trust_shared()
+                lanes.unknown_write(node)
+            if order not in (None, "volatile"):
+                lanes.unknown_order(node, f"the address in the PTX instruction `{name}` is not followed")
             continue
         ref = ref_at(address, _BLOBS[size])
-        if stores:
+        if order and operation:
+            given = [] if operation == "Load" else [Value(ref.type, None)] * (1 + (operation == "CAS"))
+            lanes.atomic(operation, ref, given, node, _scope(words), order)
+        elif stores and name == "cp":
+            lanes.issue_copy(ref, node)
+        elif stores:
             m.store(ref, Value(ref.type, None, EXCHANGED), node)
-            touches = m.watcher.touches.get(ref.memory) if ref.memory and name == "cp" else None
-            if touches and touches[-1].order == m.watcher.count:
-                m.watcher.async_steps += 1
-                m.watcher.in_flight = m.watcher.in_flight or [[]]
-                m.watcher.in_flight[-1].append(touches[-1])
         else:
-            m.access(ref, node, "read")
+            lanes.access(ref, node, "read")
     m.mask = mask
     if name.endswith("matrix"):
-        m.warp_barrier(node)
-    if name in ("atom", "red") or "acquire" in words or "release" in words:
-        m.watcher.cut("grid")
+        lanes.warp_barrier(node)

@@ -1,21 +1,44 @@
-"""What the tables of built-in functions are made of."""
+"""What the functions on numbers are made of."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from warplens_rules.interpret.flow import Flow
+from warplens_rules.library.table import Call, Run, define
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import DOUBLE, FloatType, IntType, StructType, Type
-from warplens_rules.values.conversions import computed, convert, whole_number
+from warplens_rules.values.conversions import computed, convert, spoiled_by, whole_number
 from warplens_rules.values.rounding import directed
 from warplens_rules.values.value import Value, unknown_from
 
 # One that is given the wrong number of arguments raises TypeError, ValueError or IndexError.
 Function: TypeAlias = Callable[[Flow, list[Value], Node], Value]
+
+
+def operands(call: Call) -> list[Value]:
+    values, explicit = [call.m.known(item) for item in call.values()], call.explicit_type()
+    return [convert(item, explicit, call.node) for item in values] if explicit else values
+
+
+def applied(function: Function, call: Call, given: list[Value]) -> Value | None:
+    try:
+        return spoiled_by(function(call.m, given, call.node), *given)
+    except (TypeError, ValueError, IndexError):
+        # Half-typed calls have the wrong number of arguments.
+        return None
+
+
+def define_pure(functions: Mapping[str, Function]) -> None:
+    def entry(function: Function) -> Run:
+        return lambda call: applied(function, call, operands(call))
+
+    define(
+        {name: entry(function) for name, function in functions.items()}, takes=1, pure=True, overloads=True
+    )
 
 
 def components(m: Flow, vector: Value, node: Node) -> list[Value]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.interpret.flow import Flow
-from warplens_rules.library.integer_math import halving_sum
-from warplens_rules.library.primitives import (
+from warplens_rules.library.numbers.functions import (
     Function,
     cast,
     components,
+    define_pure,
     greatest,
     least,
     of_doubles,
@@ -23,6 +23,7 @@ from warplens_rules.library.primitives import (
     then,
     vector_of,
 )
+from warplens_rules.library.numbers.integers import halving_sum
 from warplens_rules.model import types
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import (
@@ -77,6 +78,16 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 _TESTS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
     "ne": lambda a, b: (a < b) | (a > b),
+}
+_OPERATORS = {
+    "*": "__hmul2",
+    "/": "__h2div",
+    "==": "__hbeq2",
+    "!=": "__hbneu2",
+    "<": "__hblt2",
+    "<=": "__hble2",
+    ">": "__hbgt2",
+    ">=": "__hbge2",
 }
 
 
@@ -215,9 +226,10 @@ def _table() -> dict[str, Function]:
     for name, pair_name, function in _arithmetic():
         table[name], table[pair_name] = function, _paired(function)
     add = table["__hadd"]
-    operators = {"+": "__hadd2", "-": "__hsub2", "*": "__hmul2", "/": "__h2div"}
     return table | {
-        **{f"operator{symbol}": table[name] for symbol, name in operators.items()},
+        **{f"operator{symbol}": table[name] for symbol, name in _OPERATORS.items()},
+        "operator+": lambda m, given, node: table["__hadd2"](m, given, node) if given[1:] else given[0],
+        "operator-": lambda m, given, node: table["__hsub2" if given[1:] else "__hneg2"](m, given, node),
         "__hadd": lambda m, given, node: (
             halving_sum if all(isinstance(item.type, IntType) for item in given) else add
         )(m, given, node),
@@ -228,4 +240,4 @@ def _table() -> dict[str, Function]:
     }
 
 
-HALF_FUNCTIONS = _table()
+define_pure(_table())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
@@ -11,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.interpret.flow import Flow
-from warplens_rules.library.halves import HALF_FUNCTIONS
-from warplens_rules.library.integer_math import INTEGER_FUNCTIONS
-from warplens_rules.library.primitives import (
+from warplens_rules.library.numbers.functions import (
     Function,
+    applied,
+    define_pure,
     greatest,
     least,
     of_doubles,
+    operands,
     real,
     reciprocal,
     saturated,
     taking,
     vector_of,
 )
+from warplens_rules.library.table import DEVICE, Call, is_standard, primitive
 from warplens_rules.model import types
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import (
@@ -41,9 +42,10 @@ from warplens_rules.model.types import (
     Type,
 )
 from warplens_rules.values.arithmetic import binary, common_type, promoted, unary
-from warplens_rules.values.conversions import convert, select, spoiled_by, truth
+from warplens_rules.values.conversions import convert, select, truth
 from warplens_rules.values.rounding import MODES, multiply_add
-from warplens_rules.values.value import Array, Value, bounds, unknown_from
+from warplens_rules.values.taint import CLAMPED, POSITION
+from warplens_rules.values.value import NOTHING, Array, Value, bounds, number, unknown_from
 
 
 def _each(function: Callable[..., float], at_pole: Callable[[float], float]) -> Callable[..., Any]:
@@ -67,6 +69,10 @@ def _sin_pi(x: Any) -> Any:
     """Whole turns go before the product with pi blurs them."""
     whole = np.rint(x)
     return np.where(x == whole, x * 0, np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+
+
+def _cos_pi(x: Any) -> Any:
+    return _sin_pi(0.5 - abs(np.fmod(x, 2)))
 
 
 def _logb(x: Any) -> Any:
@@ -98,7 +104,7 @@ _REAL: dict[str, Callable[..., Any] | None] = {
     "exp10": lambda x: np.power(10.0, x),
     "logb": _logb,
     "sinpi": _sin_pi,
-    "cospi": lambda x: _sin_pi(0.5 - abs(np.fmod(x, 2))),
+    "cospi": _cos_pi,
     "fma": multiply_add,
     "fdim": lambda a, b: np.where(a <= b, 0.0, a - b),
     "fdivide": np.divide,
@@ -128,10 +134,11 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
 }
 # Pure, but with results that are not computed.
-_UNCOMPUTED = re.compile(
-    r"__fns|__hcmadd|__vi(add)?(min|max)\w+|__nv_cvt_\w+|__(cvta|isShared|isGlobal)\w*"
-    r"|cuC(real|imag|onj|add|sub|mul|div|abs|fma)f?|cuComplex(FloatToDouble|DoubleToFloat)"
-)
+_UNCOMPUTED = """
+    __fns __hcmadd __vimin* __vimax* __viaddmin* __viaddmax* __nv_cvt_* __isShared __isGlobal
+    cuCreal* cuCimag* cuConj* cuCadd* cuCsub* cuCmul* cuCdiv* cuCabs* cuCfma*
+    cuComplexFloatToDouble cuComplexDoubleToFloat
+"""
 
 
 def _type_of(given: list[Value]) -> FloatType:
@@ -223,74 +230,86 @@ def _extreme(symbol: str, *, standard: bool = False) -> Function:
     return run
 
 
+_EXTREMES = {
+    (name, standard): _extreme(symbol, standard=standard)
+    for name, symbol in (("min", "<"), ("max", ">"))
+    for standard in (False, True)
+}
+
+
+@primitive("min max umax", takes=1, pure=True, overloads=True)
+def _min_or_max(call: Call) -> Value | None:
+    given, name = operands(call), call.name.identifier
+    on_device = call.m.side == "device"
+    if on_device and name != "min" and len(given) == 2:
+        for one, other in (given, given[::-1]):
+            if number(other) is not None and not other.taint:
+                call.lanes.clamped(one, call.node)
+    function = _EXTREMES[name[-3:], bool(call.name.arguments) or is_standard(call.name)]
+    result = applied(taking(UNSIGNED, function) if name == "umax" else function, call, given)
+    if result and on_device and name == "min" and result.taint & POSITION:
+        return result.retyped(result.type, CLAMPED)
+    return result
+
+
 def _clamp(m: Flow, given: list[Value], node: Node) -> Value:
     value, low, high = given
-    return _FUNCTIONS["std::min"](m, [_FUNCTIONS["std::max"](m, [value, low], node), high], node)
+    return _EXTREMES["min", True](m, [_EXTREMES["max", True](m, [value, low], node), high], node)
 
 
 def _absolute(m: Flow, given: list[Value], node: Node) -> Value:
     (x,) = given
     if not isinstance(x.type, IntType):
-        return _FUNCTIONS["fabs"](m, given, node)
+        return _of_type(np.fabs, None)(m, given, node)
     x = convert(x, promoted(x.type))
-    return _FUNCTIONS["max"](m, [x, unary("-", x)], node) if getattr(x.type, "signed", True) else x
+    return _EXTREMES["max", False](m, [x, unary("-", x)], node) if getattr(x.type, "signed", True) else x
 
 
 def _maker(vector: Type) -> Function:
     return lambda m, given, node: vector_of(vector, given)
 
 
-_FUNCTIONS: dict[str, Function] = {
-    **{f"make_{name}": _maker(x) for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)},
-    **dict(_reals()),
-    **INTEGER_FUNCTIONS,
-    **HALF_FUNCTIONS,
-    **{
-        f"{prefix}{name}": taking(type_, _extreme(symbol))
-        for prefix, type_ in (("u", UNSIGNED), ("ll", LONG_LONG), ("ull", types.UNSIGNED_LONG_LONG))
-        for name, symbol in (("min", "<"), ("max", ">"))
-    },
-    "min": _extreme("<"),
-    "max": _extreme(">"),
-    "std::min": _extreme("<", standard=True),
-    "std::max": _extreme(">", standard=True),
-    "clamp": _clamp,
-    "abs": _absolute,
-    "labs": taking(LONG, _absolute),
-    "llabs": taking(LONG_LONG, _absolute),
-}
-# For those that write through pointers: what they return, then what each pointer gets.
-WITH_OUTPUTS: dict[str, tuple[Callable[..., Any] | None, ...]] = {
-    name + suffix: results
-    for name, results in {
-        "sincos": (None, np.sin, np.cos),
-        "__sincos": (None, np.sin, np.cos),
-        "sincospi": (None, _REAL["sinpi"], _REAL["cospi"]),
-        "frexp": (lambda x: np.frexp(x)[0], lambda x: np.frexp(x)[1]),
-        "modf": (lambda x: np.modf(x)[0], np.trunc),
-    }.items()
-    for suffix in ("", "f")
-}
+define_pure(
+    {
+        **{
+            f"make_{name}": _maker(x) for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)
+        },
+        **dict(_reals()),
+        **{
+            f"{prefix}{name}": taking(type_, _EXTREMES[name, False])
+            for prefix, type_ in (("ll", LONG_LONG), ("ull", types.UNSIGNED_LONG_LONG))
+            for name in ("min", "max")
+        },
+        "umin": taking(UNSIGNED, _EXTREMES["min", False]),
+        "clamp": _clamp,
+        "abs": _absolute,
+        "labs": taking(LONG, _absolute),
+        "llabs": taking(LONG_LONG, _absolute),
+        "__float_to_tf32": real(None, FLOAT),
+        **dict.fromkeys(_UNCOMPUTED.split(), lambda m, given, node: unknown_from(UNKNOWN, *given)),
+    }
+)
 
 
-def with_outputs(name: str, x: Value, targets: list[Type]) -> list[Value]:
-    """The results of a function in `WITH_OUTPUTS`, whose pointers point to `targets`."""
-    type_ = targets[0] if isinstance(targets[0], FloatType) else FLOAT if name == "frexpf" else _type_of([x])
-    results = zip(WITH_OUTPUTS[name], (type_, *targets), strict=True)
-    return [of_doubles(apply, result, [convert(x, type_)]) for apply, result in results]
+def _define_with_outputs(
+    name: str, returned: Callable[..., Any] | None, *written: Callable[..., Any]
+) -> None:
+    """A function of one number that writes its other results through pointers."""
+
+    @primitive(f"{name} {name}f", where=DEVICE, takes=1 + len(written))
+    def run(call: Call) -> Value:
+        x, refs = call.value(0), [call.target(1 + index) for index in range(len(written))]
+        type_ = refs[0].type
+        if not isinstance(type_, FloatType):
+            type_ = FLOAT if call.name.identifier != name else _type_of([x])
+        given = [convert(x, type_)]
+        for ref, apply in zip(refs, written, strict=True):
+            call.m.store(ref, of_doubles(apply, ref.type, given), call.node)
+        return of_doubles(returned, type_, given) if returned else NOTHING
 
 
-def is_math(name: str) -> bool:
-    return name in _FUNCTIONS or _UNCOMPUTED.fullmatch(name) is not None
-
-
-def call_math(m: Flow, name: str, given: list[Value], node: Node) -> Value | None:
-    """None when there is no such function, or none that takes these arguments."""
-    function = _FUNCTIONS.get(name)
-    if function is None or not given:
-        return unknown_from(UNKNOWN, *given) if given and is_math(name) else None
-    try:
-        return spoiled_by(function(m, given, node), *given)
-    except (TypeError, ValueError, IndexError):
-        # Half-typed calls have the wrong number of arguments.
-        return None
+_define_with_outputs("sincos", None, np.sin, np.cos)
+_define_with_outputs("__sincos", None, np.sin, np.cos)
+_define_with_outputs("sincospi", None, _sin_pi, _cos_pi)
+_define_with_outputs("frexp", lambda x: np.frexp(x)[0], lambda x: np.frexp(x)[1])
+_define_with_outputs("modf", lambda x: np.modf(x)[0], np.trunc)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.interpret.flow import Flow
-from warplens_rules.library.primitives import Function, components
+from warplens_rules.library.numbers.functions import Function, components, define_pure
 from warplens_rules.model import types
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import (
@@ -173,35 +173,39 @@ def _on_parts(signed: IntType, unsigned: IntType) -> dict[str, Function]:
 
 # `__hadd` for integers.
 halving_sum = _integer(INT, INT, lambda a, b: a + b >> 1)
-INTEGER_FUNCTIONS: dict[str, Function] = {
-    "__mul24": _product_24(INT),
-    "__umul24": _product_24(UNSIGNED),
-    "__mulhi": _integer(INT, INT, lambda a, b: a * b >> 32),
-    "__umulhi": _high_word,
-    "__mul64hi": _integer(LONG_LONG, LONG_LONG, lambda a, b: a * b >> 64),
-    "__umul64hi": _integer(UNSIGNED_LONG_LONG, UNSIGNED_LONG_LONG, lambda a, b: a * b >> 64),
-    "__sad": _integer(UNSIGNED, INT, lambda a, b, c: abs(a - b) + c),
-    "__usad": _integer(UNSIGNED, UNSIGNED, lambda a, b, c: abs(a - b) + c),
-    "__rhadd": _integer(INT, INT, lambda a, b: a + b + 1 >> 1),
-    "__uhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b >> 1),
-    "__urhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b + 1 >> 1),
-    "__byte_perm": _integer(UNSIGNED, UNSIGNED, _permute_bytes),
-    "__funnelshift_l": _integer(
-        UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << (n & 31) >> 32
-    ),
-    "__funnelshift_r": _integer(UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> (n & 31)),
-    "__funnelshift_lc": _integer(
-        UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << min(n, 32) >> 32
-    ),
-    "__funnelshift_rc": _integer(UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> min(n, 32)),
-    "__dp4a": _dot(8, 0),
-    "__dp2a_lo": _dot(16, 0),
-    "__dp2a_hi": _dot(16, 2),
-    "__double2loint": _half_of_double(0),
-    "__double2hiint": _half_of_double(32),
-    "__hiloint2double": _double_of_halves,
-    **_on_bits(UNSIGNED, ""),
-    **_on_bits(UNSIGNED_LONG_LONG, "ll"),
-    **_on_parts(*_PARTS[8]),
-    **_on_parts(*_PARTS[16]),
-}
+define_pure(
+    {
+        "__mul24": _product_24(INT),
+        "__umul24": _product_24(UNSIGNED),
+        "__mulhi": _integer(INT, INT, lambda a, b: a * b >> 32),
+        "__umulhi": _high_word,
+        "__mul64hi": _integer(LONG_LONG, LONG_LONG, lambda a, b: a * b >> 64),
+        "__umul64hi": _integer(UNSIGNED_LONG_LONG, UNSIGNED_LONG_LONG, lambda a, b: a * b >> 64),
+        "__sad": _integer(UNSIGNED, INT, lambda a, b, c: abs(a - b) + c),
+        "__usad": _integer(UNSIGNED, UNSIGNED, lambda a, b, c: abs(a - b) + c),
+        "__rhadd": _integer(INT, INT, lambda a, b: a + b + 1 >> 1),
+        "__uhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b >> 1),
+        "__urhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b + 1 >> 1),
+        "__byte_perm": _integer(UNSIGNED, UNSIGNED, _permute_bytes),
+        "__funnelshift_l": _integer(
+            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << (n & 31) >> 32
+        ),
+        "__funnelshift_r": _integer(UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> (n & 31)),
+        "__funnelshift_lc": _integer(
+            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << min(n, 32) >> 32
+        ),
+        "__funnelshift_rc": _integer(
+            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> min(n, 32)
+        ),
+        "__dp4a": _dot(8, 0),
+        "__dp2a_lo": _dot(16, 0),
+        "__dp2a_hi": _dot(16, 2),
+        "__double2loint": _half_of_double(0),
+        "__double2hiint": _half_of_double(32),
+        "__hiloint2double": _double_of_halves,
+        **_on_bits(UNSIGNED, ""),
+        **_on_bits(UNSIGNED_LONG_LONG, "ll"),
+        **_on_parts(*_PARTS[8]),
+        **_on_parts(*_PARTS[16]),
+    }
+)

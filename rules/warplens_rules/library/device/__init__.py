@@ -1,0 +1,1 @@
+"""The primitives that only device code has."""

@@ -1,0 +1,43 @@
+"""Assertions, traps, `printf`, the clock, and the hints that change no result."""
+
+from __future__ import annotations
+
+from warplens_rules.library.table import DEVICE, Call, primitive
+from warplens_rules.model.types import INT, LONG_LONG
+from warplens_rules.values.taint import VARYING
+from warplens_rules.values.value import NOTHING, Value
+
+
+@primitive(
+    """static_assert __builtin_assume __builtin_unreachable __nanosleep __prof_trigger free
+    __pipeline_commit __pipeline_wait_prior
+    cudaGridDependencySynchronize cudaTriggerProgrammaticLaunchCompletion cudaGraphSetConditional""",
+    where=DEVICE,
+)
+def _no_effect(call: Call) -> Value:
+    return NOTHING
+
+
+@primitive("assert CUDA_KERNEL_ASSERT", where=DEVICE, takes=1)
+def _assert(call: Call) -> Value:
+    """An assertion on loaded data is taken to hold."""
+    node = call.node
+    holds = call.m.as_condition(call.value(0), node, call.f)
+    call.m.fork(holds, node, None, lambda m, f: None if m.doubts else m.abort(node), call.f)
+    return NOTHING
+
+
+@primitive("__trap trap abort __brkpt", where=DEVICE)
+def _trap(call: Call) -> Value:
+    return call.m.abort(call.node)
+
+
+@primitive("printf", where=DEVICE, gives=INT)
+def _print(call: Call) -> Value:
+    call.lanes.print(call.values(), call.node)
+    return NOTHING
+
+
+@primitive("clock clock64", where=DEVICE, gives=LONG_LONG)
+def _clock(call: Call) -> Value:
+    return Value(LONG_LONG, None, VARYING)

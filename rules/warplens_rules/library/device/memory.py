@@ -1,0 +1,89 @@
+"""Loads and stores with cache hints, copies of bytes, textures, and cuRAND's states."""
+
+from __future__ import annotations
+
+from warplens_rules.library.table import DEVICE, Call, primitive
+from warplens_rules.model.types import FLOAT, UNSIGNED_CHAR, UNSIGNED_LONG, VOID, Type, array_of, pointer_to
+from warplens_rules.values.arithmetic import binary
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.taint import LOADED, UNMODELLED, VARYING
+from warplens_rules.values.value import NOTHING, ZERO, Value, number, ref_at, unknown_from
+
+
+@primitive(
+    "__ldg __ldcg __ldca __ldcs __ldlu __ldcv", where=DEVICE, takes=1, gives=Call.target_type, overloads=True
+)
+def _load(call: Call) -> Value:
+    return call.m.load(call.target(0), call.node)
+
+
+@primitive("__stwb __stcg __stcs __stwt", where=DEVICE, takes=2, overloads=True)
+def _store(call: Call) -> Value:
+    ref = call.target(0)
+    call.m.store(ref, call.m.coerce(call.value(1), ref.type, call.node, call.f), call.node)
+    return NOTHING
+
+
+@primitive("__cvta_*", where=DEVICE, takes=1, gives=UNSIGNED_LONG)
+def _address(call: Call) -> Value:
+    return convert(call.value(0), UNSIGNED_LONG)
+
+
+def _write_bytes(call: Call, target: Value, source: Value, count: Value, *, fills: bool) -> None:
+    m, node, size = call.m, call.node, number(count)
+    if size is None:
+        if target.memory is not None:
+            m.forget(target.memory, LOADED | count.taint)
+        return
+    if not size:
+        return
+    ref = ref_at(target, array_of(UNSIGNED_CHAR, size))
+    if not fills:
+        m.store(ref, m.load(ref_at(source, ref.type), node), node)
+    elif number(source) == 0:
+        m.zero(ref, node)
+    elif m.guesses or size > m.most_private_indices:
+        m.store(ref, unknown_from(ref.type, source), node)
+    else:
+        m.store(ref, Value(ref.type, dict.fromkeys(range(size), convert(source, UNSIGNED_CHAR))), node)
+
+
+@primitive("memcpy __builtin_memcpy memset", where=DEVICE, takes=3, gives=pointer_to(VOID))
+def _bytes(call: Call) -> Value:
+    target, source, count, *_ = call.values()
+    _write_bytes(call, target, source, count, fills=call.name.identifier == "memset")
+    return target.retyped(pointer_to(VOID))
+
+
+@primitive("__pipeline_memcpy_async", where=DEVICE, takes=3)
+def _copy_and_pad(call: Call) -> Value:
+    target, source, count, zeros, *_ = (*call.values(), ZERO)
+    copied = binary("-", count, zeros)
+    _write_bytes(call, target, source, copied, fills=False)
+    _write_bytes(
+        call, binary("+", target.retyped(pointer_to(UNSIGNED_CHAR)), copied), ZERO, zeros, fills=True
+    )
+    return NOTHING
+
+
+def _fetched_type(call: Call) -> Type:
+    return call.explicit_type() or FLOAT
+
+
+@primitive("tex1D* tex2D* tex3D* texCubemap*", where=DEVICE, gives=_fetched_type)
+@primitive("surf1D* surf2D* surf3D* surfCubemap*", where=DEVICE, gives=_fetched_type, exact=False)
+def _fetch(call: Call) -> Value:
+    """The result is unknown, and so is whatever an argument points to."""
+    values = call.values()
+    for item in values:
+        if item.memory is not None:
+            call.m.forget(item.memory, LOADED | VARYING)
+    result = unknown_from(_fetched_type(call), *values)
+    result.taint = result.taint & ~UNMODELLED | LOADED
+    return result
+
+
+@primitive("curand curand_* skipahead*", where=DEVICE, gives=FLOAT, exact=False)
+def _random(call: Call) -> Value | None:
+    result = _fetch(call)
+    return result and result.retyped(result.type, VARYING)

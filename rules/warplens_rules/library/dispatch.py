@@ -1,0 +1,149 @@
+"""What a world asks of its library: each use of a name that no code in sight defines comes here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from warplens_rules.interpret.interpreter import Interpreter
+from warplens_rules.library import accessors, standard, tuples
+from warplens_rules.library.device import assembly as ptx
+from warplens_rules.library.device import atomics, barriers, control, groups, memory, warp, wmma
+from warplens_rules.library.numbers import halves, integers, math
+from warplens_rules.library.table import (
+    Call,
+    LibraryObject,
+    Primitive,
+    entries,
+    is_standard,
+    methods,
+    qualified_entries,
+)
+from warplens_rules.model import ir
+from warplens_rules.model.types import UNKNOWN, ArrayType, OpaqueType, Type
+from warplens_rules.semantics.entities import Foreign, Frame
+from warplens_rules.semantics.resolve import as_type
+from warplens_rules.semantics.traits import EMPTY_TEMPLATES
+from warplens_rules.values.taint import UNMODELLED
+from warplens_rules.values.value import Ref, Value, unknown_from
+
+# Importing a module enters its primitives.
+MODULES = (
+    accessors,
+    standard,
+    tuples,
+    halves,
+    integers,
+    math,
+    atomics,
+    barriers,
+    control,
+    groups,
+    memory,
+    warp,
+    wmma,
+)
+
+construct_tuple = tuples.construct
+assign_tuple = tuples.assign
+
+
+def _run(call: Call, candidates: Iterable[Primitive]) -> Value | None:
+    side = call.m.side
+    for entry in candidates:
+        if len(call.given) < entry.takes:
+            continue
+        if side in entry.where:
+            if not entry.exact and side == "device":
+                call.lanes.approximate(call.node, f"`{call.name.path}`")
+            if (result := entry.run(call)) is not None:
+                return result
+        elif side == "constant" and entry.gives is not UNKNOWN:
+            return Value(
+                entry.gives if isinstance(entry.gives, Type) else entry.gives(call), None, UNMODELLED
+            )
+    return None
+
+
+def knows(m: Interpreter, name: str) -> bool:
+    """Whether a built-in competes with the project's own functions of that name."""
+    return any(entry.overloads and m.side in entry.where for entry in entries(name))
+
+
+def is_pure(name: str) -> bool:
+    return any(entry.pure for entry in entries(name))
+
+
+def foreign_call(m: Interpreter, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
+    call = Call(m, name, given, node, f)
+    if isinstance(name.owner, Foreign):
+        if (result := _run(call, qualified_entries(name))) is not None:
+            return result
+        if m.side == "device" and not is_standard(name) and knows(m, name.identifier):
+            # Another library's function only shares the built-in's name.
+            call.lanes.approximate(node, f"`{name.path}`")
+            if is_pure(name.identifier):
+                return unknown_from(UNKNOWN, *call.values()).retyped(UNKNOWN, UNMODELLED)
+    if (result := _run(call, entries(name.identifier))) is not None:
+        return result
+    type_ = as_type(name, f.scope)
+    if not isinstance(type_, OpaqueType):
+        return m.make(type_, given, node, f)
+    if type_.identifier in EMPTY_TEMPLATES:
+        return Value(type_, None)
+    return m.unknown_function(name, type_, given, node, f)
+
+
+def operator(m: Interpreter, symbol: str, given: list[Value], node: ir.Node, f: Frame) -> Value | None:
+    """Of a vector type such as `half2`."""
+    name = f"operator{symbol}"
+    return _run(Call(m, Foreign(name), given, node, f), entries(name))
+
+
+def _is_local(value: Value) -> bool:
+    return value.memory is None or value.memory.space == "local"
+
+
+def _type_name(type_: Type) -> str:
+    if isinstance(type_, ArrayType):
+        return "array"
+    return type_.identifier if isinstance(type_, OpaqueType) else type_.name.partition("<")[0]
+
+
+def foreign_method(
+    m: Interpreter,
+    base: Value,
+    name: str,
+    explicit: tuple[Any, ...],
+    given: list[Value],
+    node: ir.Node,
+    f: Frame,
+) -> Value:
+    held = m.read(base, node) if isinstance(base.type, OpaqueType) and _is_local(base) else base
+    this, type_ = (
+        (held, held.data.type_name) if isinstance(held.data, LibraryObject) else (base, _type_name(base.type))
+    )
+    result = _run(Call(m, Foreign(name, explicit), given, node, f, this), methods(type_, name))
+    return result or m.opaque_call(f"`{name}`", [*given, base], node)
+
+
+def field(m: Interpreter, base: Value, name: str, node: ir.Node, f: Frame) -> Value:
+    found = methods(_type_name(base.type), f".{name}")
+    return _run(Call(m, Foreign(name), [], node, f, base), found) or m.foreign_field(base, name, node)
+
+
+def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+    """An object of a type that is not in sight. On the device it may only refer to memory that is shared."""
+    if m.side == "device" and given:
+        given = [m.read(item, node) for item in given if _is_local(item)]
+        if len(given) == 1 and isinstance(given[0].data, LibraryObject):
+            m.store(ref, given[0].retyped(ref.type), node)
+            return
+    m.foreign_construct(ref, given, node, f)
+
+
+def assembly(m: Interpreter, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
+    if m.side == "device":
+        ptx.run_assembly(m, m.lanes, node, outputs, inputs)
+    else:
+        m.opaque_call("inline assembly", outputs, node)

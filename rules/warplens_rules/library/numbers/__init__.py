@@ -1,0 +1,1 @@
+"""The primitives that compute a number from numbers."""
