@@ -98,3 +98,17 @@ def test_what_skipped_rounds_compute_is_unknown():
         furthest("", "int at = 0; for (int j = 0; j < n; j++) at = at * 3 % 101 + j % 2; out[at] = 0;")
         is None
     )
+
+
+@pytest.mark.parametrize(
+    ("before", "setup", "change"),
+    [
+        ("__device__ void set(int &x) { x = 5; }", "", "set(s.at)"),
+        ("", "", "s.set()"),
+        ("", "auto set = [&] { s = {5}; };", "set()"),
+    ],
+)
+def test_what_a_skipped_round_may_change_by_reference_is_unknown(before, setup, change):
+    struct = "struct S { int at; __device__ void set() { at = 5; } };"
+    loop = f"S s{{900}}; {setup} for (int j = 0; j < n; j++) if (j == 5000) {change}; out[s.at] = 0;"
+    assert furthest(struct + before, loop) is None

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
+from warplens_rules.interpret.compile.code import is_const
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.interpreter import Interpreter
+from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
     LONG,
@@ -21,7 +24,8 @@ from warplens_rules.model.types import (
     StructType,
     Type,
 )
-from warplens_rules.semantics.entities import Frame
+from warplens_rules.semantics.entities import Closure, Frame, Overloads
+from warplens_rules.semantics.lookup import member
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import as_int64, convert, select, truth
 from warplens_rules.values.memory import Memory
@@ -162,9 +166,51 @@ def _leave_out(m: Interpreter, f: Frame, progress: Progress, start: int, kept: A
             m.written.add(ref.memory)
         elif (held := ref.slots and ref.slots.get(0)) and held.memory and held.memory.space == "local":
             m.written.add(held.memory)
+    for call in progress.code.calls:
+        m.written.update(
+            ref.memory
+            for ref in _lent(call, progress.code, f)
+            if ref.memory and ref.memory.space == m.private_space
+        )
     if progress.code.returns_value and m.private_space == "local" and f.returns is not None:
         f.returns.value, f.returns.doubted = Value(UNKNOWN, None, LOST), True
     forget_written(m, start, kept)
+
+
+def _lent(call: ir.Call, code: LoopCode, f: Frame) -> Iterator[Ref]:
+    """The variables that a call may change by reference: as arguments, as its object, or as captures."""
+
+    def variable(node: ir.Node) -> Ref | None:
+        while isinstance(node, ir.Index) or (isinstance(node, ir.Member) and not node.arrow):
+            node = node.base
+        declaration = code.names.get(node.identifier) if isinstance(node, ir.Name) else None
+        found = f.locals.get(declaration) if declaration else None
+        is_own = isinstance(found, Ref) and not found.const and not isinstance(found.type, PointerType)
+        return found if is_own else None
+
+    callee, functions = call.callee, list[Any]()
+    if (owner := variable(callee)) and isinstance(owner.type, StructType):
+        found = member(
+            owner.type, callee.member.identifier if isinstance(callee, ir.Member) else "operator()"
+        )
+        functions += found.functions if isinstance(found, Overloads) else ()
+        yield from [owner] if any("const" not in each.specifiers for each in functions) else ()
+    elif owner and owner.slots and isinstance(closure := owner.slots[0].data, Closure):
+        functions.append(closure.function)
+        changed = {
+            x.target.text.partition("[")[0]
+            for x in closure.function.walk()
+            if isinstance(x, (ir.Assign, ir.Step))
+        }
+        yield from (
+            x for each, x in closure.frame.locals.items() if each.name in changed and isinstance(x, Ref)
+        )
+    elif isinstance(callee, ir.Name):
+        functions += f.scope.world.declarations(callee.identifier)
+    for function in functions:
+        for parameter, argument in zip(getattr(function, "parameters", ()), call.arguments, strict=False):
+            if isinstance(parameter.type, ir.ReferenceTo) and not is_const(parameter.type):
+                yield from filter(None, [variable(argument)])
 
 
 def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:

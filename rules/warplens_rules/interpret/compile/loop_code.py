@@ -77,6 +77,16 @@ class LoopCode:
         return list(found)
 
     @cached_property
+    def calls(self) -> list[ir.Call]:
+        return [
+            n
+            for part in (self.node.body, self.node.step)
+            if part
+            for n in part.walk()
+            if isinstance(n, ir.Call)
+        ]
+
+    @cached_property
     def counters(self) -> list[ir.Declaration]:
         return _affine_variables(self.node, self.names)
 
