@@ -179,7 +179,7 @@ def call_chosen(
     m: Interpreter, choice: Choice, given: list[Value], node: ir.Node, f: Frame, this: Ref | None
 ) -> Value:
     instance, declared, _ = choice
-    struct, function = declared.scope.enclosing_struct(), declared.function
+    struct, function = declared.scope.enclosing_struct() if this else None, declared.function
     if this is None or struct is None or not is_method(declared):
         return m.invoke(instance, declared, given, node, None)
     is_constructor = function.result is None and not function.name.startswith(("~", "operator"))
@@ -296,7 +296,10 @@ def bind_parameters(
             f.locals[parameter] = Pack(tuple(bound))
             return
         argument = given[index] if index < len(given) else _default_argument(m, declared, index)
-        f.locals[parameter] = m.bind(parameter, parameter_type(parameter, f.scope), argument, node, f)
+        wanted = f.scope.cache.get(parameter.type)
+        if wanted is None or wanted.type.is_aggregate:
+            wanted = parameter_type(parameter, f.scope)
+        f.locals[parameter] = m.bind(parameter, wanted, argument, node, f)
 
 
 def _default_argument(m: Interpreter, declared: Instance, index: int) -> Value:
@@ -332,14 +335,19 @@ def run_body(m: Interpreter, function: ir.Function, f: Frame, outer: Any = None)
 def returned(m: Interpreter, result: Value, node: ir.Node, f: Frame) -> Value:
     """What `return result` hands back. A reference travels as a pointer."""
     function = f.function
-    wanted = result_type(Instance(function, f.scope)) if function else Qualified(UNKNOWN)
+    wanted = f.scope.cache.get(function.result) if function else Qualified(UNKNOWN)
+    if wanted is None or (function and wanted.type is UNKNOWN):
+        assert function is not None
+        wanted = result_type(Instance(function, f.scope))
     if wanted.type is UNKNOWN and function and function.result and "(" in function.result.text:
         wanted = declared_as(result, isinstance(getattr(node, "value", None), (ir.Name, ir.Member)))
     if wanted.reference:
-        ref = m.reference_to(result, wanted._replace(cv=wanted.cv, reference="&&"), node, f)
+        ref = m.reference_to(result, Qualified(wanted.type, wanted.cv, "&&"), node, f)
         is_rvalue = wanted.reference == "&&" and (wanted.type is not UNKNOWN or result.cv & RVALUE)
         f.gives_reference = ref.cv & CV | (RVALUE if is_rvalue else 0)
         value = ref.address()
+    elif wanted.type.rank != NO_RANK:
+        value = m.coerce(result, wanted.type, node, f)
     else:
         value = m.taken(_returned_object(m, result, wanted.type, node, f))
     if m.temporaries:

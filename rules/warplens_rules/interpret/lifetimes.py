@@ -15,6 +15,7 @@ from warplens_rules.model.types import (
     VOID,
     ArrayType,
     OpaqueType,
+    PointerType,
     StructType,
     Type,
     extent,
@@ -161,11 +162,12 @@ def bind(
     if wanted.reference:
         return m.reference_to(given, wanted, node, f)
     type_ = wanted.type
-    if given.type is not type_ or given.wrap or (given.__class__ is Ref and type_.rank == NO_RANK):
-        value = m.coerce(given, type_, node, f)
-    else:
-        value = m.read(given, node)
-        value = value if value.type is type_ else m.coerce(value, type_, node, f)
+    is_alike = given.type is type_ and (
+        given.__class__ is not Ref or type_.rank != NO_RANK or type_.__class__ is PointerType
+    )
+    value = m.read(given, node) if is_alike else given
+    if not is_alike or value.type is not type_:
+        value = m.coerce(value, type_, node, f)
     if value.type is CALLABLE:
         travelled = given.__class__ is not Ref and m.private_space != "host" and not m.calls
         value = m.narrowed(copy_of_lambda(m, value, node, f) if travelled else value, wanted)

@@ -203,6 +203,8 @@ def reference_to(m: Interpreter, given: Value, wanted: Qualified, node: ir.Node,
     """What a reference names when it is bound to `given`."""
     type_, source = wanted.type, given.type
     cv = wanted.cv | (BY_RVALUE_REFERENCE if wanted.reference == "&&" else BY_REFERENCE)
+    if source is type_ and isinstance(given, Ref) and given.memory.__class__ is not BitField:
+        return given.seen_as(cv | given.cv & (CV | PACKED if type_ is UNKNOWN else PACKED))
     is_unread = type_.size is None or source.size is None
     if type_ is UNKNOWN:
         cv |= given.cv & CV
