@@ -39,6 +39,7 @@ from warplens_rules.modes.survey.trace import E, Trace
 from warplens_rules.semantics.entities import Instance, Static
 from warplens_rules.semantics.lookup import lookup
 from warplens_rules.semantics.resolve import constant, resolve_arguments, resolve_type
+from warplens_rules.semantics.world import World
 from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.value import number
@@ -250,9 +251,14 @@ class Analysis:
 
     # Names and types
 
+    def world(self, node: ir.Node, device: bool) -> World:
+        """A reading of the unit that holds the node."""
+        return self._units.world(self._units.owner(node) or self.program, device)
+
     def instance(self, kernel: ir.Function, template_arguments: Sequence[str] = ()) -> Instance:
-        world = self._units.world(self._units.owner(kernel) or self.program, True)
-        return instance_of(kernel, world, Sampler(), self._arguments(kernel, template_arguments))[0]
+        return instance_of(
+            kernel, self.world(kernel, True), Sampler(), self._arguments(kernel, template_arguments)
+        )[0]
 
     def _arguments(self, kernel: ir.Function, written: Sequence[str]) -> tuple[Any, ...]:
         name = _parsed(self.program.expand(f"kernel<{', '.join(written)}>()")) if written else None

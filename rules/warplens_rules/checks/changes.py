@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from warplens_rules.checks.tree import Tree, remembered
-from warplens_rules.checks.typer import INDEX_VARIABLES, Typer
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES
+from warplens_rules.semantics.typer import INDEX_VARIABLES
 
 if TYPE_CHECKING:
     from warplens_rules.model.program import Program
@@ -107,10 +107,6 @@ class Lookups:
         if (name, device) not in self.answers:
             self.answers[name, device] = tuple(self._program.declarations(name, device))
         return self.answers[name, device]
-
-    def typer(self, function: ir.Function) -> Typer:
-        # A typer asks its program for declarations and nothing else.
-        return Typer(cast("Program", self), function, device=True)
 
     def functions(self, call: ir.Call) -> list[ir.Function]:
         """The functions that a call by name may mean."""

@@ -22,8 +22,3 @@ RETURNING_FLOAT = frozenset(
         *("__int_as_float", "__uint_as_float", "curand_uniform", "curand_normal"),
     }
 )
-
-DOUBLE_CONSTANTS = frozenset(
-    {"M_PI", "M_PI_2", "M_PI_4", "M_1_PI", "M_2_PI", "M_2_SQRTPI", "M_SQRT2", "M_SQRT1_2", "M_E", "M_LN2"}
-    | {"M_LN10", "M_LOG2E", "M_LOG10E", "CUDART_PI"}
-)

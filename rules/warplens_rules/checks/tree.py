@@ -1,13 +1,15 @@
-"""Ways around a function's IR: its nodes by kind, their parents, and what its names mean."""
+"""Ways around a function's IR: its nodes' ancestors, its variables' uses, and the functions of a file."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from warplens_rules.model import ir
+from warplens_rules.semantics.nesting import Nesting
+from warplens_rules.semantics.nesting import contains as contains
+from warplens_rules.semantics.typer import Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -33,32 +35,12 @@ def remembered(compute: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
     return lookup
 
 
-class Tree:
+class Tree(Nesting):
     """An index of one function, with its lambdas and local classes."""
 
     def __init__(self, function: ir.Function) -> None:
+        super().__init__(function)
         self.function = function
-        self.parent: dict[ir.Node, ir.Node] = {}
-        self._by_kind: dict[type, list[Any]] = defaultdict(list)
-        pending: list[ir.Node] = [function]
-        parent, by_kind = self.parent, self._by_kind
-        while pending:
-            node = pending.pop()
-            by_kind[node.__class__].append(node)
-            if children := node.children():
-                children.reverse()
-                pending += children
-                for child in children:
-                    parent[child] = node
-        self._locals: dict[str, list[tuple[ir.Declaration, ir.Place]]] = defaultdict(list)
-        for kind in (ir.Variable, ir.Alias, ir.Struct, ir.Enumerator):
-            for declaration in self._by_kind[kind]:
-                for name in (declaration.name, *getattr(declaration, "bindings", ())):
-                    self._locals[name].append((declaration, self._scope(declaration).at))
-
-    def all(self, kind: type[_Node]) -> list[_Node]:
-        """The nodes of exactly this class, in source order."""
-        return self._by_kind[kind]
 
     def ancestors(self, node: ir.Node) -> Iterator[ir.Node]:
         """From the parent outwards."""
@@ -77,24 +59,11 @@ class Tree:
         """Whether the node is in device code. A lambda runs where it stands unless it says otherwise."""
         return any(isinstance(each, ir.Function) and each.runs_on_device for each in self.ancestors(node))
 
-    def local(self, name: str, use: ir.Node) -> ir.Declaration | None:
-        """The parameter or local declaration that `name` means at `use`."""
-        found, (chunk, start, end) = None, use.at
-        if chunk.text.startswith("::", start):
-            return None
-        for declaration, scope in self._locals.get(name, ()):
-            declared = declaration.name_at.start
-            visible = scope.start <= start and end <= scope.end and declared <= start
-            if visible and (found is None or declared > found.name_at.start):
-                found = declaration
-        return found
-
     def variable(self, expression: ir.Node) -> ir.Variable | None:
         """The parameter or local variable that the expression names, if it is such a name."""
         if not isinstance(expression, ir.Name) or len(expression.parts) > 1:
             return None
-        name = expression.parts[0].identifier
-        found = self.local(name, expression) if name in self._locals else None
+        found = self.local(expression.parts[0].identifier, expression)
         return found if isinstance(found, ir.Variable) else None
 
     def uses(self, variable: ir.Variable) -> list[ir.Name]:
@@ -115,20 +84,19 @@ class Tree:
                 return None
         return variable.initial
 
-    def _scope(self, declaration: ir.Declaration) -> ir.Node:
-        scope = self.parent[declaration]
-        while isinstance(scope, (ir.Declare, ir.Enum)):
-            scope = self.parent[scope]
-        return scope
-
 
 @remembered
 def tree_of(function: ir.Function) -> Tree:
     return Tree(function)
 
 
-def contains(outer: ir.Node, inner: ir.Node) -> bool:
-    return outer.at.start <= inner.at.start and inner.at.end <= outer.at.end
+def typer_of(analysis: Analysis, function: ir.Function) -> Typer:
+    """In the reading that the function runs in. The rules share it, and so what it has worked out."""
+    world = analysis.world(function, function.runs_on_device)
+    if (Typer, function) not in world.resolved:
+        world.resolved[Typer, function] = Typer(world, tree_of(function))
+    found: Typer = world.resolved[Typer, function]
+    return found
 
 
 def called_name(call: ir.Call | ir.KernelCall) -> str:

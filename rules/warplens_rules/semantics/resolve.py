@@ -116,7 +116,10 @@ def constant(expression: ir.Expr, scope: Scope) -> Value:
     return value
 
 
-def resolve_name(node: ir.Name | ir.NamedType, scope: Scope, types_only: bool = False) -> Any:
+def resolve_name(
+    node: ir.Name | ir.NamedType, scope: Scope, types_only: bool = False, part: int | None = None
+) -> Any:
+    """With `part`, what lookup gives for that part of the name: nothing of it is settled or instantiated."""
     parts, at = node.parts, node.at.chunk
     entity: Any = Namespace(()) if is_global(node) else None
     for index, (name, written) in enumerate(parts):
@@ -130,6 +133,8 @@ def resolve_name(node: ir.Name | ir.NamedType, scope: Scope, types_only: bool = 
             entity = lookup_in(scope, entity, name, at, qualifier, types_only)
         else:
             entity = inside(entity, name, scope, types_only or qualifier)
+        if index == part:
+            break
         entity = settle(entity)
         if written is not None:
             entity = apply_arguments(entity, resolve_arguments(written, scope))
@@ -237,7 +242,7 @@ def _once(key: Any, scope: Scope, make: Any) -> Any:
 def _declared(declaration: ir.Declaration, scope: Scope) -> Any:
     match declaration:
         case ir.Struct():
-            return _struct(declaration, scope, {}, None, (), declaration)
+            return define_struct(declaration, scope, {}, None, (), declaration)
         case ir.Enum():
             fixed = resolve_type(declaration.underlying, scope) if declaration.underlying else None
             return define_enum(declaration, scope, fixed, constant)
@@ -254,7 +259,7 @@ def _declared(declaration: ir.Declaration, scope: Scope) -> Any:
     return UNKNOWN
 
 
-def _struct(
+def define_struct(
     declaration: ir.Struct,
     owner: Scope,
     bindings: dict[str, Any],
@@ -427,7 +432,7 @@ def instantiate(template: Template, arguments: tuple[Any, ...]) -> Any:
         if not isinstance(names, dict):
             return UNKNOWN
         if isinstance(chosen, ir.Struct):
-            return _struct(chosen, owner, names, primary, full, key)
+            return define_struct(chosen, owner, names, primary, full, key)
         inner = owner.child(names)
         return Static(chosen, inner) if isinstance(chosen, ir.Variable) else _declared(chosen, inner)
 

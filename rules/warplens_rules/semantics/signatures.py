@@ -66,12 +66,12 @@ def result_type(instance: Instance) -> Qualified:
         key = ("result", function)
         if key not in scope.cache:
             used = (x for x in function.parameters if x.name in named and not x.pack)
-            scope.cache[key] = scope.child({x.name: _stand_in(parameter_type(x, scope)) for x in used})
+            scope.cache[key] = scope.child({x.name: stand_in(parameter_type(x, scope)) for x in used})
         scope = scope.cache[key]
     return resolve_qualified(function.result, scope)
 
 
-def _stand_in(type_: Qualified) -> Ref:
+def stand_in(type_: Qualified) -> Ref:
     ref = Ref(type_.type, None)
     ref.cv = type_.cv | (BY_REFERENCE if type_.reference else 0)
     return ref

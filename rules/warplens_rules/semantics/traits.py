@@ -64,6 +64,7 @@ _INTEGERS = {
     "EXIT_SUCCESS": 0,
     "EXIT_FAILURE": 1,
     "cudaSuccess": 0,
+    "cudaCpuDeviceId": -1,
     "CUDA_SUCCESS": 0,
     "CUBLAS_STATUS_SUCCESS": 0,
     "cudaStreamDefault": 0,
@@ -75,6 +76,22 @@ _INTEGERS = {
     "cudaFuncAttributeMaxDynamicSharedMemorySize": 8,
     "cudaFuncAttributePreferredSharedMemoryCarveout": 9,
     **{f"cudaMemcpy{kind}": code for code, kind in enumerate(COPY_KINDS)},
+}
+DOUBLE_CONSTANTS = {
+    "M_PI": math.pi,
+    "CUDART_PI": math.pi,
+    "M_PI_2": math.pi / 2,
+    "M_PI_4": math.pi / 4,
+    "M_1_PI": 1 / math.pi,
+    "M_2_PI": 2 / math.pi,
+    "M_2_SQRTPI": 2 / math.sqrt(math.pi),
+    "M_E": math.e,
+    "M_LN2": math.log(2),
+    "M_LN10": math.log(10),
+    "M_LOG2E": math.log2(math.e),
+    "M_LOG10E": math.log10(math.e),
+    "M_SQRT2": math.sqrt(2),
+    "M_SQRT1_2": math.sqrt(0.5),
 }
 _CONSTANTS: dict[str, tuple[Type, Any]] = {
     **{name: (types.INT, value) for name, value in _INTEGERS.items()},
@@ -94,13 +111,7 @@ _CONSTANTS: dict[str, tuple[Type, Any]] = {
     "HUGE_VALF": (types.FLOAT, math.inf),
     "CUDART_INF_F": (types.FLOAT, math.inf),
     "NAN": (types.FLOAT, math.nan),
-    "M_PI": (types.DOUBLE, math.pi),
-    "M_E": (types.DOUBLE, math.e),
-    "M_LN2": (types.DOUBLE, math.log(2)),
-    "M_LOG2E": (types.DOUBLE, 1 / math.log(2)),
-    "M_SQRT2": (types.DOUBLE, math.sqrt(2)),
-    "M_SQRT1_2": (types.DOUBLE, math.sqrt(0.5)),
-    "M_2_SQRTPI": (types.DOUBLE, 2 / math.sqrt(math.pi)),
+    **{name: (types.DOUBLE, value) for name, value in DOUBLE_CONSTANTS.items()},
 }
 _UNSIGNED: dict[Type, Type] = {
     types.CHAR: types.UNSIGNED_CHAR,

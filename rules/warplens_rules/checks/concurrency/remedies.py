@@ -16,8 +16,7 @@ from warplens_rules.checks.concurrency.partings import Partings, calls_of
 from warplens_rules.checks.evidence import Witness, function_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, replace, source_text
-from warplens_rules.checks.tree import Tree, called_name, contains, tree_of
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import Tree, called_name, contains, tree_of, typer_of
 from warplens_rules.judge.facts import Race
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -29,6 +28,7 @@ from warplens_rules.model.types import (
     FloatType,
     IntType,
 )
+from warplens_rules.semantics.typer import Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -114,7 +114,7 @@ def _atomic(witness: Witness[Race]) -> tuple[Fix, ...]:
     function = function_of(analysis, node)
     if function is None or not isinstance(node, ir.Step | ir.Assign):
         return ()
-    typer, target = Typer(analysis.program, function), node.target
+    typer, target = typer_of(analysis, function), node.target
     if (
         race.type not in _ATOMIC_TYPES
         or (race.type is DOUBLE and analysis.architecture.number < _FIRST_WITH_DOUBLE_ATOMICS)

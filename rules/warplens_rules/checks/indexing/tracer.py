@@ -21,8 +21,8 @@ from warplens_rules.checks.indexing.polynomial import (
 )
 from warplens_rules.checks.indexing.trace import Buffer, Formula, Trace, Value
 from warplens_rules.checks.tree import contains, tree_of
-from warplens_rules.checks.typer import INDEX_VARIABLES
 from warplens_rules.model import ir
+from warplens_rules.semantics.typer import INDEX_VARIABLES
 
 # Helpers are followed only while that stays cheap enough for a keystroke. Sizes are characters of source.
 _LARGEST_HELPER = 1500

@@ -38,11 +38,11 @@ from warplens_rules.checks.fixing.edits import fixes, quoted, wrap
 from warplens_rules.checks.indexing.spelling import same_tokens, spelling
 from warplens_rules.checks.indexing.wrapping import goes_below_zero
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.typer import INDEX_VARIABLES
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input
+from warplens_rules.semantics.typer import INDEX_VARIABLES
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis

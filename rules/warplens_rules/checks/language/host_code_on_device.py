@@ -47,10 +47,18 @@ from warplens_rules.checks.fixing.edits import Edits, fixes, insertion, quoted
 from warplens_rules.checks.language import host_library as library
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.spaces import is_plain_host
-from warplens_rules.checks.tree import Tree, called_name, has_device_code, remembered, tree_of, trees_in_file
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import (
+    Tree,
+    called_name,
+    has_device_code,
+    remembered,
+    tree_of,
+    trees_in_file,
+    typer_of,
+)
 from warplens_rules.model import ir
 from warplens_rules.model.types import ArrayType, FloatType, IntType, OpaqueType, PointerType, StructType
+from warplens_rules.semantics.typer import Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -75,11 +83,11 @@ class _Use(NamedTuple):
 def check(analysis: Analysis) -> Iterator[Problem]:
     for tree in trees_in_file(analysis, partial(_may_cross, _device_words(analysis))):
         function = tree.function
-        typer = Typer(analysis.program, function)
+        typer = typer_of(analysis, function)
         yield from _kernels_called(analysis, tree, typer)
         on_both = function.runs_on_device and function.runs_on_host
         # The compiler judges such a template only on the side that uses it.
-        if on_both and typer.names.template_parameters:
+        if on_both and typer.template_parameters:
             continue
         if any(each.runs_on_device for each in tree.all(ir.Function)):
             for use in _host_only(analysis, tree, typer):
@@ -90,7 +98,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
                 # A lambda's specifier often comes from a macro.
                 direct = tree.owner(use.node) is function and _is_evaluated(tree, use.node)
                 # A member of a class template is compiled only if something calls it.
-                dormant = use.declared and typer.names.template_parameters and not function.template
+                dormant = use.declared and typer.template_parameters and not function.template
                 ignored = use.declared and _is_plain_cpp(analysis)
                 if direct and not dormant and not ignored and is_plain_host(analysis, function):
                     yield _problem(analysis, use, f"the host function `{function.name}`", certain=True)
@@ -152,7 +160,7 @@ def _host_only(analysis: Analysis, tree: Tree, typer: Typer) -> Iterator[_Use]:
             fits = any(takes(each, len(call.arguments)) for each in candidates)
             if fits and not built_in and _all_host(analysis, candidates):
                 yield _Use(call.callee, f"`{name}`, a host function", "", tuple(candidates))
-        elif isinstance(call.callee, ir.Name) and name not in typer.names.template_parameters:
+        elif isinstance(call.callee, ir.Name) and name not in typer.template_parameters:
             qualifier = [part.identifier for part in call.callee.parts[:-1]]
             advice = library.FUNCTIONS.get(name) if qualifier in ([], ["std"]) else None
             if advice := advice or (library.ALGORITHMS.get(name) if qualifier == ["std"] else None):
@@ -185,8 +193,8 @@ def _is_defined_for_device(analysis: Analysis, function: ir.Function) -> bool:
 def _is_standard(analysis: Analysis, typer: Typer, name: ir.Name | ir.NamedType) -> bool:
     qualifier = [part.identifier for part in name.parts[:-1]]
     if qualifier:
-        return qualifier in (["std"], ["thrust"]) and "cuda" not in typer.names.context.scope
-    known = typer.names.lookup(name) or name.parts[0].identifier in typer.names.template_parameters
+        return qualifier in (["std"], ["thrust"]) and "cuda" not in typer.context.scope
+    known = typer.meanings(name) or name.parts[0].identifier in typer.template_parameters
     return not known and "using namespace std" in analysis.text(analysis.path)
 
 
@@ -217,7 +225,7 @@ def _host_object(analysis: Analysis, tree: Tree, typer: Typer, variable: ir.Vari
 
 def _host_variable(analysis: Analysis, typer: Typer, use: ir.Name) -> Iterator[_Use]:
     found = typer.meanings(use)
-    if len(found) != 1 or not isinstance(variable := found[0], ir.Variable) or typer.names.is_local(variable):
+    if len(found) != 1 or not isinstance(variable := found[0], ir.Variable) or typer.is_local(variable):
         return
     if (
         variable not in analysis.program.declarations(variable.name, True)
@@ -284,7 +292,7 @@ def _problem(analysis: Analysis, use: _Use, user: str, certain: bool) -> Problem
 
 def _obstacles(analysis: Analysis, function: ir.Function) -> Iterator[_Use]:
     """What keeps the function from the side that it is not declared for."""
-    tree, typer = tree_of(function), Typer(analysis.program, function)
+    tree, typer = tree_of(function), typer_of(analysis, function)
     return _device_only(tree, typer) if function.runs_on_device else _host_only(analysis, tree, typer)
 
 
@@ -310,7 +318,7 @@ def _add_specifiers(analysis: Analysis, function: ir.Function) -> Edits:
 
 def _is_all_in_sight(analysis: Analysis, function: ir.Function) -> bool:
     """A class may hide calls in its constructors and operators, and an overrider must match its base."""
-    typer, tree, span = Typer(analysis.program, function), tree_of(function), analysis.span(function)
+    typer, tree, span = typer_of(analysis, function), tree_of(function), analysis.span(function)
     if (
         function.scope
         or function.template is not None

@@ -45,10 +45,10 @@ from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.finding import Fix, Related
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, contains, trees_in_file
-from warplens_rules.checks.typer import Typer, element_type
+from warplens_rules.checks.tree import Tree, called_name, contains, trees_in_file, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, FloatType, IntType, Type
+from warplens_rules.semantics.typer import Typer, element_type
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -62,7 +62,7 @@ _VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     for tree in trees_in_file(analysis, _may_sum):
-        typer = Typer(analysis.program, tree.function)
+        typer = typer_of(analysis, tree.function)
         for assignment in tree.all(ir.Assign):
             if _accumulates(tree, assignment):
                 yield from _sum(analysis, tree, typer, assignment)

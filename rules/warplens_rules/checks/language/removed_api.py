@@ -38,11 +38,11 @@ from warplens_rules.checks.finding import Edit, Fix, Severity
 from warplens_rules.checks.fixing.edits import fixes
 from warplens_rules.checks.language import retired
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, naming, trees_in_file
-from warplens_rules.checks.typer import Typer, element_type
+from warplens_rules.checks.tree import Tree, naming, trees_in_file, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
 from warplens_rules.model.types import IntType
+from warplens_rules.semantics.typer import Typer, element_type
 from warplens_rules.syntax.span import Span
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _problems(analysis: Analysis) -> Iterator[Problem]:
                             analysis, each.type, f"A `{name}<>` reference", retired.TYPES[name]
                         )
     for tree in trees_in_file(analysis, naming(_WORDS)):
-        typer = Typer(analysis.program, tree.function)
+        typer = typer_of(analysis, tree.function)
         for member in tree.all(ir.Member):
             if (field := member.member.identifier) in retired.PROPERTIES:
                 owner = typer.of(member.base)

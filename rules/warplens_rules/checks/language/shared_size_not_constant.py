@@ -48,10 +48,18 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, contains, has_device_code, tree_of, trees_in_file
-from warplens_rules.checks.typer import INDEX_VARIABLES, Typer
+from warplens_rules.checks.tree import (
+    Tree,
+    called_name,
+    contains,
+    has_device_code,
+    tree_of,
+    trees_in_file,
+    typer_of,
+)
 from warplens_rules.model import ir
 from warplens_rules.model.types import IntType
+from warplens_rules.semantics.typer import INDEX_VARIABLES, Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -60,7 +68,7 @@ if TYPE_CHECKING:
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     for tree in trees_in_file(analysis, has_device_code):
-        typer = Typer(analysis.program, tree.function)
+        typer = typer_of(analysis, tree.function)
         for variable in tree.all(ir.Variable):
             if isinstance(variable.type, ir.ArrayOf) and isinstance(tree.parent[variable], ir.Declare):
                 parts = [
@@ -88,7 +96,7 @@ def _run_time_parts(typer: Typer, expression: ir.Node) -> Iterator[ir.Expr]:
                 yield expression
         case ir.Index():
             found = typer.meanings(expression.base)
-            if found and all(each in getattr(typer.names.context, "parameters", ()) for each in found):
+            if found and all(each in getattr(typer.context, "parameters", ()) for each in found):
                 yield expression
         case ir.Cast():
             yield from _run_time_parts(typer, expression.operand)
@@ -103,15 +111,15 @@ def _run_time_parts(typer: Typer, expression: ir.Node) -> Iterator[ir.Expr]:
 def _is_run_time_value(typer: Typer, name: ir.Name) -> bool:
     found = typer.meanings(name)
     if not found:
-        return name.text == "warpSize" and "warpSize" not in typer.names.template_parameters
+        return name.text == "warpSize" and "warpSize" not in typer.template_parameters
     variable = found[0]
     if len(found) > 1 or not isinstance(variable, ir.Variable) or "constexpr" in variable.specifiers:
         return False
     if not isinstance(typer.of(name), IntType) or not isinstance(variable.type, ir.NamedType):
         return False
-    if not variable.type.const or variable in getattr(typer.names.context, "parameters", ()):
+    if not variable.type.const or variable in getattr(typer.context, "parameters", ()):
         return True
-    initial = variable.initial if typer.names.is_local(variable) else None
+    initial = variable.initial if typer.is_local(variable) else None
     return initial is not None and not contains(initial, name) and any(_run_time_parts(typer, initial))
 
 
@@ -166,10 +174,10 @@ def _value_in(analysis: Analysis, tree: Tree, part: ir.Expr, launch: LaunchView)
 
 
 def _is_constant(analysis: Analysis, caller: ir.Function, argument: ir.Expr) -> bool:
-    typer = Typer(analysis.program, caller)
+    typer = typer_of(analysis, caller)
     while isinstance(argument, ir.Name):
         found = typer.meanings(argument)
-        if found and not typer.names.is_local(found[0]):
+        if found and not typer.is_local(found[0]):
             return not _is_run_time_value(typer, argument)
         if not (initial := tree_of(caller).only_value(argument)):
             return False

@@ -34,8 +34,7 @@ from warplens_rules.checks.finding import Related
 from warplens_rules.checks.fixing.edits import quoted
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.spaces import is_plain_host
-from warplens_rules.checks.tree import trees_in_file
-from warplens_rules.checks.typer import Typer, element_type
+from warplens_rules.checks.tree import trees_in_file, typer_of
 from warplens_rules.model import ir, types
 from warplens_rules.model.types import (
     ArrayType,
@@ -46,6 +45,7 @@ from warplens_rules.model.types import (
     StructType,
     Type,
 )
+from warplens_rules.semantics.typer import Typer, element_type
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -65,7 +65,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
         if isinstance(kernel, ir.Function) and kernel.is_kernel:
             yield from _result(analysis, kernel)
     for tree in trees_in_file(analysis, lambda function: _LAUNCH.search(function.text)):
-        typer = Typer(analysis.program, tree.function)
+        typer = typer_of(analysis, tree.function)
         for launch in tree.all(ir.KernelCall):
             if candidates := typer.functions(launch.callee):
                 yield from _launch(analysis, typer, launch, candidates)
@@ -74,7 +74,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 def _result(analysis: Analysis, kernel: ir.Function) -> Iterator[Problem]:
     if kernel.result is None or kernel.result.text == "void":
         return
-    result = Typer(analysis.program, kernel).resolve(kernel.result)
+    result = typer_of(analysis, kernel).resolve(kernel.result)
     parameters = {each.name for each in kernel.template or ()}
     is_value = result is not types.VOID and not isinstance(result, OpaqueType)
     if is_value or kernel.result.text in parameters:
@@ -124,7 +124,7 @@ def _may_be_several(typer: Typer, argument: ir.Expr) -> bool:
     """A pack, or what may be a macro from an unread header."""
     name = argument.callee if isinstance(argument, ir.Call) else argument
     if isinstance(name, ir.Name) and re.fullmatch(r"[A-Z][A-Z0-9_]{2,}", name.text):
-        return not typer.meanings(name) and name.text not in typer.names.template_parameters
+        return not typer.meanings(name) and name.text not in typer.template_parameters
     return isinstance(argument, ir.Expansion | ir.Unsupported)
 
 

@@ -42,8 +42,7 @@ from warplens_rules.checks.fixing.edits import fixes, quoted, source_text, swap,
 from warplens_rules.checks.host_evidence import Seen, run_of, sightings
 from warplens_rules.checks.launch.retries import is_retried
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, tree_of
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import Tree, called_name, tree_of, typer_of
 from warplens_rules.judge.wording import dimensions
 from warplens_rules.library.host.runtime import SUGGESTED_BLOCK
 from warplens_rules.model import ir
@@ -254,7 +253,7 @@ def _guard(analysis: Analysis, node: ir.Node, axis: int | None) -> tuple[Fix, ..
     effects = any(isinstance(each, ir.Step | ir.Assign) for each in grid.walk())
     if text is None or effects or isinstance(grid, ir.Number) or not isinstance(statement, ir.Evaluate):
         return ()
-    type_ = Typer(analysis.program, function).of(grid)
+    type_ = typer_of(analysis, function).of(grid)
     if type_ is DIM3 and isinstance(grid, ir.Name | ir.Member) and axis == 0:
         size = f"{text}.x"
     elif isinstance(type_, IntType):

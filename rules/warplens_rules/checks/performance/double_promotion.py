@@ -41,10 +41,12 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks import math_names
 from warplens_rules.checks.fixing.edits import Edits, fixes, quoted, replace, wrap
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, has_device_code, trees_in_file
-from warplens_rules.checks.typer import COMPARISONS, Typer
+from warplens_rules.checks.tree import Tree, called_name, has_device_code, trees_in_file, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import DOUBLE, FLOAT, UNKNOWN, FloatType, IntType, Type
+from warplens_rules.semantics.traits import DOUBLE_CONSTANTS
+from warplens_rules.semantics.typer import Typer
+from warplens_rules.values.arithmetic import COMPARISONS
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -57,7 +59,7 @@ _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.2e-38, 3.4e38
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     for tree in trees_in_file(analysis, _may_promote):
-        typer = Typer(analysis.program, tree.function)
+        typer = typer_of(analysis, tree.function)
         literals = [each for each in (*tree.all(ir.Number), *tree.all(ir.Name)) if _is_double_literal(each)]
         roots = (_outermost(tree, each) for each in literals if tree.on_device(each))
         for root in dict.fromkeys(roots):
@@ -68,13 +70,13 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 def _may_promote(function: ir.Function) -> bool:
     return has_device_code(function) and (
         _DOUBLE_LITERAL.search(function.text) is not None
-        or not function.at.chunk.identifiers.isdisjoint(math_names.DOUBLE_CONSTANTS)
+        or not function.at.chunk.identifiers.isdisjoint(DOUBLE_CONSTANTS)
     )
 
 
 def _is_double_literal(node: ir.Node) -> bool:
     if isinstance(node, ir.Name):
-        return node.identifier in math_names.DOUBLE_CONSTANTS
+        return node.identifier in DOUBLE_CONSTANTS
     return isinstance(node, ir.Number) and node.type == "double"
 
 

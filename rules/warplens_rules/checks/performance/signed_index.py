@@ -44,7 +44,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks.changes import Lookups, changes_of, kept_while_valid
+from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.finding import Fix, Offer, Severity
 from warplens_rules.checks.fixing.edits import fixes, quoted
 from warplens_rules.checks.fixing.other_branches import may_differ, whole_expression
@@ -80,7 +80,7 @@ def _check(analysis: Analysis) -> Iterator[Problem | Offer]:
         return function.runs_on_device and (analysis.options.offers or bool(_DIVIDES.search(function.text)))
 
     for tree in trees_in_file(analysis, matters):
-        for index in _indices(tree.function, analysis.program):
+        for index in _kept_indices(analysis, tree):
             fix = _fix(analysis, tree, index)
             span = analysis.span(index.division) if index.division else None
             if span and not span.from_macro:
@@ -122,9 +122,16 @@ def _fix(analysis: Analysis, tree: Tree, index: _Index) -> tuple[Fix, ...]:
     return fixes(f"Make {names} unsigned", *parts, safe=safe)
 
 
-@kept_while_valid
-def _indices(function: ir.Function, lookups: Lookups) -> list[_Index]:
-    signs = Signs(function, lookups)
+def _kept_indices(analysis: Analysis, tree: Tree) -> list[_Index]:
+    """They outlast the edits that change neither the function nor what it names."""
+    kept, code = vars(tree), analysis.program.dependencies(tree.function)
+    if __name__ not in kept or kept[__name__][0] != code:
+        kept[__name__] = code, _indices(Signs(analysis, tree.function))
+    found: list[_Index] = kept[__name__][1]
+    return found
+
+
+def _indices(signs: Signs) -> list[_Index]:
     statements = {
         each: statement
         for each in signs.indices

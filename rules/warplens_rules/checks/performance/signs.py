@@ -7,12 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from warplens_rules.checks.changes import Lookups, built_in_read, changes_of
-from warplens_rules.checks.tree import called_name, tree_of
-from warplens_rules.checks.typer import COMPARISONS
+from warplens_rules.checks.changes import built_in_read, changes_of, is_mutable_reference, takes, takes_values
+from warplens_rules.checks.tree import called_name, tree_of, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES, INT, IntType, Type
+from warplens_rules.values.arithmetic import COMPARISONS
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
 
 _LARGEST_FACTOR = 1 << 16
 _RANKS = ("thread_rank", "meta_group_rank")
@@ -25,15 +29,15 @@ class Signs:
 
     def __init__(
         self,
+        analysis: Analysis,
         function: ir.Function,
-        lookups: Lookups,
         given: Mapping[ir.Variable, bool] | None = None,
         depth: int = 0,
     ) -> None:
         self.tree = tree_of(function)
         self.changes = changes_of(self.tree)
-        self.typer = lookups.typer(function)
-        self.lookups = lookups
+        self.typer = typer_of(analysis, function)
+        self._analysis = analysis
         self._given = given or {}
         self._depth = depth
         self._helpers: dict[tuple[ir.Function, tuple[bool, ...]], bool] = {}
@@ -52,7 +56,7 @@ class Signs:
             return False
         if variable in self.changes.aliased or "__shared__" in variable.specifiers or type_.size < INT.size:
             return False
-        if any(self.lookups.may_change(*call) for call in self.changes.calls[variable]):
+        if any(self._may_change(*call) for call in self.changes.calls[variable]):
             return False
         if any(self._multiplies(write, variable) for write in self.changes.writes[variable]):
             return False
@@ -60,6 +64,18 @@ class Signs:
             return self._given.get(variable, False)
         is_local = isinstance(parent, ir.Declare) and isinstance(variable.type, ir.NamedType)
         return is_local and bool(self.sources(variable))
+
+    def callees(self, call: ir.Call) -> list[ir.Function]:
+        """The functions that a call by name may mean."""
+        named = self.typer.functions(call.callee) if isinstance(call.callee, ir.Name) else ()
+        return [each for each in named if takes(each, len(call.arguments))]
+
+    def _may_change(self, call: ir.Call, position: int) -> bool:
+        """Whether the callee may take this argument by reference."""
+        if functions := self.callees(call):
+            taking = (each.parameters[: position + 1][-1:] for each in functions)
+            return any(is_mutable_reference(parameter.type) for last in taking for parameter in last)
+        return not (isinstance(call.callee, ir.Name) and takes_values(call.callee.identifier))
 
     def _multiplies(self, write: ir.Node, variable: ir.Variable) -> bool:
         products = (each for each in write.walk() if getattr(each, "operator", "") in ("*", "<<"))
@@ -174,10 +190,10 @@ class Signs:
 
     def _is_natural_call(self, call: ir.Call) -> bool:
         name, arguments = called_name(call), call.arguments
-        if not isinstance(call.callee, ir.Name):
-            return name in _RANKS and not self.lookups.declarations(name)
-        if self.lookups.declarations(name):
+        if self.typer.meanings(call.callee):
             return self._is_natural_helper(call)
+        if not isinstance(call.callee, ir.Name):
+            return name in _RANKS
         if name in BUILT_IN_TYPES and len(arguments) == 1:
             return self._is_natural_as(BUILT_IN_TYPES[name], arguments[0])
         if name == "max" and all(is_signed(self.typer.of(each)) for each in arguments):
@@ -185,13 +201,16 @@ class Signs:
         return name in ("min", "max", "__mul24", "__umul24") and all(map(self.is_natural, arguments))
 
     def _is_natural_helper(self, call: ir.Call) -> bool:
-        helper = self.lookups.helper(call)
-        if helper is None or self._depth == _DEEPEST_CALL:
+        helpers = [each for each in self.callees(call) if each.lower_body]
+        if len(helpers) != 1 or self._depth == _DEEPEST_CALL:
+            return False
+        (helper,) = helpers
+        if len(helper.parameters) != len(call.arguments) or not helper.body or helper.body.damaged:
             return False
         key = helper, tuple(map(self.is_natural, call.arguments))
         if key not in self._helpers:
             inside = Signs(
-                helper, self.lookups, dict(zip(helper.parameters, key[1], strict=True)), self._depth + 1
+                self._analysis, helper, dict(zip(helper.parameters, key[1], strict=True)), self._depth + 1
             )
             type_, results = self.typer.declared(helper), [each.value for each in inside.tree.all(ir.Return)]
             self._helpers[key] = bool(results) and all(
@@ -218,7 +237,7 @@ class Signs:
 
     def _is_position(self, node: ir.Node) -> bool:
         if isinstance(node, ir.Call):
-            mentioned = (each.at.chunk.identifiers for each in self.lookups.functions(node))
+            mentioned = (each.at.chunk.identifiers for each in self.callees(node))
             return called_name(node) in _RANKS or any({"threadIdx", "blockIdx"} & each for each in mentioned)
         read = built_in_read(node, self.changes)
         return bool(read and read[0].endswith("Idx"))

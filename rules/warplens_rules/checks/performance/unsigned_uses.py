@@ -7,9 +7,9 @@ from typing import NamedTuple
 from warplens_rules.checks.changes import takes_values
 from warplens_rules.checks.performance.signs import Signs
 from warplens_rules.checks.tree import called_name
-from warplens_rules.checks.typer import COMPARISONS
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES, ArrayType, FloatType, IntType, PointerType, Type
+from warplens_rules.values.arithmetic import COMPARISONS
 
 # These have overloads for `unsigned` and its mixes with `int`, or only one signature.
 _TAKES_UNSIGNED = ("printf", "min", "max", "assert", "curand_init", "atomic", "make_", "tex", "surf", "__")
@@ -103,7 +103,7 @@ def _converted(node: ir.Node, target: Type) -> Risk | None:
 
 
 def _argument_risk(signs: Signs, call: ir.Call, argument: ir.Expr) -> Risk | None:
-    name, functions = called_name(call), signs.lookups.functions(call)
+    name, functions = called_name(call), signs.callees(call)
     if not functions:
         if name in BUILT_IN_TYPES or (name.startswith(("make_", "tex")) and takes_values(name)):
             return None

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from warplens_rules.analysis.launch_view import LaunchView
 from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.fixing.other_branches import may_differ, mentions, sources_of
-from warplens_rules.checks.tree import Tree, called_name, contains, tree_of
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import Tree, called_name, contains, tree_of, typer_of
 from warplens_rules.model import ir
+from warplens_rules.semantics.typer import Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -85,7 +85,7 @@ def _is_named_elsewhere(analysis: Analysis, name: str) -> bool:
 
 
 def _is_constant(analysis: Analysis, tree: Tree, block: ir.Expr) -> bool:
-    typer, changes = Typer(analysis.program, tree.function), changes_of(tree)
+    typer, changes = typer_of(analysis, tree.function), changes_of(tree)
     pending: list[ir.Node] = block.walk()
     seen: set[ir.Node] = set()
     while pending:

@@ -51,11 +51,11 @@ from warplens_rules.checks.indexing.trace import Trace
 from warplens_rules.checks.indexing.tracer import trace_of
 from warplens_rules.checks.robustness.all_launches import are_all_constant, escapes
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, tree_of
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import Tree, tree_of, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import INT, UNSIGNED, IntType, PointerType
+from warplens_rules.semantics.typer import Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -74,7 +74,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             continue
         tree, is_closed = tree_of(kernel), are_all_constant(analysis, kernel, launches)
         for literal, name in found:
-            text = _spelling(Typer(analysis.program, kernel), tree, literal, name)
+            text = _spelling(typer_of(analysis, kernel), tree, literal, name)
             edits = None if tree.local("blockDim", literal) else replace(analysis, literal, text)
             safe = is_closed and not may_differ(analysis, tree, [whole_expression(tree, literal)])
             yield Problem(

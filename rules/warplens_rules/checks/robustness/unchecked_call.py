@@ -52,8 +52,7 @@ from warplens_rules.checks.robustness.dropped_status import (
 )
 from warplens_rules.checks.robustness.error_flow import LAST_ERROR, error_flow
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, trees_in_file
-from warplens_rules.checks.typer import Typer
+from warplens_rules.checks.tree import Tree, called_name, trees_in_file, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.api import shipped_api
 
@@ -133,7 +132,7 @@ def _may_drop(analysis: Analysis, function: ir.Function) -> bool:
 def _status_type(analysis: Analysis, caller: ir.Function, call: ir.Call) -> str | None:
     name = called_name(call)
     if analysis.program.declarations(name):
-        functions = Typer(analysis.program, caller).functions(call.callee)
+        functions = typer_of(analysis, caller).functions(call.callee)
         results = {each.result.text if each.result else "" for each in functions}
         # A function that is handed a status is a check that passes it through.
         checks = any(
