@@ -303,7 +303,17 @@ def _fill_named(m: Interpreter, ref: Ref, items: dict[str | None, Value], node: 
             _initialise_slot(m, ref, slot, items[name], node, f)
         elif name == "" and any(inner in _fields(slot.type) for inner in items):
             _fill_named(m, _at(m, ref, slot, node), items, node, f)
-        elif not is_chosen:
+        elif is_chosen:
+            continue
+        elif (
+            items
+            and m.private_space != "host"
+            and slot.field
+            and getattr(slot.field.declaration, "initial", None)
+        ):
+            # Before C++20, nvcc gives a member that the designators pass over zero instead of its default.
+            m.store(_at(m, ref, slot, node), Value(slot.type, None), node)
+        else:
             _by_default(m, ref, slot, node, f, zeroed=True)
 
 
