@@ -20,6 +20,7 @@ from warplens_rules.analysis.made_up import (
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.runner import Outcome, Runner, can_run
 from warplens_rules.analysis.status import UNPARSED, are_idle, what_is_missing
+from warplens_rules.analysis.summaries import summary_of
 from warplens_rules.analysis.survey import Survey
 from warplens_rules.analysis.trace_cache import TraceCache
 from warplens_rules.analysis.units import Units, instance_of
@@ -36,6 +37,7 @@ from warplens_rules.model.workspace import BuildOptions, Workspace
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.trace import E, Trace
+from warplens_rules.modes.symbolic.summary import Summary
 from warplens_rules.semantics.entities import Instance, Static
 from warplens_rules.semantics.lookup import lookup
 from warplens_rules.semantics.resolve import constant, resolve_arguments, resolve_type
@@ -230,6 +232,9 @@ class Analysis:
         seen = next((x.instance for x in self.launches_of(kernel)), None)
         instance, guessed = (seen, False) if seen else instance_of(kernel, world, sampler)
         return replace(sampled_arguments(instance, sampler), forced=guessed)
+
+    def summary(self, launch: Launch) -> Summary:
+        return summary_of(launch, self.runner.cancelled)
 
     def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
         outcomes = self.outcomes(kernel)

@@ -56,7 +56,7 @@ class Runner:
         root = launch.instance.scope.world.program.root
         # Other sizes move the ends of loops, and what happens between two rounds shows with round ones.
         patience = _PATIENCE[sweep and launch.sample == "round"]
-        key = (launch.key, _code_behind(launch), root, names, sweep, launch.sample, blocks and tuple(blocks))
+        key = (launch.key, code_behind(launch), root, names, sweep, launch.sample, blocks and tuple(blocks))
         run = self.used.get(key) or self._kept.get(key)
         if run is None:
             threads = Threads(grid, block, blocks or _blocks_of(launch, grid, block))
@@ -186,7 +186,7 @@ def _most_telling(launches: Sequence[Launch]) -> list[Launch]:
     return sorted(ordered, key=ranks.__getitem__)
 
 
-def _code_behind(launch: Launch) -> tuple[Any, ...]:
+def code_behind(launch: Launch) -> tuple[Any, ...]:
     """The declarations that a run depends on. An edit elsewhere leaves them as they are."""
     program = launch.instance.scope.world.program
     declarations: list[Any] = [launch.kernel]

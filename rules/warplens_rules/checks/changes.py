@@ -4,19 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
 
 from warplens_rules.checks.tree import Tree, remembered
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES
 from warplens_rules.semantics.typer import INDEX_VARIABLES
-
-if TYPE_CHECKING:
-    from warplens_rules.model.program import Program
-
-_Result = TypeVar("_Result")
-_Answers = dict[tuple[str, bool], Sequence[ir.Declaration]]
 
 # The toolkit's functions, whose headers are not read. None of them takes an integer by reference.
 _TAKES_VALUES = re.compile(
@@ -96,38 +88,6 @@ def built_in_read(expression: ir.Node, changes: Changes) -> tuple[str, str] | No
     return None
 
 
-class Lookups:
-    """Namespace-scope names, with a record of the answers: a result holds while they stay the same."""
-
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self.answers: _Answers = {}
-
-    def declarations(self, name: str, device: bool = True) -> Sequence[ir.Declaration]:
-        if (name, device) not in self.answers:
-            self.answers[name, device] = tuple(self._program.declarations(name, device))
-        return self.answers[name, device]
-
-    def functions(self, call: ir.Call) -> list[ir.Function]:
-        """The functions that a call by name may mean."""
-        named = self.declarations(call.callee.identifier) if isinstance(call.callee, ir.Name) else ()
-        return [each for each in named if isinstance(each, ir.Function) and takes(each, len(call.arguments))]
-
-    def helper(self, call: ir.Call) -> ir.Function | None:
-        """The one undamaged function that a call means."""
-        match [each for each in self.functions(call) if each.lower_body]:
-            case [function] if len(function.parameters) == len(call.arguments):
-                return function if function.body and not function.body.damaged else None
-        return None
-
-    def may_change(self, call: ir.Call, position: int) -> bool:
-        """Whether the callee may take this argument by reference."""
-        if functions := self.functions(call):
-            taking = (each.parameters[: position + 1][-1:] for each in functions)
-            return any(is_mutable_reference(parameter.type) for last in taking for parameter in last)
-        return not (isinstance(call.callee, ir.Name) and takes_values(call.callee.identifier))
-
-
 def takes(function: ir.Function, count: int) -> bool:
     """Whether it can be called with that many arguments."""
     parameters = function.parameters
@@ -138,22 +98,3 @@ def takes(function: ir.Function, count: int) -> bool:
 
 def takes_values(function: str) -> bool:
     return function in BUILT_IN_TYPES or bool(_TAKES_VALUES.fullmatch(function))
-
-
-def kept_while_valid(
-    compute: Callable[[ir.Function, Lookups], _Result],
-) -> Callable[[ir.Function, Program], _Result]:
-    """Keeps a function's result across edits that change neither it nor what it looked up."""
-    slot = f"{compute.__module__}.{compute.__qualname__}"
-
-    def lookup(function: ir.Function, program: Program) -> _Result:
-        stored: dict[str, tuple[_Answers, _Result]] = vars(function)
-        lookups = Lookups(program)
-        if slot not in stored or any(
-            lookups.declarations(*key) != old for key, old in stored[slot][0].items()
-        ):
-            lookups = Lookups(program)
-            stored[slot] = lookups.answers, compute(function, lookups)
-        return stored[slot][1]
-
-    return lookup

@@ -185,6 +185,9 @@ class Flow:
             self.set_doubts((*outer, Doubt(node, condition, self._oldest_left)))
         self._oldest_left = min(left_before, self._oldest_left)
 
+    def either_value(self, one: Value, other: Value, decider: Value) -> Value:
+        return join(one, other, decider.taint)
+
     def doubt(self, condition: Value, node: Node) -> None:
         self.clock += 1
         self.set_doubts((*self.doubts, Doubt(node, condition, self.clock)))

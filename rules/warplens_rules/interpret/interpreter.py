@@ -28,7 +28,6 @@ from warplens_rules.semantics.overloads import (
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.world import Scope
 from warplens_rules.values.arithmetic import binary, unary
-from warplens_rules.values.conversions import join
 from warplens_rules.values.events import Doubt
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import (
@@ -120,9 +119,6 @@ class Interpreter(Flow, ABC):
         else:
             result.origin = Possible(either(one.holds, other.holds), both(one.fails, other.fails))
         return result
-
-    def either_value(self, one: Value, other: Value, decider: Value) -> Value:
-        return join(one, other, decider.taint)
 
     def measured(self, size: Value, type_: Type, node: ir.Node) -> Value:
         return size
@@ -222,6 +218,9 @@ class Interpreter(Flow, ABC):
 
     def landed(self, loop: Any, f: Frame) -> None:
         """The counters have been moved on to the last round."""
+
+    @abstractmethod
+    def loop(self, f: Frame, code: Any) -> None: ...
 
     @abstractmethod
     def pace(self, progress: Any) -> Any: ...

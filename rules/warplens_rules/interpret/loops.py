@@ -69,7 +69,7 @@ def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
     progress = Progress(code, m.ops, m.loop_mark())
     try:
         if not code.node.tests_first:
-            _round(m, f, code)
+            run_round(m, f, code)
         while m.mask is not False and _admit(m, f, code, done, start):
             pace = m.pace(progress) if progress.rounds else Pace.GO_ON
             fewest = _MANY_ROUNDS if pace is Pace.SKIP_IF_MANY else 0
@@ -85,7 +85,7 @@ def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
                 m.gave_up(code.node)
                 break
             progress.before = _counter_values(f, code)
-            _round(m, f, code)
+            run_round(m, f, code)
             progress.rounds += 1
         m.resume(done)
         if progress.skips and code.exits_early:
@@ -112,7 +112,7 @@ def _counter_values(f: Frame, code: LoopCode) -> dict[Memory, Value | None]:
     return values
 
 
-def _round(m: Interpreter, f: Frame, code: LoopCode) -> None:
+def run_round(m: Interpreter, f: Frame, code: LoopCode) -> None:
     m.ops += code.weight
     m.check_budget()
     target = f.continues = Target(m)
@@ -132,7 +132,7 @@ def _admit(m: Interpreter, f: Frame, code: LoopCode, done: Target, start: int) -
     if decider.taint & NOT_FROM_SOURCE:
         _taint_counters(m, f, code, decider.taint & NOT_FROM_SOURCE)
     if holds is None:
-        m.repeat_unknown(decider, code.node, lambda m, f: _round(m, f, code), f)
+        m.repeat_unknown(decider, code.node, lambda m, f: run_round(m, f, code), f)
         forget_written(m, start, (), decider.taint)
         return False
     staying = both(m.mask, holds)

@@ -12,7 +12,7 @@ from warplens_rules.interpret.compile.statements import (
 )
 from warplens_rules.interpret.flow import Proxy
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.interpret.loops import Pace, Progress
+from warplens_rules.interpret.loops import Pace, Progress, run_loop
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     UNKNOWN,
@@ -99,6 +99,7 @@ class Machine(Interpreter):
     bind_parameters = calls.bind_parameters
     run_body = calls.run_body
     returned = calls.returned
+    loop = run_loop
 
     def named(self, entity: Any, node: ir.Node, f: Frame) -> Value:
         if isinstance(entity, Static):

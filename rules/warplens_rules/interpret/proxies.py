@@ -8,7 +8,8 @@ from warplens_rules.interpret.flow import Flow, Proxy
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import INT, LONG, UNSIGNED_CHAR, UNSIGNED_LONG, IntType, Type
 from warplens_rules.values.arithmetic import binary
-from warplens_rules.values.conversions import convert, join, select, truth
+from warplens_rules.values.conversions import convert, select, truth
+from warplens_rules.values.terms import applied, constant
 from warplens_rules.values.value import Array, Ref, Value, ref_at
 
 
@@ -22,6 +23,8 @@ def moved_by(whole: Value, offset: Any, type_: Type, cv: int = 0) -> Ref:
             ref.high += offset
         if ref.wrap is not None:
             ref.wrap = ref.wrap._replace(exact=ref.wrap.exact + offset)
+    elif offset and ref.term:
+        ref.term = applied("+", LONG, ref.term, constant(offset))
     return ref
 
 
@@ -91,7 +94,9 @@ class Either(Proxy):
         if len(found) < 2:
             return next(iter(found.values()), Value(ref.type, None))
         holds, taint = truth(self._decider), self._decider.taint
-        return join(found[0], found[1], taint) if holds is None else select(holds, found[0], found[1], taint)
+        if holds is None:
+            return m.either_value(found[0], found[1], self._decider)
+        return select(holds, found[0], found[1], taint)
 
     def store(self, m: Flow, ref: Ref, value: Value, node: Node) -> None:
         def side(index: int) -> Any:

@@ -9,6 +9,7 @@ from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library import accessors, standard, tuples
 from warplens_rules.library.device import assembly as ptx
 from warplens_rules.library.device import atomics, barriers, control, groups, memory, warp, wmma
+from warplens_rules.library.lanes import NoLanes
 from warplens_rules.library.numbers import halves, integers, math
 from warplens_rules.library.table import (
     Call,
@@ -20,7 +21,7 @@ from warplens_rules.library.table import (
     qualified_entries,
 )
 from warplens_rules.model import ir
-from warplens_rules.model.types import UNKNOWN, ArrayType, OpaqueType, Type
+from warplens_rules.model.types import UNKNOWN, ArrayType, OpaqueType, PointerType, Type
 from warplens_rules.semantics.entities import Foreign, Frame
 from warplens_rules.semantics.resolve import as_type
 from warplens_rules.semantics.traits import EMPTY_TEMPLATES
@@ -56,13 +57,22 @@ def _run(call: Call, candidates: Iterable[Primitive]) -> Value | None:
         if side in entry.where:
             if not entry.exact and side == "device":
                 call.lanes.approximate(call.node, f"`{call.name.path}`")
-            if (result := entry.run(call)) is not None:
-                return result
+            try:
+                if (result := entry.run(call)) is not None:
+                    return result
+            except NoLanes:
+                pointers = [x for x in call.given if isinstance(x.type, PointerType | ArrayType)]
+                call.m.opaque_call(
+                    f"`{call.name.path}`", [call.m.read(x, call.node) for x in pointers], call.node
+                )
+                return _unknown_result(call, entry)
         elif side == "constant" and entry.gives is not UNKNOWN:
-            return Value(
-                entry.gives if isinstance(entry.gives, Type) else entry.gives(call), None, UNMODELLED
-            )
+            return _unknown_result(call, entry)
     return None
+
+
+def _unknown_result(call: Call, entry: Primitive) -> Value:
+    return Value(entry.gives if isinstance(entry.gives, Type) else entry.gives(call), None, UNMODELLED)
 
 
 def knows(m: Interpreter, name: str) -> bool:
@@ -144,6 +154,9 @@ def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node
 
 def assembly(m: Interpreter, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
     if m.side == "device":
-        ptx.run_assembly(m, m.lanes, node, outputs, inputs)
-    else:
-        m.opaque_call("inline assembly", outputs, node)
+        try:
+            return ptx.run_assembly(m, m.lanes, node, outputs, inputs)
+        except NoLanes:
+            outputs = [*outputs, *inputs]
+    m.opaque_call("inline assembly", outputs, node)
+    return None

@@ -10,6 +10,10 @@ from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Mask, Ref, Value
 
 
+class NoLanes(Exception):
+    """Raised by `threads` in the symbolic mode, whose one thread has no neighbours to compute with."""
+
+
 class Lanes(Protocol):
     """A primitive says what the running lanes do. What that orders, and what is a fault, is not its concern.
 

@@ -35,7 +35,19 @@ from warplens_rules.values.conversions import (
     wrapped,
 )
 from warplens_rules.values.taint import UNMODELLED
-from warplens_rules.values.value import NULL_OFFSET, Array, Value, Wrap, bounds, lanes_value, unknown_from
+from warplens_rules.values.terms import applied, constant, negated
+from warplens_rules.values.value import (
+    NULL_OFFSET,
+    Array,
+    Value,
+    Wrap,
+    bounds,
+    derived,
+    lanes_value,
+    symbolic,
+    term_of,
+    unknown_from,
+)
 
 Operator = Callable[[Any, Any], Any]
 COMPARISONS: dict[str, Operator] = {
@@ -106,7 +118,7 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
         result = unknown_from(BOOL if symbol in COMPARISONS else type_, left, right)
         if symbol in ("+", "-"):
             result.memory = left.memory
-        return result
+        return derived(result, symbol, type_, left, right) if left.term or right.term else result
     if symbol in COMPARISONS:
         return _compare(symbol, left, right)
     if not isinstance(type_, IntType):
@@ -249,7 +261,8 @@ def _divide(symbol: str, left: Value, right: Value, type_: IntType) -> Value:
 def _shift(symbol: str, left: Value, right: Value, node: Node | None) -> Value:
     type_, one, count = promoted(left.type), left.data, right.data
     if one is None or count is None or not isinstance(type_, IntType) or right.type.__class__ is not IntType:
-        return unknown_from(type_ if isinstance(type_, IntType) else UNKNOWN, left, right)
+        result = unknown_from(type_ if isinstance(type_, IntType) else UNKNOWN, left, right)
+        return derived(result, symbol, type_, left, right) if left.term or right.term else result
     taint = left.taint | right.taint
     # The GPU clamps the count where C++ leaves the result undefined.
     if count.__class__ is int:
@@ -290,6 +303,10 @@ def displace(base: Value, result: Value, index: Value, scale: int) -> None:
         null = base.memory is None and start.__class__ is int and not start and result.__class__ is not Value
         result.data = 0 if null else None
         result.sources = unknown_from(LONG, base, index).sources
+        if (base.term or index.term) and base.memory is not None:
+            result.term = applied(
+                "+", LONG, term_of(base), applied("*", LONG, term_of(index), constant(scale))
+            )
         return
     if start.__class__ is int and steps.__class__ is int:
         offset = start + steps * scale
@@ -343,12 +360,15 @@ def _pointer_operation(symbol: str, left: Value, right: Value) -> Value:
 def unary(symbol: str, operand: Value, node: Node | None = None) -> Value:
     if symbol == "!":
         holds = truth(operand)
+        if holds is None and operand.term and operand.memory is None:
+            return symbolic(BOOL, negated(operand.term))
         return boolean(holds if holds is None else ~holds if holds.__class__ is Array else not holds, operand)
     type_ = promoted(operand.type)
     if symbol == "+":
         return convert(operand, type_)
     if operand.data is None or operand.memory or not isinstance(type_, (IntType, FloatType)):
-        return unknown_from(type_, operand)
+        result = unknown_from(type_, operand)
+        return derived(result, "-", type_, Value(INT, -(symbol == "~")), operand) if operand.term else result
     if isinstance(type_, FloatType):
         result = Value(type_, computed(-operand.data, type_), operand.taint)
     elif symbol == "-":

@@ -27,8 +27,10 @@ from warplens_rules.model.types import (
 )
 from warplens_rules.values.rounding import MODES, fitted, fitted_integer
 from warplens_rules.values.taint import POSITION
+from warplens_rules.values.terms import applied
 from warplens_rules.values.value import (
     NULL_OFFSET,
+    ZERO,
     Array,
     Garbage,
     Mask,
@@ -36,6 +38,7 @@ from warplens_rules.values.value import (
     Wrap,
     both,
     bounds,
+    derived,
     either,
     lanes_value,
     unknown_from,
@@ -151,9 +154,9 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
     if type_ is BOOL:
         result = boolean(truth(value), value)
         result.origin = value.origin
-        return result
+        return derived(result, "!=", value.type, value, ZERO) if value.term else result
     if data is None:
-        return value.retyped(type_)
+        return _cast(value, type_) if value.term else value.retyped(type_)
     source = value.type
     if kind is PointerType:
         return (
@@ -188,6 +191,15 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
         return unknown_from(type_, value)
     result.origin, result.garbage = value.origin, value.garbage
     return result
+
+
+def _cast(value: Value, type_: Type) -> Value:
+    result, source = value.retyped(type_), value.type
+    if isinstance(source, IntType) and isinstance(type_, IntType):
+        changes = source.lowest < type_.lowest or source.highest > type_.highest
+    else:
+        changes = type_.rank != NO_RANK
+    return derived(result, "cast", type_, value) if changes else result
 
 
 def exact_integers(value: Value) -> Any:
@@ -295,7 +307,10 @@ def from_bits(bits: Any, type_: Type, taint: int = 0) -> Value:
 def reinterpret(value: Value, type_: Type) -> Value:
     """The same bytes read as another scalar type of the same size."""
     if value.data is None or value.memory is not None or not isinstance(value.data, (int, float, Array)):
-        return value.retyped(type_)
+        result = value.retyped(type_)
+        if value.term and value.memory is None:
+            result.term = applied("call", type_, value.term, label=f"bit_cast<{type_.name}>")
+        return result
     return spoiled_by(from_bits(to_bits(value), type_, value.taint), value)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CONST, CV, INT, UNKNOWN, VOID, IntType, Type, pointer_to
+from warplens_rules.values.terms import Term, applied, constant, term
 
 if TYPE_CHECKING:
     from warplens_rules.values.memory import Memory
@@ -56,6 +57,7 @@ class Value:
         "origin",
         "sources",
         "taint",
+        "term",
         "type",
         "wrap",
     )
@@ -76,6 +78,8 @@ class Value:
         self.fill: Value | None = None
         # Where the value came from. Copies and conversions keep it; arithmetic does not.
         self.origin: Any = None
+        # What an unknown value is, where the mode has named the unknowns that it comes from.
+        self.term: Term | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.type}, {self.memory or ''}{self.data})"
@@ -86,7 +90,7 @@ class Value:
         copy.type, copy.data, copy.taint = type_, self.data, self.taint | taint
         copy.memory, copy.low, copy.high = self.memory, self.low, self.high
         copy.wrap, copy.garbage, copy.sources = self.wrap, self.garbage, self.sources
-        copy.fill, copy.origin = self.fill, self.origin
+        copy.fill, copy.origin, copy.term = self.fill, self.origin, self.term
         return copy
 
 
@@ -98,7 +102,7 @@ class Ref(Value):
     def __init__(self, type_: Type, data: Any, taint: int = 0) -> None:
         # CPython specialises code for one class at a time, so sharing `Value`'s would slow both.
         self.type, self.data, self.taint = type_, data, taint
-        self.memory = self.wrap = self.garbage = self.fill = self.origin = None
+        self.memory = self.wrap = self.garbage = self.fill = self.origin = self.term = None
         self.low = self.high = 0
         self.sources = ()
         # The memory's slots, when this names a whole private variable: the short cut for reading it.
@@ -130,7 +134,7 @@ def ref_at(pointer: Value, type_: Type, cv: int = 0) -> Ref:
     if pointer.data.__class__ is Array:
         ref.low, ref.high = pointer.low, pointer.high
     elif pointer.data is None:
-        ref.sources = pointer.sources
+        ref.sources, ref.term = pointer.sources, pointer.term
     if pointer.wrap is not None:
         ref.wrap = pointer.wrap
     return ref
@@ -179,6 +183,28 @@ def unknown_from(type_: Type, *operands: Value) -> Value:
             )
     if sources:
         result.sources = sources[:_MOST_SOURCES]
+    return result
+
+
+def term_of(value: Value) -> Term | None:
+    data = value.data
+    if data is None:
+        return value.term
+    if data.__class__ is float:
+        return term("number", value.type, label=repr(data))
+    return constant(data) if data.__class__ is int else None
+
+
+def symbolic(type_: Type, standing_for: Term | None) -> Value:
+    value = Value(type_, None)
+    value.term = standing_for
+    return value
+
+
+def derived(result: Value, op: str, type_: Type | None, *operands: Value) -> Value:
+    """Gives an unknown result its term. Of an address, the term would be the offset alone."""
+    if not any(operand.memory for operand in operands):
+        result.term = applied(op, type_, *map(term_of, operands))
     return result
 
 

@@ -2,7 +2,6 @@ import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only, launched
 from tests.support.rules import analyse, assert_compiles, expect, fixed, needs_nvcc, report
-from warplens_rules.checks.indexing.tracer import trace_of
 
 RULE = "index-formula"
 GLOBAL = "blockIdx.x * blockDim.x + threadIdx.x"
@@ -375,8 +374,8 @@ def test_repeated_squaring_is_not_expanded(step):
 @pytest.mark.parametrize("step", ["s = (v - n * s) * s;", "s = s * s * v;", "if (n) { if (i) s = v; }"])
 def test_a_chain_that_doubles_at_each_step_stays_small_enough_to_compare(step):
     analysis = analyse(launched(f"float s = in[i], v = in[0]; {step * 100} out[i] = s;"))
-    formulas = trace_of(analysis.kernels[0], analysis.program).values.values()
-    assert max(each.size for each in formulas) <= 2000
+    (*_, stored) = analysis.summary(analysis.launches_of(analysis.kernels[0])[0]).events
+    assert stored.value.term.size <= 2000
 
 
 PRODUCT = """

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only, launched
-from tests.support.rules import expect
+from tests.support.rules import expect, report
 
 WRAPPER = """
     void run(int n)
@@ -105,13 +105,38 @@ def test_sampled_sizes_alone_are_no_bug(body):
     assert_no_bugs(wrapped(body))
 
 
-def test_an_inclusive_guard_is_found_with_no_size_in_sight():
-    kernel = "__global__ void k(float *x, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; %s }"
-    assert_only("out-of-bounds", "`i <= n`", kernel % "if (i <= n) x[i] = 0;")
-    assert_no_bugs(kernel % "if (i < n) x[i] = 0;")
-    assert_only(
-        "out-of-bounds", "`i <= limit`", kernel.replace("int n", "int limit") % "if (i <= limit) x[i] = 0;"
-    )
+UNSIZED = "__global__ void k(float *x, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; %s }"
+
+
+def severities(text):
+    return [each.severity for each in report(text, "out-of-bounds").findings]
+
+
+@pytest.mark.parametrize("name", ["n", "last", "pos"])
+def test_a_bound_that_nothing_shows_to_be_a_count_is_information(name):
+    kernel = UNSIZED.replace("int n", f"int {name}")
+    assert severities(kernel % f"if (i <= {name}) x[i] = 0;") == ["information"]
+    assert severities(kernel % f"if (i < {name}) x[i] = 0;") == []
+
+
+@pytest.mark.parametrize(
+    ("body", "grid"),
+    [
+        ("x[i] = 0;", "(n + 255) / 256"),
+        ("x[i] /= n;", ""),
+        ("x[i] = i == n - 1;", ""),
+        ("x[blockIdx.y * n + i] = 0;", ""),
+        ("for (int j = 0; j < n; j++) x[i] += j;", ""),
+    ],
+)
+def test_a_bound_that_the_code_treats_as_a_count_is_a_warning(body, grid):
+    launch = f"void run(float *x, int n) {{ k<<<{grid}, 256>>>(x, n); }}" if grid else ""
+    assert severities(UNSIZED % f"if (i <= n) {body}" + launch) == ["warning"]
+
+
+def test_the_last_index_that_the_host_passes_is_quiet():
+    launch = "void run(float *x, int n) { k<<<(n + 255) / 256, 256>>>(x, n - 1); }"
+    assert severities(UNSIZED % "if (i <= n) x[i] = 0;" + launch) == []
 
 
 @pytest.mark.parametrize(
@@ -238,7 +263,7 @@ def test_an_end_may_equal_the_count(added):
 
 
 def test_the_last_index_of_a_wide_access_may_not():
-    assert_only("out-of-bounds", "", PIXELS % 3)
+    assert severities(PIXELS % 3) == ["information"]
 
 
 def test_an_array_whose_length_the_build_defines_is_not_as_short_as_its_list():

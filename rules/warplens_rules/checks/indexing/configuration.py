@@ -1,48 +1,62 @@
-"""Gives polynomials their values for one launch: as numbers, or for many threads at once."""
+"""Gives terms their values for one launch: as numbers, or for many threads at once."""
 
 from __future__ import annotations
 
-import re
+import operator
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache, reduce
+from dataclasses import dataclass, field
+from functools import reduce
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from warplens_rules.analysis.launch_view import LaunchView
 from warplens_rules.checks.finding import Related
-from warplens_rules.checks.indexing.polynomial import INTEGER_OPERATORS, Atom, Polynomial, extent_of
-from warplens_rules.checks.tree import remembered
 from warplens_rules.model.run_request import Shape
+from warplens_rules.model.types import LONG
+from warplens_rules.values.conversions import wrapped
+from warplens_rules.values.terms import COORDINATES, Term, built_in
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
-_EXACT = {*INTEGER_OPERATORS, "&&", "||", "?", "min", "max", "first"}
-_INTEGER = re.compile(r"(-?\d+)[uUlL]*")
+# These agree with C++ for operands that are not negative.
+_EXACT: dict[str, Callable[..., Any]] = {
+    "/": operator.floordiv,
+    "%": operator.mod,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "==": operator.eq,
+    "!=": operator.ne,
+    # A negative left side may be a wrapped unsigned one, which fails the test.
+    "<": lambda left, right: (left < right) & (left >= 0),
+    "<=": lambda left, right: (left <= right) & (left >= 0),
+    "&&": lambda *tests: reduce(np.logical_and, tests, True),
+    "||": lambda *tests: reduce(np.logical_or, tests, False),
+    "?": np.where,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 # Loops are taken to run for as long as a witness needs.
 _ROUNDS = 1 << 31
+_LARGEST = 1 << 40
 
 
 @dataclass(frozen=True)
 class Configuration:
-    """`launch` is None for a shape that we made up."""
+    """`launch` is None for a shape that we made up. `arguments` may be samples."""
 
     grid: Shape
     block: Shape
-    constant: Callable[[str], object]
-    arguments: Mapping[str, object]
     launch: LaunchView | None = None
-
-    @property
-    def grid_is_fixed(self) -> bool:
-        return bool(self.launch and self.launch.grid_is_fixed)
+    arguments: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def block_is_fixed(self) -> bool:
-        return bool(self.launch and self.launch.block_is_fixed)
+        return bool(self.launch and self.launch.block_is_fixed and self.launch.template_arguments is not None)
 
     def __str__(self) -> str:
         grid, block = (shape_text(each) for each in (self.grid, self.block))
@@ -52,25 +66,24 @@ class Configuration:
         node = self.launch.node if self.launch else None
         return (Related(analysis.span(node), "launched here"),) if node else ()
 
-    def leaf(self, atom: Atom, arguments: bool = False) -> int | None:
-        value: object = None
-        if atom.kind == "size":
-            value = (self.block if atom.name.startswith("block") else self.grid)["xyz".index(atom.axis)]
-        elif atom.kind == "constant":
-            value = self.constant(atom.name)
-        elif atom.kind == "parameter" and arguments:
-            value = self.arguments.get(atom.name)
-        return value if isinstance(value, int) and abs(value) < 1 << 40 else None
+    def size(self, size: Term) -> int:
+        return (self.block if size.label.startswith("block") else self.grid)["xyz".index(axis_of(size))]
 
-    def extent(self, coordinate: Atom) -> int:
-        return _ROUNDS if coordinate.kind == "counter" else self.leaf(extent_of(coordinate)) or 1
+    def extent(self, coordinate: Term) -> int:
+        return _ROUNDS if coordinate.op == "round" else self.size(extent_of(coordinate))
 
-    def number(self, polynomial: Polynomial, arguments: bool = False) -> int | None:
-        """The value of a uniform polynomial. Arguments count only on request, as they may be samples."""
+    def number(self, value: Term, arguments: bool = False) -> int | None:
+        """That of a uniform term. Arguments count only on request."""
         threads = Threads(self, {}, arguments)
-        return (
-            int(threads.values(polynomial)) if polynomial.is_uniform and threads.knows(polynomial) else None
-        )
+        return int(threads.values(value)) if value.is_uniform and threads.knows(value) else None
+
+
+def axis_of(symbol: Term) -> str:
+    return str(symbol.label[-1])
+
+
+def extent_of(coordinate: Term) -> Term:
+    return built_in("blockDim" if coordinate.op == "thread" else "gridDim", axis_of(coordinate))
 
 
 def shape_text(shape: Shape) -> str:
@@ -78,90 +91,52 @@ def shape_text(shape: Shape) -> str:
     return " x ".join(map(str, shape if z > 1 else (x, y) if y > 1 else (x,)))
 
 
-@remembered
-def _constants(analysis: Analysis) -> Callable[[str], object]:
-    return cache(analysis.constant)
-
-
-def configuration_of(analysis: Analysis, launch: LaunchView, grid: Shape, block: Shape) -> Configuration:
-    names = [each.name for each in launch.kernel.template or ()]
-    template = dict.fromkeys(names, "") | dict(zip(names, launch.template_arguments or (), strict=False))
-
-    def constant(name: str) -> object:
-        if name not in template:
-            return _constants(analysis)(name)
-        digits = _INTEGER.fullmatch(template[name])
-        return int(digits[1]) if digits else {"true": 1, "false": 0}.get(template[name])
-
-    arguments = {each.name: value for each, value in zip(launch.parameters, launch.arguments, strict=False)}
-    return Configuration(grid, block, constant, arguments, launch)
-
-
 class Threads:
-    """Values for the threads whose coordinates are given; a coordinate that is not given is 0.
+    """Values of normal terms for the threads whose coordinates are given; any other coordinate is 0.
 
     What is not known gets a stand-in that is equal for two threads only if the true values must be.
     """
 
     def __init__(
-        self, configuration: Configuration, coordinates: Mapping[Atom, Any], arguments: bool
+        self, configuration: Configuration, coordinates: Mapping[Term, Any], arguments: bool
     ) -> None:
-        self._configuration = configuration
-        self._coordinates = coordinates
-        self._arguments = arguments
-        self._values: dict[Atom, Any] = {}
+        self._configuration, self._coordinates = configuration, coordinates
+        self._arguments = configuration.arguments if arguments else {}
+        self._found: dict[Term, tuple[Any, bool]] = {}
 
-    def knows(self, polynomial: Polynomial) -> bool:
-        return all(map(self._knows, polynomial.atoms))
+    def knows(self, value: Term) -> bool:
+        return self._evaluated(value)[1]
 
-    def _knows(self, atom: Atom) -> bool:
-        if atom.kind != "operator":
-            return atom.is_coordinate or self._configuration.leaf(atom, self._arguments) is not None
-        if atom.kind == "operator" and atom.name == "first":
-            return atom.operands[1].atom not in self._coordinates
-        return atom.name in _EXACT
+    def values(self, value: Term) -> Any:
+        return self._evaluated(value)[0]
 
-    def values(self, polynomial: Polynomial) -> Any:
-        with np.errstate(all="ignore"):
-            return polynomial.evaluate(self._value)
+    def _evaluated(self, value: Term) -> tuple[Any, bool]:
+        if value not in self._found:
+            with np.errstate(all="ignore"):
+                data, is_known = self._computed(value)
+            self._found[value] = np.asarray(data, np.int64), is_known
+        return self._found[value]
 
-    def _value(self, atom: Atom) -> Any:
-        if atom not in self._values:
-            self._values[atom] = np.asarray(self._computed(atom), np.int64)
-        return self._values[atom]
-
-    def _computed(self, atom: Atom) -> Any:
-        if atom.is_coordinate:
-            return self._coordinates.get(atom, 0)
-        if atom.kind == "unknown":
-            return _stand_in(atom.name, list(self._coordinates.values()))
-        if atom.kind != "operator":
-            value = self._configuration.leaf(atom, self._arguments)
-            return _stand_in(atom.name, []) if value is None else value
-        operands = [np.asarray(self.values(each), np.int64) for each in atom.operands]
-        if self._knows(atom) and (atom.name == "first" or all(map(self.knows, atom.operands))):
-            return _exact(atom.name, operands)
-        return _stand_in(atom.name, operands)
-
-
-def _exact(name: str, operands: list[Any]) -> Any:
-    match name:
-        case "first":
-            return operands[0]
-        case "?":
-            return np.where(*operands)
-        case "&&" | "||":
-            return reduce(np.logical_and if name == "&&" else np.logical_or, operands, name == "&&")
-        case "min" | "max":
-            return (np.minimum if name == "min" else np.maximum)(*operands)
-        case "<" | "<=":
-            # A negative left side may be a wrapped unsigned one, which fails the test.
-            return INTEGER_OPERATORS[name](*operands) & (operands[0] >= 0)
-    return INTEGER_OPERATORS[name](*operands)
-
-
-def _stand_in(name: str, inputs: list[Any]) -> Any:
-    mixed: Any = np.int64(zlib.crc32(name.encode(errors="replace")) | 1 << 33)
-    for each in inputs:
-        mixed = (mixed ^ mixed >> 29) * np.int64(0x2545F4914F6CDD1D) + each
-    return mixed
+    def _computed(self, value: Term) -> tuple[Any, bool]:
+        op, operands = value.op, value.operands
+        if op in COORDINATES or op == "size":
+            return self._configuration.size(value) if op == "size" else self._coordinates.get(value, 0), True
+        given = self._arguments.get(value.label) if op == "parameter" else value.number
+        if isinstance(given, int) and abs(given) < _LARGEST:
+            return given, True
+        if op == "carried" and operands[1] not in self._coordinates:
+            return self._evaluated(operands[0])
+        is_known = all(map(self.knows, operands))
+        if op == "sum":
+            parts = (
+                prod(map(self.values, each), start=np.int64(wrapped(n, LONG))) for each, n in value.label
+            )
+            return sum(parts), is_known
+        if op in _EXACT and is_known:
+            return _EXACT[op](*map(self.values, operands)), True
+        mixed: Any = np.int64(zlib.crc32(f"{op} {value.label}".encode(errors="replace")) | 1 << 33)
+        for each in (
+            self._coordinates.values() if op in ("unknown", "carried") else map(self.values, operands)
+        ):
+            mixed = (mixed ^ mixed >> 29) * np.int64(0x2545F4914F6CDD1D) + each
+        return mixed, False

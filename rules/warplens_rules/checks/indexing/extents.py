@@ -12,14 +12,22 @@ from typing import TYPE_CHECKING, NamedTuple
 from warplens_rules.analysis.launch_view import BufferView
 from warplens_rules.analysis.made_up import dimensions
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace, source_text
-from warplens_rules.checks.indexing.configuration import Configuration, Threads
-from warplens_rules.checks.indexing.polynomial import ZERO, Atom, Polynomial, upper_bound
-from warplens_rules.checks.indexing.trace import Access, Formula, Trace
+from warplens_rules.checks.indexing.configuration import Configuration, Threads, axis_of
+from warplens_rules.checks.indexing.formulas import Access, Formula, Indices
 from warplens_rules.checks.rule import Problem
 from warplens_rules.checks.tree import remembered
 from warplens_rules.judge.facts import OutOfBounds, Race
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType
+from warplens_rules.values.sums import (
+    is_linear,
+    origin,
+    plus,
+    stride,
+    times,
+    upper_bound,
+)
+from warplens_rules.values.terms import ZERO, Term
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -28,39 +36,39 @@ if TYPE_CHECKING:
 class _Flattening(NamedTuple):
     formula: Formula
     access: Access
-    row: Polynomial
-    rows: Polynomial
-    column: Polynomial
-    columns: Polynomial
+    row: Term
+    rows: Term
+    column: Term
+    columns: Term
 
 
 @remembered
-def _flattenings(trace: Trace) -> list[_Flattening]:
+def _flattenings(indices: Indices) -> list[_Flattening]:
     """Those whose stride is the row's own limit. They are right for square data."""
     found = []
-    for access in trace.accesses:
+    for access in indices.accesses:
         bounds = [bound for guard in access.guards if (bound := upper_bound(guard))]
         for (row, rows), (column, columns) in permutations(bounds if access.formulas else (), 2):
             if rows == columns or not row.coordinates.isdisjoint(column.coordinates):
                 continue
-            flat = row * rows + column
+            flat = plus(times(row, rows), column)
             # A third guard, as on a triangle, may keep the column short.
             guards = sum(not each.coordinates.isdisjoint(column.coordinates) for each in access.guards)
-            if guards == 1 and not flat.without(flat.coordinates).terms:
+            if guards == 1 and origin(flat) is ZERO:
                 matching = (each for each in access.formulas if each.value == flat)
                 found += [_Flattening(each, access, row, rows, column, columns) for each in matching]
     return found
 
 
 def wrong_extents(
-    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
 ) -> Iterator[Problem]:
-    for each in _flattenings(trace):
+    for each in _flattenings(indices):
         rows, columns = (configuration.number(limit, arguments=True) for limit in (each.rows, each.columns))
         if rows and columns and rows != columns and _goes_wrong(each, configuration, rows, columns):
             node = each.formula.node
-            stride = next((one for one in node.walk() if _has_value(trace, one, each.rows)), None)
-            spellings = (one for one, value in trace.values.items() if value == each.columns)
+            wrong = next((one for one in node.walk() if indices.values.get(one) is each.rows), None)
+            spellings = (one for one, value in indices.values.items() if value == each.columns)
             right = next((one for one in spellings if one.at.chunk is node.at.chunk), None)
             name = (
                 source_text(analysis, right) if isinstance(right, ir.Name | ir.Number | ir.Member) else None
@@ -70,27 +78,25 @@ def wrong_extents(
                 analysis.span(node),
                 _message(analysis, each.formula, each.access, rows, columns, f"`{name}`" if name else "that"),
                 configuration.related(analysis),
-                fixes(f"Use `{name}`", replace(analysis, stride, name), safe=False)
-                if stride and name
-                else (),
+                fixes(f"Use `{name}`", replace(analysis, wrong, name), safe=False) if wrong and name else (),
                 subjects=(kernel,),
             )
 
 
 def unguarded_extents(
-    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
 ) -> Iterator[Problem]:
     """With one thread per element and no guards, the launch shows how many rows and columns there are."""
-    for formula, access in _unguarded(trace):
-        index, length = formula.value, _length(configuration, access.buffer.name)
+    for formula, access in _unguarded(indices):
+        index, length = formula.value, _length(configuration, access.memory.name)
         if length != prod(map(configuration.extent, index.coordinates)):
             continue
         strides = {
-            each: configuration.number(index.stride(each), arguments=True) for each in index.coordinates
+            each: configuration.number(stride(index, each), arguments=True) for each in index.coordinates
         }
-        for axis in {each.axis for each in strides}:
-            down = {each: stride for each, stride in strides.items() if each.axis == axis}
-            across = {each: stride for each, stride in strides.items() if each.axis != axis}
+        for axis in {axis_of(each) for each in strides}:
+            down = {each: step for each, step in strides.items() if axis_of(each) == axis}
+            across = {each: step for each, step in strides.items() if axis_of(each) != axis}
             rows, columns = (prod(map(configuration.extent, each)) for each in (down, across))
             if (
                 1 < rows != columns > 1
@@ -101,7 +107,7 @@ def unguarded_extents(
                 yield Problem(
                     "warning",
                     analysis.span(formula.node),
-                    _with_crossed_grid(analysis, kernel, trace, configuration, access, message),
+                    _with_crossed_grid(analysis, kernel, indices, configuration, access, message),
                     configuration.related(analysis),
                     subjects=(kernel,),
                 )
@@ -110,7 +116,7 @@ def unguarded_extents(
 def _with_crossed_grid(
     analysis: Analysis,
     kernel: ir.Function,
-    trace: Trace,
+    indices: Indices,
     configuration: Configuration,
     access: Access,
     message: str,
@@ -127,7 +133,7 @@ def _with_crossed_grid(
     if any(isinstance(each, OutOfBounds | Race) for each in analysis.runner.run(crossed).faults):
         return message
     advice = f"size the grid's x for {y} and its y for {x}"
-    suspect = {each.buffer.name for _, each in _unguarded(trace) if each.offset == access.offset}
+    suspect = {each.memory.name for _, each in _unguarded(indices) if each.index == access.index}
     overrun = {each.memory for each in seen.run.of(OutOfBounds)}
     others = [
         parameter.name
@@ -138,25 +144,23 @@ def _with_crossed_grid(
         return f"{message[:-1]}, or, if the grid's axes are swapped, {advice}."
     return (
         f"The grid's axes are swapped: it spans {x} along x and {y} along y, but the rows of "
-        f"`{access.buffer.name}` are laid out for the reverse, and `{others[0]}` is overrun. "
+        f"`{access.memory.name}` are laid out for the reverse, and `{others[0]}` is overrun. "
         f"To mend both, {advice}."
     )
 
 
 @remembered
-def _unguarded(trace: Trace) -> list[tuple[Formula, Access]]:
+def _unguarded(indices: Indices) -> list[tuple[Formula, Access]]:
     return [
         (formula, access)
-        for access in trace.accesses
+        for access in indices.accesses
         for formula in access.formulas
-        if formula.value == access.offset and access.offset.is_linear and "counter" not in access.offset.kinds
-        if all(
-            each.is_uniform or (upper_bound(each) or (ZERO,))[0] == access.offset for each in access.guards
-        )
+        if formula.value == access.index and is_linear(access.index) and "round" not in access.index.kinds
+        if all(each.is_uniform or (upper_bound(each) or (ZERO,))[0] == access.index for each in access.guards)
     ]
 
 
-def _counts(strides: dict[Atom, int | None], step: int, configuration: Configuration) -> bool:
+def _counts(strides: dict[Term, int | None], step: int, configuration: Configuration) -> bool:
     """Whether the coordinates together count from 0 in steps of `step`."""
     for coordinate in sorted(strides, key=lambda each: strides[each] or 0):
         if configuration.extent(coordinate) > 1 and strides[coordinate] != step:
@@ -166,9 +170,9 @@ def _counts(strides: dict[Atom, int | None], step: int, configuration: Configura
 
 
 def wrong_splits(
-    analysis: Analysis, kernel: ir.Function, trace: Trace, configuration: Configuration
+    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
 ) -> Iterator[Problem]:
-    for node, divisor, modulus in _splits(trace):
+    for node, divisor, modulus in _splits(indices):
         first, second = (configuration.number(each, arguments=True) or 0 for each in (divisor, modulus))
         if 1 < first != second > 1:
             effect = f"0 and {second} both give (0, 0)" if second < first else f"no index gives (0, {first})"
@@ -183,21 +187,22 @@ def wrong_splits(
 
 
 @remembered
-def _splits(trace: Trace) -> list[tuple[ir.Expr, Polynomial, Polynomial]]:
+def _splits(indices: Indices) -> list[tuple[ir.Node, Term, Term]]:
     """`i / a` with `i % b`, where `i < a * b` and nothing else divides `i`."""
-    divisions: dict[Polynomial, dict[tuple[str, Polynomial], ir.Expr]] = defaultdict(dict)
-    for node, value in trace.values.items():
-        if isinstance(node, ir.Binary) and (atom := value.atom) and atom.name in ("/", "%"):
-            divisions[atom.operands[0]].setdefault((atom.name, atom.operands[1]), node)
+    divisions: dict[Term, dict[tuple[str, Term], ir.Node]] = defaultdict(dict)
+    for node, value in indices.divisions:
+        divisions[value.operands[0]].setdefault((value.op, value.operands[1]), node)
     bounds = (
-        {upper_bound(guard) for access in trace.accesses for guard in access.guards} if divisions else set()
+        {upper_bound(guard) for access in indices.accesses for guard in access.guards} if divisions else set()
     )
     return [
         (found[one], one[1], other[1])
         for index, found in divisions.items()
         if len(found) == 2
         for one, other in permutations(found)
-        if (one[0], other[0]) == ("/", "%") and one[1] != other[1] and (index, one[1] * other[1]) in bounds
+        if (one[0], other[0]) == ("/", "%")
+        and one[1] != other[1]
+        and (index, times(one[1], other[1])) in bounds
     ]
 
 
@@ -210,12 +215,8 @@ def _message(
         effect = f"row 0, column {rows} and row 1, column 0 both give {rows}"
     return (
         f"{quoted(analysis, formula.node)} multiplies the row by the number of rows ({rows}), but a row of "
-        f"`{access.buffer.name}` has {columns} elements: {effect}. Multiply by {right}."
+        f"`{access.memory.name}` has {columns} elements: {effect}. Multiply by {right}."
     )
-
-
-def _has_value(trace: Trace, node: ir.Node, value: Polynomial) -> bool:
-    return isinstance(node, ir.Expr) and trace.values.get(node) == value
 
 
 def _goes_wrong(flattening: _Flattening, configuration: Configuration, rows: int, columns: int) -> bool:
@@ -225,9 +226,9 @@ def _goes_wrong(flattening: _Flattening, configuration: Configuration, rows: int
     threads = Threads(configuration, last, arguments=True)
     if not (threads.knows(row) and threads.knows(column) and rows > 1 and threads.values(row) > 0):
         return False
-    length = _length(configuration, flattening.access.buffer.name)
+    length = _length(configuration, flattening.access.memory.name)
     if length is None:
-        by_threads = "counter" not in row.kinds | column.kinds
+        by_threads = "round" not in row.kinds | column.kinds
         if columns < rows or not (flattening.access.writes and by_threads):
             return False
     elif length < rows * columns or length >= rows * rows > rows * columns:

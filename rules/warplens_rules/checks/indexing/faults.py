@@ -12,10 +12,21 @@ from math import prod
 
 import numpy as np
 
-from warplens_rules.checks.indexing.configuration import Configuration, Threads
-from warplens_rules.checks.indexing.polynomial import ONE, Atom, Polynomial, single, upper_bound
-from warplens_rules.checks.indexing.trace import Access, Formula, Trace
+from warplens_rules.checks.indexing.configuration import Configuration, Threads, axis_of
+from warplens_rules.checks.indexing.formulas import Access, Formula, Indices
 from warplens_rules.checks.tree import remembered
+from warplens_rules.values.sums import (
+    factors,
+    is_linear,
+    minus,
+    origin,
+    products,
+    stride,
+    times,
+    upper_bound,
+    without,
+)
+from warplens_rules.values.terms import COORDINATES, ONE, ZERO, Term
 
 _MOST_THREADS = 1 << 16
 # How many values of a coordinate to try beyond those that must overlap, as guards may exclude the first few.
@@ -31,8 +42,8 @@ class Candidate:
     """
 
     formula: Formula
-    index: Polynomial
-    coordinates: tuple[Atom, ...]
+    index: Term
+    coordinates: tuple[Term, ...]
     built_in: bool
     evident: bool
     accesses: tuple[Access, ...]
@@ -44,97 +55,98 @@ class Fault:
 
     access: Access
     index: int
-    threads: tuple[dict[Atom, int], ...]
+    threads: tuple[dict[Term, int], ...]
     certain: bool
 
 
 @remembered
-def candidates(trace: Trace) -> list[Candidate]:
-    return [candidate for formula in trace.formulas if (candidate := _candidate(trace, formula))]
+def candidates(indices: Indices) -> list[Candidate]:
+    formulas = dict.fromkeys(formula for access in indices.accesses for formula in access.formulas)
+    return [candidate for formula in formulas if (candidate := _candidate(indices, formula))]
 
 
-def _candidate(trace: Trace, formula: Formula) -> Candidate | None:
-    if len(formula.value.coordinates) < 2:
+def _candidate(indices: Indices, formula: Formula) -> Candidate | None:
+    counters = {each for each in formula.value.coordinates if each.op == "round"}
+    index = without(formula.value, counters - {formula.round})
+    coordinates = tuple(sorted(index.coordinates, key=lambda each: (each.op, each.label)))
+    if len(coordinates) < 2 or not all(each in coordinates or each.is_uniform for each in factors(index)):
         return None
-    counters = {each for each in formula.value.coordinates if each.kind == "counter"}
-    index = formula.value.without(counters - {formula.counter})
-    coordinates = tuple(sorted(index.coordinates, key=lambda each: (each.kind, each.name)))
-    if len(coordinates) < 2 or not all(
-        each.is_coordinate or single(each).is_uniform for each in index.factors
-    ):
-        return None
-    strides = [index.stride(each) for each in coordinates]
-    built_in = all(len(each.terms) == 1 and _is_built_in(each) for each in strides)
-    if formula.counter:
-        step = index.stride(formula.counter)
-        spans_blocks = "block" in index.kinds or any(each.name.startswith("gridDim.") for each in step.atoms)
+    strides = [stride(index, each) for each in coordinates]
+    built_in = all(len(products(each)) == 1 and _is_built_in(each) for each in strides)
+    if formula.round:
+        step = stride(index, formula.round)
+        spans_blocks = "block" in index.kinds or any(
+            str(each.label).startswith("gridDim.") for each in factors(step)
+        )
         built_in = evident = plausible = spans_blocks and "size" in step.kinds and _is_built_in(step)
-    elif not index.is_linear:
+    elif not is_linear(index):
         built_in = evident = plausible = _is_mistyped(index, coordinates)
     else:
         evident = built_in and len(coordinates) == 2 and ONE in strides and "size" in index.kinds
         # `x + y` for two whole indices is a diagonal, and `threadIdx.x + threadIdx.y` a filter's tap.
         plausible = (built_in and strides.count(ONE) == 1) or _kinds(coordinates) == ["block", "thread"]
-    accesses = tuple(each for each in trace.accesses if formula in each.formulas) if plausible else ()
+    accesses = tuple(each for each in indices.accesses if formula in each.formulas) if plausible else ()
     return Candidate(formula, index, coordinates, built_in, evident, accesses) if accesses else None
 
 
-def _kinds(coordinates: tuple[Atom, ...]) -> list[str]:
-    return [each.kind for each in coordinates]
+def _kinds(coordinates: tuple[Term, ...]) -> list[str]:
+    return [each.op for each in coordinates]
 
 
-def _is_built_in(polynomial: Polynomial) -> bool:
-    return polynomial.kinds <= {"size", "block", "thread"} and set(polynomial.terms.values()) == {1}
+def _is_built_in(total: Term) -> bool:
+    return total.kinds <= {"size", "block", "thread", "sum", "number"} and set(products(total).values()) == {
+        1
+    }
 
 
-def _is_mistyped(index: Polynomial, coordinates: tuple[Atom, ...]) -> bool:
+def _is_mistyped(index: Term, coordinates: tuple[Term, ...]) -> bool:
     """Whether it is the usual three built-ins of one axis, whatever joins them."""
     return (
         _kinds(coordinates) == ["block", "thread"]
-        and coordinates[0].axis == coordinates[1].axis
+        and axis_of(coordinates[0]) == axis_of(coordinates[1])
         and _is_built_in(index)
-        and sum(map(len, index.terms)) == 3
+        and sum(map(len, products(index))) == 3
     )
 
 
-def fault(trace: Trace, candidate: Candidate, configuration: Configuration) -> Fault | None:
+def fault(indices: Indices, candidate: Candidate, configuration: Configuration) -> Fault | None:
     if not _can_judge(candidate, configuration):
         return None
-    if not candidate.index.is_linear:
+    if not is_linear(candidate.index):
         return _repeat(candidate, configuration, dict.fromkeys(candidate.coordinates, _MARGIN))
-    numbers = {each: configuration.number(candidate.index.stride(each)) for each in candidate.coordinates}
-    strides = {each: stride for each, stride in numbers.items() if stride and stride > 0}
+    numbers = {each: configuration.number(stride(candidate.index, each)) for each in candidate.coordinates}
+    strides = {each: step for each, step in numbers.items() if step and step > 0}
     if len(strides) < len(numbers) or not (candidate.built_in or _is_block_size(strides, configuration)):
         return None
     reach, gaps, overlaps = 0, [], False
-    for coordinate, stride in sorted(strides.items(), key=lambda each: each[1]):
+    for coordinate, step in sorted(strides.items(), key=lambda each: each[1]):
         if configuration.extent(coordinate) > 1:
-            overlaps |= stride <= reach
-            gaps += [reach + 1] if stride > reach + 1 else []
-            reach += stride * (configuration.extent(coordinate) - 1)
-    needed = {each: max(strides.values()) // stride + _MARGIN for each, stride in strides.items()}
+            overlaps |= step <= reach
+            gaps += [reach + 1] if step > reach + 1 else []
+            reach += step * (configuration.extent(coordinate) - 1)
+    needed = {each: max(strides.values()) // step + _MARGIN for each, step in strides.items()}
     repeat = _repeat(candidate, configuration, needed) if overlaps else None
-    adds_size = "size" in candidate.index.without(candidate.coordinates).kinds
+    adds_size = "size" in origin(candidate.index).kinds
     if (
         not repeat
         and adds_size
         and _is_mistyped(candidate.index, candidate.coordinates)
         and set(strides.values()) == {1}
     ):
-        return _skipped_start(trace, candidate)
+        return _skipped_start(indices, candidate)
     if overlaps:
         return repeat
     # A coordinate that is always 0 is a fault of the launch.
     if gaps and gaps[0] > 1 and all(configuration.extent(each) > 1 for each in strides):
-        return _gap(trace, candidate, configuration, gaps[0])
+        return _gap(indices, candidate, configuration, gaps[0])
     return None
 
 
-def _skipped_start(trace: Trace, candidate: Candidate) -> Fault | None:
+def _skipped_start(indices: Indices, candidate: Candidate) -> Fault | None:
     """`blockIdx.x + blockDim.x + threadIdx.x` starts past the first elements, even in a lone block."""
     for access in _telling_accesses(candidate):
-        others = (each for each in trace.accesses if each.buffer == access.buffer)
-        if access.buffer not in trace.untracked and all(
+        others = (each for each in indices.accesses if each.memory == access.memory)
+        if indices.are_all_known(access.memory) and all(
             candidate.formula in each.formulas for each in others
         ):
             return Fault(access, 0, (), certain=True)
@@ -145,32 +157,34 @@ def _can_judge(candidate: Candidate, configuration: Configuration) -> bool:
     """Sampled sizes prove nothing about a formula that ties one size to another, or to a constant."""
     if configuration.block_is_fixed:
         return True
-    atoms = [each for each in candidate.index.atoms if each.kind in ("thread", "block", "size")]
+    atoms = [each for each in candidate.index.parts if each.op in ("thread", "block", "size")]
     if not (
-        candidate.evident and "block" in candidate.index.kinds and len({each.axis for each in atoms}) == 1
+        candidate.evident and "block" in candidate.index.kinds and len({axis_of(each) for each in atoms}) == 1
     ):
         return False
     # `blockIdx.x * gridDim.x + threadIdx.x` is right for one square matrix, which needs no guard.
-    square = candidate.index.is_linear and "size" not in candidate.index.without(candidate.coordinates).kinds
+    square = is_linear(candidate.index) and "size" not in origin(candidate.index).kinds
     return not square or any(_bounds(candidate, access) for access in candidate.accesses)
 
 
-def _is_block_size(strides: dict[Atom, int], configuration: Configuration) -> bool:
+def _is_block_size(strides: dict[Term, int], configuration: Configuration) -> bool:
     """Whether the stride between blocks looks like their size rather than a row's length or a halo's."""
     (block, size), (thread, items) = strides.items()
     round_size = size % 32 == 0 or size & size - 1 == 0
     return (
-        size >= items and block.axis == thread.axis and (round_size or size == configuration.extent(thread))
+        size >= items
+        and axis_of(block) == axis_of(thread)
+        and (round_size or size == configuration.extent(thread))
     )
 
 
-def _bounds(candidate: Candidate, access: Access) -> list[Polynomial]:
+def _bounds(candidate: Candidate, access: Access) -> list[Term]:
     """The uniform limits that guards put on the whole formula."""
     found = filter(None, map(upper_bound, access.guards))
     return [limit for value, limit in found if value == candidate.formula.value]
 
 
-def _repeat(candidate: Candidate, configuration: Configuration, needed: dict[Atom, int]) -> Fault | None:
+def _repeat(candidate: Candidate, configuration: Configuration, needed: dict[Term, int]) -> Fault | None:
     counts = [min(configuration.extent(each), count) for each, count in needed.items()]
     if prod(counts) > _MOST_THREADS:
         return None
@@ -183,7 +197,7 @@ def _repeat(candidate: Candidate, configuration: Configuration, needed: dict[Ato
             active &= with_arguments.values(guard) != 0
         # Both threads pass a guard that is not decided only if they give it the same inputs.
         undecided = [guard for guard in access.guards if not threads.knows(guard)]
-        compared = [*undecided, access.offset, candidate.index]
+        compared = [*undecided, access.index, candidate.index]
         keys = np.stack([np.broadcast_to(threads.values(each), active.shape) for each in compared])
         lanes = np.flatnonzero(active)
         lanes = lanes[np.lexsort(keys[:, lanes])]
@@ -198,26 +212,26 @@ def _repeat(candidate: Candidate, configuration: Configuration, needed: dict[Ato
     return None
 
 
-def _known_part(candidate: Candidate) -> Polynomial:
+def _known_part(candidate: Candidate) -> Term:
     index = candidate.index
-    return index.without(each for each in index.factors if not each.is_coordinate and each.kind != "size")
+    return without(index, [each for each in factors(index) if each.op not in (*COORDINATES, "size")])
 
 
 def _telling_accesses(candidate: Candidate) -> Iterator[Access]:
     """Blocks do not share their shared memory, and overlapping reads are what windows and halos are."""
     for access in sorted(candidate.accesses, key=lambda each: not each.writes):
-        private = access.buffer.shared and "block" in candidate.index.kinds
+        private = access.memory.space == "shared" and "block" in candidate.index.kinds
         if not private and (access.writes or candidate.evident):
             yield access
 
 
-def _gap(trace: Trace, candidate: Candidate, configuration: Configuration, gap: int) -> Fault | None:
-    if candidate.index.without(candidate.coordinates).terms:
+def _gap(indices: Indices, candidate: Candidate, configuration: Configuration, gap: int) -> Fault | None:
+    if origin(candidate.index) is not ZERO:
         return None
     for access in candidate.accesses:
-        offsets = {each.offset for each in trace.accesses if each.buffer == access.buffer}
-        unsure = len(offsets) > 1 or access.buffer in trace.untracked
-        if unsure or _may_fill(access.offset, candidate, configuration, gap):
+        offsets = {each.index for each in indices.accesses if each.memory == access.memory}
+        unsure = len(offsets) > 1 or not indices.are_all_known(access.memory)
+        if unsure or _may_fill(access.index, candidate, configuration, gap):
             return None
     for access in _telling_accesses(candidate):
         limits = _bounds(candidate, access)
@@ -231,20 +245,20 @@ def _gap(trace: Trace, candidate: Candidate, configuration: Configuration, gap: 
     return None
 
 
-def _may_fill(offset: Polynomial, candidate: Candidate, configuration: Configuration, gap: int) -> bool:
+def _may_fill(offset: Term, candidate: Candidate, configuration: Configuration, gap: int) -> bool:
     """Whether the rest of an address may reach the element that the formula skips."""
-    unit = next((each for each in candidate.coordinates if candidate.index.stride(each) == ONE), None)
-    if unit is None or not offset.is_linear:
+    unit = next((each for each in candidate.coordinates if stride(candidate.index, each) == ONE), None)
+    if unit is None or not is_linear(offset):
         return True
-    scale = offset.stride(unit)
-    rest = offset - scale * candidate.index
+    scale = stride(offset, unit)
+    rest = minus(offset, times(scale, candidate.index))
     if not rest.coordinates.isdisjoint(candidate.coordinates):
         return True
-    if "parameter" in rest.without(rest.coordinates).kinds:
+    if "parameter" in origin(rest).kinds:
         return True
     size = configuration.number(scale)
-    for stride in map(rest.stride, rest.coordinates):
-        step = configuration.number(stride)
-        if (size and step and size <= abs(step) <= size * gap) or not scale.atoms.isdisjoint(stride.atoms):
+    for other in (stride(rest, each) for each in rest.coordinates):
+        step = configuration.number(other)
+        if (size and step and size <= abs(step) <= size * gap) or {*factors(scale)} & {*factors(other)}:
             return True
     return False

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks.evidence import Witness, function_of
-from warplens_rules.checks.indexing.bounds import index_and_bound, is_index, is_last_of_some, tree_around
-from warplens_rules.checks.indexing.spelling import same_tokens
-from warplens_rules.checks.tree import Tree, contains, tree_of
+from warplens_rules.checks.indexing.bounds import Inclusive, inclusive, index_and_bound
+from warplens_rules.checks.indexing.formulas import indices_of
+from warplens_rules.checks.tree import contains, tree_of
 from warplens_rules.judge.facts import Guard, UnderGuard
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent, innermost
@@ -20,46 +20,71 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 
-def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard]]:
+def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard, bool]]:
+    """The last is whether anything shows that the bound is a count."""
     for launch, run in analysis.all_outcomes:
         for guard in run.guards.values():
-            if guard.accesses and guard.bound > 0 and (access := _culprit(analysis, guard, launch)):
-                yield Witness(analysis, launch, run, access), guard
+            if guard.accesses and guard.bound > 0 and isinstance(guard.site.node, ir.Binary):
+                test = inclusive(indices_of(analysis.summary(launch)), guard.site.node)
+                if access := _culprit(analysis, guard, launch, test):
+                    is_shown = _is_measured(analysis, guard, launch, access) or bool(
+                        test and test.bound_is_count
+                    )
+                    is_shown |= _counts_back_to(test, access) == -1
+                    yield Witness(analysis, launch, run, access), guard, is_shown
 
 
-def _culprit(analysis: Analysis, guard: Guard, launch: Launch) -> UnderGuard | None:
+def admitted_counts(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary, Memory]]:
+    """Where the count is loaded or differs between threads, so that no run has tried it."""
+    for kernel in analysis.kernels:
+        tried = {site.node for _, run in analysis.outcomes(kernel) for site in run.guards}
+        for launch, _ in analysis.outcomes(kernel)[:1]:
+            indices = indices_of(analysis.summary(launch))
+            for node, name, *_ in indices.summary.operations:
+                if name in ("<=", ">") and isinstance(node, ir.Binary) and node not in tried:
+                    test = inclusive(indices, node)
+                    if access := test and test.overrun_of_count():
+                        yield kernel, node, access.memory
+
+
+def _counts_back_to(test: Inclusive | None, access: UnderGuard) -> int | None:
+    """Any place before the start is -1."""
+    last = test.counts_back_to(access.site.node) if test else None
+    return last and max(last, -1)
+
+
+def _is_measured(analysis: Analysis, guard: Guard, launch: Launch, access: UnderGuard) -> bool:
+    """Whether the memory has a size, or a grid in the source ends just short of the bound."""
+    size = access.memory.size
+    if access.unwritten or (size is not None and not (is_dynamic(access.memory) and size % guard.bound)):
+        return True
+    met = (
+        run.guards.get(guard.site) for each, run in analysis.outcomes(launch.kernel) if not each.guessed_grid
+    )
+    return any(each and not each.rejects and each.highest + 1 == each.bound for each in met)
+
+
+def _culprit(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive | None) -> UnderGuard | None:
     accesses = [each for each in guard.accesses.values() if _protects(analysis, guard, each)]
     certain = (each for each in accesses if each.unwritten and each.direct)
     if found := next(certain, None):
         return found
     if any(each.in_row and not each.selected and _tests_inside(guard, each) for each in accesses):
         return None
-    accesses = [each for each in accesses if not _counts_back(analysis, guard, each)]
-    if not _bound_is_count(analysis, guard, launch, accesses):
+    accesses = [each for each in accesses if _counts_back_to(test, each) in (None, -1)]
+    if not accesses or _is_deliberate(analysis, guard, accesses) or (test and test.bound_is_index):
+        return None
+    # The host has taken one from a size.
+    if any(
+        x.is_size and x.value > 2 and (guard.bound + 1) % x.value == 0
+        for x in launch.inputs_of(guard.bound_taint)
+    ):
         return None
     # A buffer that was seen to have room for the bound shows that it is meant, unless another has none.
     if any(each.at_bound and each.direct and _has_room(each) for each in accesses):
         accesses = [x for x in accesses if is_dynamic(x.memory) or (x.at_bound and _ends_at(guard, x))]
     ordered = sorted(accesses, key=lambda each: (not each.at_bound, not each.direct))
     return next((each for each in ordered if _goes_past_end(guard, each)), None)
-
-
-def _counts_back(analysis: Analysis, guard: Guard, access: UnderGuard) -> bool:
-    """In `if (i <= n) x[n - i]` the guard keeps the index from going below zero, and the bound gives 0."""
-    test, function = guard.site.node, function_of(analysis, access.site.node)
-    if function is None or not isinstance(test, ir.Binary):
-        return False
-    index, bound = index_and_bound(test)
-    place = getattr(access.site.node, "target", access.site.node)
-    subscript = next((each.index for each in place.walk() if isinstance(each, ir.Index)), None)
-    local = subscript and tree_of(function).variable(subscript)
-    total = local.initial if local else subscript
-    return (
-        isinstance(total, ir.Binary)
-        and total.operator == "-"
-        and same_tokens(total.right, index)
-        and (same_tokens(total.left, bound) or _ends_with(total.left, bound))
-    )
 
 
 def _tests_inside(guard: Guard, access: UnderGuard) -> bool:
@@ -71,10 +96,6 @@ def _tests_inside(guard: Guard, access: UnderGuard) -> bool:
         case ir.Binary(operator="+", right=ir.Number(value=added)):
             return 0 < added < extent(access.type) // _element_size(access) - 1
     return False
-
-
-def _ends_with(total: ir.Expr, term: ir.Expr) -> bool:
-    return isinstance(total, ir.Binary) and total.operator == "+" and same_tokens(total.right, term)
 
 
 def is_dynamic(memory: Memory) -> bool:
@@ -148,35 +169,15 @@ def _protects(analysis: Analysis, guard: Guard, access: UnderGuard) -> bool:
     return isinstance(last, ir.Return | ir.Continue | ir.Break)
 
 
-def _bound_is_count(analysis: Analysis, guard: Guard, launch: Launch, accesses: list[UnderGuard]) -> bool:
-    node, function = guard.site.node, function_of(analysis, guard.site.node)
-    if function is None or not isinstance(node, ir.Binary):
-        return False
-    index, bound = index_and_bound(node)
+def _is_deliberate(analysis: Analysis, guard: Guard, accesses: list[UnderGuard]) -> bool:
+    """A bound that is worked out in the test, or written as a number, was thought about."""
+    assert isinstance(guard.site.node, ir.Binary)
+    index, bound = index_and_bound(guard.site.node)
     # `n / 4` counts vectors of four.
     has_vectors = any(each.in_row and each.type.is_aggregate for each in accesses)
     scales = has_vectors and getattr(bound, "operator", "") in ("/", ">>")
-    tree = tree_of(function)
-    # A bound that is worked out in the test, or written as a number, was thought about.
-    is_deliberate = not analysis.span(bound).from_macro and (
-        isinstance(bound, ir.Number)
-        or any(getattr(each, "operator", "") in ("+", "-", "/", ">>") for each in bound.walk()[scales:])
+    is_worked_out = any(
+        getattr(each, "operator", "") in ("+", "-", "/", ">>") for each in bound.walk()[scales:]
     )
-    if is_deliberate or getattr(index, "operator", "") == "-" or is_index(tree, node):
-        return False
-    return not any(is_last_of_some(*given) for given in _arguments(launch, guard, tree.variable(bound)))
-
-
-def _arguments(launch: Launch, guard: Guard, parameter: ir.Variable | None) -> Iterator[tuple[Tree, ir.Expr]]:
-    """What each caller, from the nearest outwards, passes for a parameter."""
-    launched = (*launch.site.calls, launch.site.node) if launch.site else ()
-    callee = tree_around(guard.site.node)
-    for call in reversed((*launched, *guard.site.calls)):
-        caller = tree_around(call)
-        if callee is None or caller is None or not isinstance(call, ir.Call | ir.KernelCall):
-            return
-        given = dict(zip(callee.function.parameters, call.arguments, strict=False))
-        if parameter is None or parameter not in given:
-            return
-        yield caller, given[parameter]
-        callee, parameter = caller, caller.variable(given[parameter])
+    is_written = (isinstance(bound, ir.Number) or is_worked_out) and not analysis.span(bound).from_macro
+    return is_written or getattr(index, "operator", "") == "-"

@@ -42,85 +42,96 @@ Writes the usual formula, step or extent. It is unsafe, since the launch may be 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from warplens_rules.analysis.viewing import launch_view
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
-from warplens_rules.checks.indexing.configuration import Configuration, configuration_of
+from warplens_rules.checks.indexing.configuration import Configuration, axis_of, extent_of
 from warplens_rules.checks.indexing.extents import unguarded_extents, wrong_extents, wrong_splits
 from warplens_rules.checks.indexing.faults import Candidate, Fault, candidates, fault
+from warplens_rules.checks.indexing.formulas import Indices, indices_of
 from warplens_rules.checks.indexing.lane_numbers import wrong_lane_numbers
-from warplens_rules.checks.indexing.polynomial import ONE, Atom, Polynomial, built_in, extent_of, single
-from warplens_rules.checks.indexing.trace import Trace
-from warplens_rules.checks.indexing.tracer import trace_of
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
+from warplens_rules.modes.launch import Launch
+from warplens_rules.values.sums import (
+    is_linear,
+    products,
+    stride,
+    without,
+)
+from warplens_rules.values.terms import ONE, Term, built_in
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 # For a kernel with no launch in sight. A formula that is judged with it has one axis only.
 _USUAL_GRID, _USUAL_BLOCK = 4, 32
+_MOST_INSTANTIATIONS = 4
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
     for kernel in analysis.kernels:
-        trace = trace_of(kernel, analysis.program)
-        # Round samples alone would often give one block, or as many blocks as threads.
-        distinct = {launch.key: launch for launch in reversed(analysis.launches_of(kernel))}
-        shapes = [
-            configuration_of(analysis, launch, launch.grid, launch.block)
-            for launch in map(launch_view, reversed(distinct.values()))
-            if launch.grid
-            and launch.block
-            and min(*launch.grid, *launch.block) > 0
-            and max(launch.grid) < 1 << 31
-        ]
-        yield from _wrong_formulas(analysis, kernel, trace, shapes)
-        for configuration in shapes:
-            for find in (wrong_extents, unguarded_extents, wrong_splits, wrong_lane_numbers):
-                yield from find(analysis, kernel, trace, configuration)
+        for launches in islice(_by_instantiation(analysis, kernel), _MOST_INSTANTIATIONS):
+            indices, shapes = indices_of(analysis.summary(launches[0])), [*_configurations(launches)]
+            yield from _wrong_formulas(analysis, kernel, indices, shapes)
+            for configuration in shapes:
+                for find in (wrong_extents, unguarded_extents, wrong_splits, wrong_lane_numbers):
+                    yield from find(analysis, kernel, indices, configuration)
+
+
+def _by_instantiation(analysis: Analysis, kernel: ir.Function) -> Iterable[list[Launch]]:
+    """Round samples alone would often give one block, or as many blocks as threads, so all are tried."""
+    found: dict[object, dict[object, Launch]] = defaultdict(dict)
+    for launch in analysis.launches_of(kernel) or [each.launch for each in analysis.outcomes(kernel)[:1]]:
+        found[launch.key[1]].setdefault(launch.key, launch)
+    return ([*each.values()] for each in found.values())
+
+
+def _configurations(launches: list[Launch]) -> Iterator[Configuration]:
+    for view in (launch_view(each) for each in launches if each.origin != "made-up"):
+        if view.grid and view.block and min(*view.grid, *view.block) > 0 and max(view.grid) < 1 << 31:
+            arguments = {
+                each.name: value for each, value in zip(view.parameters, view.arguments, strict=False)
+            }
+            yield Configuration(view.grid, view.block, view, arguments)
 
 
 def _wrong_formulas(
-    analysis: Analysis, kernel: ir.Function, trace: Trace, shapes: list[Configuration]
+    analysis: Analysis, kernel: ir.Function, indices: Indices, shapes: list[Configuration]
 ) -> Iterator[Problem]:
-    blamed: list[set[Atom]] = []
-    for candidate in candidates(trace):
+    blamed: list[set[Term]] = []
+    for candidate in candidates(indices):
         if any(each <= set(candidate.coordinates) for each in blamed):
             continue
-        for configuration in shapes or [_usual_shape(analysis, kernel, candidate)]:
-            if found := fault(trace, candidate, configuration):
+        for configuration in shapes or [_usual_shape(candidate)]:
+            if found := fault(indices, candidate, configuration):
                 blamed.append(set(candidate.coordinates))
-                yield _problem(analysis, kernel, trace, candidate, configuration, found)
+                yield _problem(analysis, kernel, indices, candidate, configuration, found)
                 break
 
 
-def _usual_shape(analysis: Analysis, kernel: ir.Function, candidate: Candidate) -> Configuration:
-    axis = (
-        candidate.coordinates[-1].axis if "thread" in candidate.index.kinds else candidate.coordinates[0].axis
-    )
+def _usual_shape(candidate: Candidate) -> Configuration:
+    axis = axis_of(candidate.coordinates[-1 if "thread" in candidate.index.kinds else 0])
     x, y, z = (each == axis for each in "xyz")
-    template = {each.name for each in kernel.template or ()}
     return Configuration(
-        grid=(_USUAL_GRID**x, _USUAL_GRID**y, _USUAL_GRID**z),
-        block=(_USUAL_BLOCK**x, _USUAL_BLOCK**y, _USUAL_BLOCK**z),
-        constant=lambda name: None if name in template else analysis.constant(name),
-        arguments={},
+        (_USUAL_GRID**x, _USUAL_GRID**y, _USUAL_GRID**z), (_USUAL_BLOCK**x, _USUAL_BLOCK**y, _USUAL_BLOCK**z)
     )
 
 
 def _problem(
     analysis: Analysis,
     kernel: ir.Function,
-    trace: Trace,
+    indices: Indices,
     candidate: Candidate,
     configuration: Configuration,
     found: Fault,
 ) -> Problem:
-    node, buffer = candidate.formula.node, found.access.buffer.name
-    subject = f"The step {quoted(analysis, node)}" if candidate.formula.counter else quoted(analysis, node)
+    node, buffer = candidate.formula.node, found.access.memory.name
+    subject = f"The step {quoted(analysis, node)}" if candidate.formula.round else quoted(analysis, node)
     if found.threads:
         first, second = map(_describe, found.threads)
         effect = (
@@ -128,12 +139,13 @@ def _problem(
         )
     else:
         effect = f"skips indices into `{buffer}`: {configuration}, no thread gets {found.index}"
-    target, remedy = _remedy(trace, candidate)
+    target, remedy = _remedy(indices, candidate)
     advice = f"Use `{remedy}`" if remedy else "Multiply each coordinate by the sizes of all that vary faster"
     if remedy and target is not node:
         advice += f" for {quoted(analysis, target)}, or change the launch"
     editable = remedy and not any(isinstance(each, ir.Cast) for each in target.walk())
-    certain = found.certain and configuration.grid_is_fixed and configuration.block_is_fixed
+    launch = configuration.launch
+    certain = found.certain and configuration.block_is_fixed and launch and launch.grid_is_fixed
     return Problem(
         "error" if certain else "warning",
         analysis.span(node),
@@ -146,43 +158,45 @@ def _problem(
     )
 
 
-def _describe(thread: dict[Atom, int]) -> str:
+def _describe(thread: dict[Term, int]) -> str:
     def position(variable: str) -> str:
         return f"({','.join(str(thread.get(built_in(variable, axis), 0)) for axis in 'xyz')})"
 
-    rounds = [f" in round {value + 1}" for atom, value in thread.items() if atom.kind == "counter"]
+    rounds = [f" in round {value + 1}" for atom, value in thread.items() if atom.op == "round"]
     return f"thread {position('threadIdx')} of block {position('blockIdx')}{''.join(rounds)}"
 
 
-def _remedy(trace: Trace, candidate: Candidate) -> tuple[ir.Expr, str | None]:
+def _remedy(indices: Indices, candidate: Candidate) -> tuple[ir.Node, str | None]:
     """The part of the formula to replace, and what it should be."""
     node, index = candidate.formula.node, candidate.index
-    coordinates = [each for each in candidate.coordinates if each.kind != "counter"]
-    if candidate.formula.counter:
-        start = index.without([candidate.formula.counter])
-        sizes = " * ".join(sorted(extent_of(each).name for each in coordinates))
-        return node, sizes if any(start.stride(each) == ONE for each in coordinates) else None
+    coordinates = [each for each in candidate.coordinates if each.op != "round"]
+    if candidate.formula.round:
+        start = without(index, [candidate.formula.round])
+        sizes = " * ".join(sorted(extent_of(each).label for each in coordinates))
+        return node, sizes if any(stride(start, each) == ONE for each in coordinates) else None
     if len(coordinates) != 2 or not isinstance(node, ir.Binary):
         return node, None
     outer, inner = coordinates
-    if outer.kind == inner.kind and index.stride(outer) == ONE:
+    if outer.op == inner.op and stride(index, outer) == ONE:
         outer, inner = inner, outer
-    stride, size = index.stride(outer), extent_of(inner)
+    step, size = stride(index, outer), extent_of(inner)
     # Of the three built-ins in `blockIdx.y * blockDim.y + threadIdx.x`, the odd one out is the slip.
-    if outer.kind != inner.kind and stride == single(built_in("blockDim", outer.axis)):
-        inner = built_in("threadIdx", outer.axis)
-    elif index.is_linear and index.stride(inner) == ONE and (factor := _factor(trace, node, outer, stride)):
-        return factor, size.name
-    if not (candidate.built_in and index.kinds <= {"thread", "block", "size"} and () not in index.terms):
+    if outer.op != inner.op and step is built_in("blockDim", axis_of(outer)):
+        inner = built_in("threadIdx", axis_of(outer))
+    elif is_linear(index) and stride(index, inner) == ONE and (factor := _factor(indices, node, outer, step)):
+        return factor, size.label
+    if not (
+        candidate.built_in and index.kinds <= {"thread", "block", "size", "sum"} and () not in products(index)
+    ):
         return node, None
-    return node, f"{outer.name} * {extent_of(inner).name} + {inner.name}"
+    return node, f"{outer} * {extent_of(inner)} + {inner}"
 
 
-def _factor(trace: Trace, formula: ir.Expr, coordinate: Atom, stride: Polynomial) -> ir.Expr | None:
+def _factor(indices: Indices, formula: ir.Node, coordinate: Term, step: Term) -> ir.Expr | None:
     for each in formula.walk():
         if isinstance(each, ir.Binary) and each.operator == "*":
             for one, other in ((each.left, each.right), (each.right, each.left)):
-                if trace.values.get(one) == single(coordinate) and trace.values.get(other) == stride:
+                if indices.values.get(one) is coordinate and indices.values.get(other) is step:
                     return other
     return None
 

@@ -1,11 +1,12 @@
 """A thread reads or writes outside an allocation or an array.
 
 The GPU raises no error for an access just past a buffer: it lands in padding or in a neighbour. The rule
-covers global, shared, local and constant memory. Where no size is in sight, it still reports a guard such as
-`i <= n` that lets the index reach its bound, unless the code shows the bound to be an index: it is computed
-as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. A bound that is loaded has
-to show itself a count: it is the distance of two offsets, a divisor, or a strict bound elsewhere. An access
-that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`.
+covers global, shared, local and constant memory. A guard such as `i <= n`, which lets the index reach its
+bound, is a warning where something shows the bound to be a count: the buffer's size, a grid that ends there,
+or its use as a divisor, a strict bound, a row's length or the distance of two offsets. With no such sign it
+is information. It is quiet where the code shows the bound to be an index: it is computed as `n - 1`, is used
+as a subscript, has 1 added, or ends a range with a free start. An access that goes wrong only for sampled
+sizes, with no guard on them at all, is left to `launch-assumption`.
 
 ## Example
 
@@ -56,8 +57,7 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks.evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, quoted, replace
-from warplens_rules.checks.indexing.inclusive_guards import admitted_bounds, is_dynamic
-from warplens_rules.checks.indexing.unknown_counts import counts_admitted
+from warplens_rules.checks.indexing.inclusive_guards import admitted_bounds, admitted_counts, is_dynamic
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import Guard, OutOfBounds, UnderGuard
@@ -72,9 +72,7 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 _EXCLUDE_IT = "Indices run from 0 to one below the count, so exclude the bound."
-_IF_A_COUNT = (
-    "No size is in sight, so the bound is taken for a count. Unless it is the last index, exclude it."
-)
+_IF_A_COUNT = "Nothing shows whether the bound is a count or the last index. If it is a count, exclude it."
 _MEETS = re.compile(r"sync|__sync\w+|__\w+_sync|\w+_matrix_sync|mma_sync")
 _STRICT = {"<=": "<", ">=": ">", ">": ">=", "<": "<="}
 
@@ -138,31 +136,33 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             yield from _overrun(analysis, witness)
     # A guard that also falls short in another way has two mistakes, each with its own mend.
     explained = {guard.site.node for witness in (*bugs, *dynamic) if (guard := _off_by_one(witness))}
-    for edge, guard in admitted_bounds(analysis):
+    for edge, guard, is_count in sorted(admitted_bounds(analysis), key=lambda each: not each[2]):
         if guard.site.node not in explained:
             explained.add(guard.site.node)
-            yield from _inclusive(analysis, edge, guard)
-    for kernel, test, buffer in counts_admitted(analysis):
+            yield from _inclusive(analysis, edge, guard, is_count)
+    for kernel, test, memory in admitted_counts(analysis):
         yield Problem(
             "warning",
             analysis.span(test),
             f"{quoted(analysis, test)} lets the thread whose index equals {quoted(analysis, test.right)} "
-            f"through to `{buffer}`, one past the end. {_EXCLUDE_IT}",
+            f"through to `{memory.name}`, one past the end. {_EXCLUDE_IT}",
             fixes=_mend(analysis, test),
             subjects=(kernel,),
         )
 
 
-def _inclusive(analysis: Analysis, witness: Witness[UnderGuard], guard: Guard) -> Iterator[Problem]:
+def _inclusive(
+    analysis: Analysis, witness: Witness[UnderGuard], guard: Guard, is_count: bool
+) -> Iterator[Problem]:
     fault = witness.fault
     who = f"lets {thread(fault.thread, witness.run)}" if fault.at_bound else "would let one more thread"
-    is_unsized = fault.memory.size is None and isinstance(fault.memory, Buffer)
+    past = "one past the end, " if is_count else ""
     yield from witness.problem(
-        _IF_A_COUNT if is_unsized else _EXCLUDE_IT,
+        _EXCLUDE_IT if is_count else _IF_A_COUNT,
         cause=f"{quoted(analysis, guard.site.node)} {who} through at index {guard.bound}, "
-        f"one past the end, to {name_of(fault.memory)}.",
+        f"{past}to {name_of(fault.memory)}.",
         site=guard.site,
-        severity="warning",
+        severity="warning" if is_count else "information",
         more=related(analysis, fault.site.node, "the access"),
         fixes=_mend(analysis, guard.site.node),
     )

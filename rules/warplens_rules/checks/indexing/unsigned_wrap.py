@@ -35,14 +35,15 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks.evidence import related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, wrap
-from warplens_rules.checks.indexing.spelling import same_tokens, spelling
 from warplens_rules.checks.indexing.wrapping import goes_below_zero
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input
+from warplens_rules.modes.symbolic.summary import Operation
 from warplens_rules.semantics.typer import INDEX_VARIABLES
+from warplens_rules.values.sums import normal
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -59,14 +60,18 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     reported = set()
     for witness in witnesses(analysis, Wrapped):
         fault = witness.fault
-        if not goes_below_zero(fault) or (
-            (fault.kind == "address" or _adds_its_modulus(fault.use.node))
+        if not goes_below_zero(fault):
+            continue
+        operations = {each.node: each for each in analysis.summary(witness.launch).operations}
+        if (
+            (fault.kind == "address" or _adds_its_modulus(operations.get(fault.use.node)))
             and witness.basis == "sampled"
             and _only_sampled(witness.launch.inputs_of(fault.taint))
         ):
             continue
         # An index that slips through a test against 0 is the same mistake again.
-        mistake = (witness.launch.kernel, spelling(fault.site.node))
+        wrapping = operations.get(fault.site.node)
+        mistake = (witness.launch.kernel, wrapping.result if wrapping else fault.site.node)
         if fault.kind == "address" and mistake in reported:
             continue
         reported.add(mistake)
@@ -90,13 +95,14 @@ def _only_sampled(inputs: list[Input]) -> bool:
     return any(item.is_size for item in inputs)
 
 
-def _adds_its_modulus(use: ir.Node) -> bool:
+def _adds_its_modulus(use: Operation | None) -> bool:
     """`(i - shift + n) % n` is right for every shift up to `n`."""
-    match use:
-        case ir.Binary(operator="%", left=ir.Binary(operator="+" | "-") as total, right=modulus):
-            sums = (x for x in total.walk() if isinstance(x, ir.Binary) and x.operator == "+")
-            return any(same_tokens(modulus, x.left) or same_tokens(modulus, x.right) for x in sums)
-    return False
+    if use is None or use.name != "%":
+        return False
+    added, modulus = [use.operands[0]], normal(use.operands[1])
+    for each in added:
+        added += each.operands if each.op in ("+", "cast") else each.operands[:1] if each.op == "-" else ()
+    return modulus in map(normal, added[1:])
 
 
 def _cast(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:

@@ -49,8 +49,8 @@ from warplens_rules.checks.evidence import (
 )
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, source_text, wrap
-from warplens_rules.checks.indexing.beyond_grid import admitted_beyond_grid, block_axis, is_idle
-from warplens_rules.checks.indexing.crossed_axes import crossed_axes
+from warplens_rules.checks.launch.beyond_grid import admitted_beyond_grid, block_axis, is_idle
+from warplens_rules.checks.launch.crossed_axes import crossed_axes
 from warplens_rules.checks.launch.remainders import is_computed, is_taken_over
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Guard, KernelRun, OutOfBounds

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks.host_evidence import use_of
-from warplens_rules.checks.indexing.bounds import tree_around
-from warplens_rules.checks.indexing.spelling import same_tokens
-from warplens_rules.checks.tree import Tree
+from warplens_rules.checks.launch.spelling import same_tokens
+from warplens_rules.checks.tree import Tree, contains, tree_of
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
@@ -31,7 +30,7 @@ def is_taken_over(analysis: Analysis, launch: Launch, run: KernelRun) -> bool:
 
 def is_computed(cut: Truncation) -> bool:
     """Whether the host works out the remainder, or where it starts, presumably to deal with it."""
-    tree, dividend, divisor = tree_around(cut.node), cut.node.left, cut.node.right
+    tree, dividend, divisor = _tree_around(cut.node), cut.node.left, cut.node.right
     if tree is None:
         return False
 
@@ -48,6 +47,17 @@ def is_computed(cut: Truncation) -> bool:
         if any(is_quotient(a) and same_tokens(b, divisor) for a, b in factors) and _is_start(tree, node):
             return True
     return False
+
+
+def _tree_around(node: ir.Node) -> Tree | None:
+    """That of the function which holds the node, in whichever file."""
+    pending = list(getattr(node.at.chunk, "declarations", ()))
+    while pending:
+        declaration = pending.pop()
+        if isinstance(declaration, ir.Function) and contains(declaration, node):
+            return tree_of(declaration) if node in tree_of(declaration).parent else None
+        pending += getattr(declaration, "members", ())
+    return None
 
 
 def _is_mask(node: ir.Expr, cut: Truncation) -> bool:

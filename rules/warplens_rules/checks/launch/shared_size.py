@@ -61,7 +61,7 @@ from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_before, source_text, wrap
 from warplens_rules.checks.indexing.inclusive_guards import is_dynamic
 from warplens_rules.checks.indexing.out_of_bounds import is_bug
-from warplens_rules.checks.indexing.spelling import spelling
+from warplens_rules.checks.launch.spelling import spelling
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, naming, tree_of, trees_in_file
 from warplens_rules.judge.facts import OutOfBounds

@@ -40,11 +40,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.checks.changes import built_in_read, changes_of
 from warplens_rules.checks.evidence import launch_sentence, node_in_file, related, shared_memory_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
-from warplens_rules.checks.indexing.beyond_grid import is_idle
-from warplens_rules.checks.indexing.spelling import spelling
+from warplens_rules.checks.launch.beyond_grid import is_idle
 from warplens_rules.checks.launch.grid_coverage import is_only_launch
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, tree_of
@@ -59,8 +59,10 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 _OTHER_READERS = r"\basm\b|__asm|cooperative_groups|\bcub\b|this_thread_block|this_grid|matrix_sync"
-_LEADER = re.compile(r"\s*(?:![^&|]+|0\s*==[^&|]+|[^&|]+==\s*0u?\s*)")
-_FLAT = {"threadIdx.x": "(threadIdx.y * blockDim.x + threadIdx.x)", "blockDim.x": "(blockDim.x * blockDim.y)"}
+_FLAT = {
+    ("threadIdx", "x"): "(threadIdx.y * blockDim.x + threadIdx.x)",
+    ("blockDim", "x"): "(blockDim.x * blockDim.y)",
+}
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -128,9 +130,15 @@ def _is_ticket(tree: Tree, call: ir.Call) -> bool:
     amounts = [tree.variable(node) for each in call.arguments[1:] for node in each.walk()]
     return (
         branch is not None
-        and _LEADER.fullmatch(branch.condition.text) is not None
+        and _picks_zero(branch.condition)
         and not any(each and "__shared__" in each.specifiers for each in amounts)
     )
+
+
+def _picks_zero(test: ir.Expr) -> bool:
+    if isinstance(test, ir.Binary) and test.operator == "==":
+        return any(isinstance(each, ir.Number) and each.value == 0 for each in (test.left, test.right))
+    return isinstance(test, ir.Unary) and test.operator == "!"
 
 
 def _always_zero(analysis: Analysis, launch: Launch, run: KernelRun) -> Iterator[Problem]:
@@ -210,10 +218,10 @@ def _problem(
 
 
 def _flatten(analysis: Analysis, kernel: ir.Function) -> tuple[Fix, ...]:
-    uses = [node for node in tree_of(kernel).all(ir.Member) if spelling(node) in _FLAT]
-    return fixes(
-        "Flatten the index", *(replace(analysis, node, _FLAT[spelling(node)]) for node in uses), safe=False
-    )
+    tree = tree_of(kernel)
+    reads = ((node, built_in_read(node, changes_of(tree))) for node in tree.all(ir.Member))
+    edits = (replace(analysis, node, _FLAT[read]) for node, read in reads if read in _FLAT)
+    return fixes("Flatten the index", *edits, safe=False)
 
 
 RULE = Rule("unused-dimension", "bug", _check)

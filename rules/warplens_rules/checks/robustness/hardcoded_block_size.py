@@ -41,26 +41,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.analysis.launch_view import LaunchView
 from warplens_rules.checks.finding import Related
 from warplens_rules.checks.fixing.edits import fixes, replace
 from warplens_rules.checks.fixing.other_branches import may_differ, whole_expression
-from warplens_rules.checks.indexing.configuration import configuration_of
-from warplens_rules.checks.indexing.polynomial import ONE, Polynomial, built_in, number, single
-from warplens_rules.checks.indexing.trace import Trace
-from warplens_rules.checks.indexing.tracer import trace_of
+from warplens_rules.checks.indexing.formulas import Indices, indices_of, step_of
 from warplens_rules.checks.robustness.all_launches import are_all_constant, escapes
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, tree_of, typer_of
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
-from warplens_rules.model.types import INT, UNSIGNED, IntType, PointerType
+from warplens_rules.model.types import INT, UNSIGNED, ArrayType, IntType, PointerType, Type
 from warplens_rules.semantics.typer import Typer
+from warplens_rules.values.sums import (
+    normal,
+    stride,
+    times,
+)
+from warplens_rules.values.terms import ONE, built_in, constant
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 _WARP_SIZE = 32
+_ROW = built_in("threadIdx", "y")
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -69,7 +72,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         blocks = [each.block for each in launches if each.block and each.block_is_fixed]
         if not blocks or len(blocks) < len(launches):
             continue
-        found = list(_repeated_sizes(analysis, kernel, launches[0], blocks))
+        found = list(_repeated_sizes(analysis, kernel, blocks))
         if not found or escapes(analysis, kernel, launches):
             continue
         tree, is_closed = tree_of(kernel), are_all_constant(analysis, kernel, launches)
@@ -88,54 +91,52 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _repeated_sizes(
-    analysis: Analysis, kernel: ir.Function, launch: LaunchView, blocks: list[Shape]
+    analysis: Analysis, kernel: ir.Function, blocks: list[Shape]
 ) -> Iterator[tuple[ir.Number, str]]:
-    tree, trace = tree_of(kernel), trace_of(kernel, analysis.program)
-    configuration = configuration_of(analysis, launch, (1, 1, 1), blocks[0])
+    tree = tree_of(kernel)
     for position, axis in enumerate("xyz"):
         size, *others = {block[position] for block in blocks}
-        if others or size == 1 or _is_tile_size(size, map(configuration.number, trace.shared_lengths)):
-            continue
-        for literal in tree.all(ir.Number):
-            is_size = literal.value == size and _stands_for_size(tree, trace, literal, axis)
-            if is_size and not analysis.span(literal).from_macro:
-                yield literal, f"blockDim.{axis}"
+        for literal in () if others or size == 1 else tree.all(ir.Number):
+            if literal.value == size and not analysis.span(literal).from_macro:
+                indices = indices_of(analysis.summary(analysis.launches_of(kernel)[0]))
+                is_tile = any(_has_side(each.type, size) for each in indices.summary.shared)
+                if not is_tile and _stands_for_size(tree, indices, literal, axis):
+                    yield literal, f"blockDim.{axis}"
 
 
-def _is_tile_size(size: int, lengths: Iterator[int | None]) -> bool:
+def _has_side(tile: Type, size: int) -> bool:
     """A tile may have padding, a halo, or all its rows in one dimension."""
-    return any(length and (size <= length < 2 * size or length % size == 0) for length in lengths)
-
-
-def _stands_for_size(tree: Tree, trace: Trace, literal: ir.Number, axis: str) -> bool:
-    thread, size = built_in("threadIdx", axis), number(int(literal.value))
-    is_warp = literal.value == _WARP_SIZE and bool(trace.warp_calls)
-    block = built_in("blockIdx", axis)
-    if literal in trace.progressions:
-        start, _ = trace.progressions[literal]
-        return start.stride(thread) == ONE and block not in start.atoms and not is_warp
-    other = _other_factor(tree, trace, literal)
-    if other == single(built_in("gridDim", axis)):
-        return any(
-            start.stride(thread) == ONE and step == other * size
-            for start, step in trace.progressions.values()
-        )
-    outer = other.atom if other else None
-    if outer is None or not (outer == block or (axis == "x" and outer.name == "threadIdx.y" and not is_warp)):
+    if not isinstance(tile, ArrayType):
         return False
-    product = whole = tree.parent[literal]
+    length = tile.length
+    return bool(length and (size <= length < 2 * size or length % size == 0)) or _has_side(tile.element, size)
+
+
+def _stands_for_size(tree: Tree, indices: Indices, literal: ir.Number, axis: str) -> bool:
+    thread, block, size = (
+        built_in("threadIdx", axis),
+        built_in("blockIdx", axis),
+        constant(int(literal.value)),
+    )
+    is_warp = literal.value == _WARP_SIZE and bool(indices.warp_calls)
+    product, other = tree.parent[literal], None
+    if isinstance(product, ir.Binary) and product.operator == "*":
+        other = indices.values.get(product.right if product.left is literal else product.left)
+    for counter in indices.summary.counters:
+        value = normal(counter.value)
+        if stride(value, thread) is ONE:
+            if step_of(counter) is literal:
+                return block not in value.parts and not is_warp
+            if other is built_in("gridDim", axis) and stride(value, counter.round) is times(other, size):
+                return True
+    if other is None or not (other is block or (axis == "x" and other is _ROW and not is_warp)):
+        return False
+    whole = product
     while isinstance(parent := tree.parent[whole], ir.Binary) and parent.operator in ("+", "-"):
         whole = parent
     # A product that stands alone is kept in a variable, and may meet the thread's index later.
-    sums = (each.value for each in trace.formulas if whole is product or each.node is whole)
-    return any(each.stride(outer) == size and each.stride(thread) == ONE for each in sums)
-
-
-def _other_factor(tree: Tree, trace: Trace, literal: ir.Number) -> Polynomial | None:
-    match tree.parent[literal]:
-        case ir.Binary(operator="*", left=left, right=right):
-            return trace.values.get(right if left is literal else left)
-    return None
+    sums = (value for node, value in indices.sums if whole is product or node is whole)
+    return any(stride(each, other) is size and stride(each, thread) is ONE for each in sums)
 
 
 def _spelling(typer: Typer, tree: Tree, literal: ir.Number, name: str) -> str:

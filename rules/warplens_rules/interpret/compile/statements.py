@@ -19,7 +19,6 @@ from warplens_rules.interpret.compile.leaves import entity
 from warplens_rules.interpret.compile.loop_code import compile_loop
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.interpret.loops import run_loop
 from warplens_rules.interpret.range_loops import run_range_loop
 from warplens_rules.model import ir
 from warplens_rules.semantics.entities import BRACES, Frame, unqualified
@@ -216,7 +215,7 @@ def _loop(node: ir.Loop, names: Locals) -> Effect:
     names = dict(names)
     setup = statement(node.setup, names) if node.setup else None
     code = compile_loop(node, names, setup, _deferred(node.body, names))
-    return _scoped(lambda m, f: run_loop(m, f, code))
+    return _scoped(lambda m, f: m.loop(f, code))
 
 
 def _once(body: Effect) -> Effect:

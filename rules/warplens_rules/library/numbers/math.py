@@ -45,7 +45,7 @@ from warplens_rules.values.arithmetic import binary, common_type, promoted, unar
 from warplens_rules.values.conversions import convert, select, truth
 from warplens_rules.values.rounding import MODES, multiply_add
 from warplens_rules.values.taint import CLAMPED, POSITION
-from warplens_rules.values.value import NOTHING, Array, Value, bounds, number, unknown_from
+from warplens_rules.values.value import NOTHING, Array, Value, bounds, derived, number, unknown_from
 
 
 def _each(function: Callable[..., float], at_pole: Callable[[float], float]) -> Callable[..., Any]:
@@ -213,7 +213,12 @@ def _extreme(symbol: str, *, standard: bool = False) -> Function:
             return of_doubles(least if symbol == "<" else greatest, type_, [a, b])
         holds = truth(binary(symbol, b, a))
         if holds is None:
-            return unknown_from(type_, a, b)
+            result = unknown_from(type_, a, b)
+            return (
+                derived(result, "min" if symbol == "<" else "max", type_, a, b)
+                if a.term or b.term
+                else result
+            )
         result = select(holds, b, a, 0).retyped(type_, a.taint | b.taint)
         if result.data.__class__ is Array and holds.__class__ is Array and isinstance(type_, IntType):
             pick = min if symbol == "<" else max

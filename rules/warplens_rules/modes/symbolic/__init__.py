@@ -1,0 +1,1 @@
+"""Runs one thread whose position, arguments and loads are terms, and so stands for all of them."""
