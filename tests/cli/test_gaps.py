@@ -104,6 +104,73 @@ def test_the_branch_for_another_gpu_is_checked(tmp_path, test, target):
     assert alarms(report_of(tmp_path, SHIFT % test, arch_h=header)) == [("out-of-bounds", f"On {target}")]
 
 
+@pytest.mark.parametrize(
+    ("statement", "target"),
+    [
+        ("if constexpr (__CUDA_ARCH__ >= 900) BAD;", "sm_90"),
+        ("if (ARCH / 10 < 70) BAD;", "sm_60"),
+        ("constexpr int arch = __CUDA_ARCH__; if constexpr (arch == 860) BAD;", "sm_86"),
+        ("NV_IF_TARGET(NV_PROVIDES_SM_100, (int a, b; BAD;))", "sm_100"),
+        ("NV_IF_ELSE_TARGET(NV_PROVIDES_SM_80, s[0] = 1;, (BAD;));", "sm_75"),
+        (
+            "NV_DISPATCH_TARGET(NV_IS_HOST, (abort();), NV_IS_EXACTLY_SM_89, (BAD;), NV_ANY_TARGET, ())",
+            "sm_89",
+        ),
+        ("NV_IF_TARGET(NV_IS_HOST, (BAD;), (s[0] = 1;))", None),
+    ],
+)
+def test_a_test_outside_the_preprocessor_adds_its_target(tmp_path, statement, target):
+    text = f"""#define ARCH __CUDA_ARCH__
+__global__ void k() {{ __shared__ int s[2]; {statement.replace("BAD", "s[2] = 1")} }}
+void f() {{ k<<<1, 1>>>(); }}"""
+    report = report_of(tmp_path, text)
+    assert alarms(report) == [("out-of-bounds", f"On {target}")] * bool(target) and not report.gaps
+
+
+SLOT = """__host__ __device__ int slot() {
+#if __CUDA_ARCH__ >= 900
+return 32;
+#endif
+return 0; }
+"""
+TAKES = "template <class T> __global__ void k(T f) { __shared__ int s[32]; s[f() + threadIdx.x] = 1; }\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SLOT
+        + TAKES
+        + "struct F { __device__ int operator()() { return slot(); } }; void f() { k<<<1, 32>>>(F()); }",
+        f"struct F {{ {SLOT.replace('slot', 'operator()')} }};" + TAKES + "void f() { k<<<1, 32>>>(F()); }",
+    ],
+)
+def test_a_branch_in_code_that_a_kernel_is_handed_is_checked(tmp_path, text):
+    assert alarms(report_of(tmp_path, text)) == [("out-of-bounds", "On sm_90")]
+
+
+def test_a_branch_that_no_run_reaches_adds_no_target(tmp_path, monkeypatch):
+    kernel = (
+        '#include "slot.h"\n__global__ void k(int *o) { *o = slot(1); } void f(int *o) { k<<<1, 1>>>(o); }'
+    )
+    checker, analysis = analysed(tmp_path, kernel, slot_h=SLOT + "__device__ int slot(int i) { return i; }")
+    monkeypatch.delattr("warplens_rules.analysis.analysis.Analysis.for_target")
+    assert analysis.program.readings[1].target_tests and checker.report(analysis).failures == ()
+
+
+def test_another_target_takes_the_launch_from_another_file(tmp_path):
+    kernel, launch = (SHIFT % "#if __CUDA_ARCH__ >= 900").split("void run")
+    other = "__global__ void shift(float *v);\nvoid run" + launch
+    assert alarms(report_of(tmp_path, kernel, b_cu=other)) == [("out-of-bounds", "On sm_90")]
+
+
+def test_another_target_leaves_the_host_code_unevaluated(tmp_path, monkeypatch):
+    checker, analysis = analysed(tmp_path, SHIFT % "#if __CUDA_ARCH__ >= 900")
+    assert analysis.traces
+    monkeypatch.delattr("warplens_rules.analysis.survey.Survey.cover")
+    assert alarms(checker.report(analysis)) == [("out-of-bounds", "On sm_90")]
+
+
 def test_a_target_that_is_set_is_the_only_one(tmp_path):
     assert (
         alarms(report_of(tmp_path, SHIFT % "#if __CUDA_ARCH__ >= 900", warplens_toml='arch = "sm_80"')) == []

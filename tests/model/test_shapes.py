@@ -210,6 +210,8 @@ def test_the_statements_parse(text):
     [
         "s[decltype(n)(40.5f)] = 1;",
         "s[decltype(n){40}] = 1;",
+        "s[(unsigned(n) + 39)] = 1;",
+        "s[(long(n) << 38) >> 33] = (short(n)) + (signed(n) * 2);",
         "if (n) float x = s[40] = 1;",
         "if (n) int n = 0; s[39 + n] = 1;",
         "operator+(S{s}, 40);",

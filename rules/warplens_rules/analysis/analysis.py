@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -22,7 +22,7 @@ from warplens_rules.analysis.runner import Outcome, Runner, can_run
 from warplens_rules.analysis.status import UNPARSED, are_idle, what_is_missing
 from warplens_rules.analysis.summaries import summary_of
 from warplens_rules.analysis.survey import Survey
-from warplens_rules.analysis.trace_cache import TraceCache
+from warplens_rules.analysis.trace_cache import TraceCache, host_code, with_kernels
 from warplens_rules.analysis.units import Units, instance_of
 from warplens_rules.analysis.viewing import launch_view, parameter_views
 from warplens_rules.interpret.flow import Cancelled
@@ -38,12 +38,13 @@ from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.trace import E, Trace
 from warplens_rules.modes.symbolic.summary import Summary
-from warplens_rules.semantics.entities import Instance, Static
+from warplens_rules.semantics.entities import Closure, Instance, Static
 from warplens_rules.semantics.lookup import lookup
 from warplens_rules.semantics.resolve import constant, resolve_arguments, resolve_type
 from warplens_rules.semantics.world import World
 from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
+from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import number
 
 __all__ = ["Analyser", "Analysis", "Cancelled"]
@@ -53,6 +54,7 @@ _DEFAULT_OPTIONS = Options()
 _FILES_KEPT = 16
 _PYTHON_FRAMES = 4000
 _MOST_OTHER_UNITS = 3
+_SHARED_EVERYWHERE = 48 << 10
 
 
 class Analyser:
@@ -106,15 +108,48 @@ class Analysis:
         """The analysis of the file with another text. It uses what is known, and displaces none of it."""
         with self.workspace.assuming(self.path, text):
             program = self.workspace.program(self.path, self.program.build)
-            yield Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
+            other = Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
+            if "traces" in vars(self) and host_code(program) == host_code(self.program):
+                other._take_traces(self, self.traces, lambda x: self.workspace.program(x.path, x.build))
+            yield other
 
-    def for_program(self, program: Program, options: Options, kernels: list[ir.Function]) -> Analysis:
-        """The analysis of another reading of the file, for only these of its kernels."""
+    def for_target(self, program: Program, options: Options, changed: Sequence[ir.Function]) -> Analysis:
+        """The analysis of the `changed` kernels in another target's `program`, with the same host code."""
         runner = self.runner.fork()
         runner.options = options
         other = Analysis(self.workspace, program, runner, self._traces.fork())
-        other.kernels = kernels
+        other.kernels = [each for each in changed if each.at.chunk.path == self.path]
+        names = {each.name for each in changed}
+        traces = [x for x in self.traces if any(launch.kernel.name in names for launch in x.launches)]
+        if not any(_asks_for_all_shared(launch) for trace in traces for launch in trace.launches):
+            other._take_traces(
+                self, traces, lambda x: self.workspace.for_target(x, program.build.arch), names
+            )
         return other
+
+    def _take_traces(
+        self,
+        source: Analysis,
+        traces: list[Trace],
+        reread: Callable[[Program], Program],
+        only: Collection[str] = (),
+    ) -> None:
+        """Spares evaluating the same host code again, unless a lambda brings its own device code along."""
+        launches = [launch for trace in traces for launch in trace.launches]
+        if any(isinstance(value.data, Closure) for launch in launches for value in launch.arguments):
+            return
+        homes = {self.program.root: self.program}
+
+        def current(kernel: Instance) -> Instance:
+            if only and kernel.function.name not in only:
+                return kernel
+            if (home := kernel.scope.world.program).root not in homes:
+                homes[home.root] = reread(home)
+            return self._units.current(kernel, homes[home.root])
+
+        self.traces = [with_kernels(trace, current) for trace in traces]
+        self.failures += source.failures
+        self._units.programs += source._units.programs
 
     @cached_property
     def kernels(self) -> list[ir.Function]:
@@ -291,6 +326,11 @@ class Analysis:
         *namespace, last = name.split("::")
         found = lookup(self._units.world(self.program, True).scope(tuple(namespace)), last)
         return resolve_type(found.variable.type, found.scope) if isinstance(found, Static) else None
+
+
+def _asks_for_all_shared(launch: Launch) -> bool:
+    """The host code may have asked the GPU how much shared memory it has, which differs by target."""
+    return bool(launch.shared.taint & CHOSEN) and (number(launch.shared) or 0) > _SHARED_EVERYWHERE
 
 
 def _parsed(expression: str) -> ir.Expr | None:

@@ -16,7 +16,7 @@ from warplens_rules.semantics.entities import Closure, Instance
 _UNITS_KEPT = 4
 
 
-def _host_code(program: Program) -> tuple[object, ...]:
+def host_code(program: Program) -> tuple[object, ...]:
     """Equal for two versions of a unit that differ only in the bodies of kernels and device functions."""
     return tuple(chunk.head if _is_device_only(chunk) else chunk for chunk in program.chunks())
 
@@ -38,7 +38,7 @@ class TraceCache:
 
     def of(self, program: Program) -> dict[Any, Trace]:
         """The traces that hold for this version of the unit, to look up and to add to."""
-        code, kept = _host_code(program), self._units.pop(program.root, None)
+        code, kept = host_code(program), self._units.pop(program.root, None)
         self._units[program.root] = kept if kept and kept[0] == code else (code, {})
         while len(self._units) > _UNITS_KEPT:
             self._units.popitem(last=False)

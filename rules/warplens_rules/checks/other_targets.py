@@ -7,25 +7,33 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from warplens_rules.checks.finding import KernelStatus, Report
 from warplens_rules.checks.tree import functions_in_file
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
+from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import BuildOptions, Program
+from warplens_rules.model.types import StructType
+from warplens_rules.semantics.entities import Closure, Overloads
 from warplens_rules.syntax.preprocessing.conditions import holds
 from warplens_rules.syntax.preprocessing.libraries import is_installed
 from warplens_rules.syntax.preprocessing.macros import Macro, initial_macros
-from warplens_rules.syntax.preprocessing.preprocessor import TARGET_MACROS, TargetTest
+from warplens_rules.syntax.preprocessing.preprocessor import TargetTest
+from warplens_rules.syntax.preprocessing.targets import LIST_MACRO, TARGET_MACROS
 from warplens_rules.syntax.span import Span
+from warplens_rules.syntax.text import words
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
+    from warplens_rules.modes.launch import Launch
 
 # The likeliest first: a finding names the first target that takes its branch.
 _NUMBERS = "90 100 120 75 70 60 50 86 89 61 53 52 90a 100a 120a 103 110 121 87 72 62"
 EVERY_TARGET = tuple(f"sm_{number}" for number in _NUMBERS.split())
+# Tells a function from the others, in whichever target it is read.
+_Place: TypeAlias = tuple[str, str, int]
 
 
 def with_other_targets(
@@ -39,16 +47,14 @@ def with_other_targets(
     programs = _programs(analysis, targets)
     if (first := next(programs, None)) is None:
         return report
-    launched = {launch.kernel.name for launch in analysis.all_launches}
-    seen = _Seen(analysis.path, launched)
+    seen = _Seen(analysis)
     seen.changed(analysis.program)
     for program in chain([first], programs):
         if changed := seen.changed(program):
             target = architecture(program.build.arch)
             toolkit = min(analysis.options.toolkit, target.newest_toolkit or analysis.options.toolkit)
             options = replace(analysis.options, arch=target.name, toolkit=toolkit, offers=False)
-            own = [each for each in changed if each.is_kernel and each.at.chunk.path == analysis.path]
-            other = check(analysis.for_program(program, options, own))
+            other = check(analysis.for_target(program, options, [x for x in changed if x.is_kernel]))
             report = _merged(report, other, target.name, [program.span(each) for each in changed])
     return report
 
@@ -56,7 +62,9 @@ def with_other_targets(
 @lru_cache(maxsize=64)
 def _macros_of(target: str) -> dict[str, Macro]:
     macros = initial_macros(BuildOptions(arch=target), True)
-    return {name: macro for name, macro in macros.items() if name.startswith(TARGET_MACROS)}
+    return {
+        name: macro for name, macro in macros.items() if name.startswith(TARGET_MACROS) and name != LIST_MACRO
+    }
 
 
 @lru_cache(maxsize=2048)
@@ -80,36 +88,83 @@ def _programs(analysis: Analysis, targets: Sequence[str]) -> Iterator[Program]:
         if new is None:
             return
         taken.append(new)
-        program = analysis.workspace.program(analysis.path, replace(build, arch=listed[new]))
+        program = analysis.workspace.for_target(analysis.program, listed[new])
         yield program
 
 
 class _Seen:
     """The declarations that each device function has been checked with: in some target, and in all."""
 
-    def __init__(self, path: str, launched: set[str]) -> None:
-        self._path, self._launched = path, launched
-        self._chunks: dict[Span, tuple[set[str], set[str]]] = {}
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        # For each kernel that is launched, the names that lead to the functors and lambdas that it is given.
+        self._handed: dict[str, set[str]] = {}
+        for launch in analysis.all_launches:
+            self._handed.setdefault(launch.kernel.name, set()).update(_names_behind(launch))
+        self._chunks: dict[_Place, tuple[set[str], set[str]]] = {}
+        self._first: dict[_Place, tuple[ir.Function, set[ir.Chunk]]] = {}
 
     def changed(self, program: Program) -> list[ir.Function]:
-        functions = [each for each in program.functions(True, self._path) if each.runs_on_device]
+        unit, found = program.units[1], []
+        functions = [each for each in program.functions(True, self._analysis.path) if each.runs_on_device]
         functions += [
             each
-            for name in sorted(self._launched)
+            for name in sorted(self._handed)
             for each in program.declarations(name, True)
             if isinstance(each, ir.Function) and each.is_kernel and each.lower_body
         ]
-        found = []
         # An error message that prints `__CUDA_ARCH__` is no reason to check a kernel for every target.
-        number = re.compile(rf"\b{architecture(program.build.arch).number}0\b")
-        text_of = cache(lambda chunk: number.sub("", chunk.text))
+        number = f"{architecture(program.build.arch).number}0"
+        argument = re.compile(rf"{number}(?<=[(, ]{number})(?=\s*[,)])(?<![<>=] {number})")
+        text_of = cache(lambda chunk: argument.sub("", chunk.text) if number in chunk.text else chunk.text)
+        closure = cache(unit.closure)
         for function in dict.fromkeys(functions):
-            place, chunks = program.span(function.name_at), set(map(text_of, program.dependencies(function)))
+            own = function.at.chunk
+            assert isinstance(own, SourceChunk)
+            handed = (
+                chunk for name in self._handed.get(function.name, ()) for chunk in unit.candidates(name)
+            )
+            needed = closure(own).union(*map(closure, handed))
+            place = (own.head, function.qualified_name, function.name_at.start)
+            if program is self._analysis.program:
+                self._first[place] = function, needed
+            elif place in self._first and self._runs_alike(*self._first[place], program, needed):
+                continue
+            chunks = set(map(text_of, needed))
             some, every = self._chunks.get(place, (set(), chunks))
             if not every <= chunks <= some:
                 found.append(function)
             self._chunks[place] = some | chunks, every & chunks
         return found
+
+    def _runs_alike(
+        self, function: ir.Function, before: set[ir.Chunk], program: Program, after: set[ir.Chunk]
+    ) -> bool:
+        """Whether a kernel differs only in the bodies of functions that none of its runs called."""
+        gone = {chunk for chunk in before - after if chunk not in program.units[1]}
+        heads = set(map(_plain_head, gone))
+        new = (chunk for chunk in after - before if chunk not in self._analysis.program.units[1])
+        if not function.is_kernel or None in heads or not heads.issuperset(map(_plain_head, new)):
+            return False
+        runs = [run for _, run in self._analysis.outcomes(function)]
+        return bool(runs) and gone.isdisjoint(each.at.chunk for run in runs for each in run.functions)
+
+
+def _plain_head(chunk: ir.Chunk) -> str | None:
+    """That of a device function whose body bears on no type and no constant."""
+    assert isinstance(chunk, SourceChunk)
+    is_plain = words(chunk.head).isdisjoint(("__global__", "constexpr", "consteval", "auto"))
+    return chunk.head if chunk.is_function and is_plain else None
+
+
+def _names_behind(launch: Launch) -> Iterator[str]:
+    for item in (*launch.instance.arguments, *(value.data for value in launch.arguments)):
+        if isinstance(item, Closure):
+            yield from words(item.function.text)
+        elif isinstance(item, StructType) and item.declaration:
+            yield item.declaration.name
+        elif isinstance(item, Overloads):
+            yield from (function.name for function in item.functions)
 
 
 def _merged(report: Report, other: Report, target: str, changed: list[Span]) -> Report:

@@ -43,7 +43,7 @@ class Program:
         self.build = build
         self.readings = readings
         self.units = units
-        self._given = given
+        self.given = given
         self._sources = readings[0].sources | readings[1].sources
         self.files: Sequence[str] = tuple(self._sources)
         self._dependencies: dict[tuple[ir.Chunk, bool], tuple[ir.Chunk, ...]] = {}
@@ -51,7 +51,7 @@ class Program:
     @cached_property
     def macros(self) -> Mapping[str, Macro]:
         """The last definition of each macro, with those of the build and the compiler, which have no span."""
-        return {**self._given, **self.readings[0].definitions, **self.readings[1].definitions}
+        return {**self.given, **self.readings[0].definitions, **self.readings[1].definitions}
 
     @cached_property
     def includes(self) -> Sequence[Include]:

@@ -160,9 +160,9 @@ class Unit:
             self._homes.update(dict.fromkeys(home[1].offsets, home))
         self.chunks = list(self._homes)
 
-    def adopt_chunks(self) -> None:
+    def adopt_chunks(self, but: Sequence[Unit] = ()) -> None:
         kind = self._kind
-        for chunk in self.chunks:
+        for chunk in set(self._homes).difference(*(unit._homes for unit in but)) if but else self.chunks:
             chunk.adopt(kind)
 
     def __contains__(self, chunk: ir.Chunk) -> bool:

@@ -13,8 +13,9 @@ from warplens_rules.model.program import BuildOptions, Program
 from warplens_rules.model.project import Project, Reader, name_of, nearness
 from warplens_rules.model.unit import Chunker, Unit
 from warplens_rules.syntax.limits import Refusal
-from warplens_rules.syntax.preprocessing.macros import DEVICE_MACRO, Macro, initial_macros
+from warplens_rules.syntax.preprocessing.macros import Macro, initial_macros
 from warplens_rules.syntax.preprocessing.preprocessor import Preprocessor
+from warplens_rules.syntax.preprocessing.targets import LIST_MACRO
 from warplens_rules.syntax.recent import Recent
 
 __all__ = ["BuildOptions", "Reader", "Workspace"]
@@ -43,6 +44,18 @@ class Workspace:
         """The same object for as long as nothing in the unit changes. Raises `Refusal`."""
         self._project.refresh(path)
         return self._unit_of(path, build)
+
+    def for_target(self, program: Program, arch: str) -> Program:
+        """The same host code, with the device code of another target. It is not kept."""
+        build, host = replace(program.build, arch=arch), program.units[0]
+        given = initial_macros(build, True) | {LIST_MACRO: program.given[LIST_MACRO]}
+        resolve = self._project.resolver((program.path, program.root), build.include_dirs)
+        reading = self._preprocessor.read(program.root, dict(given), resolve, build.forced_includes, arch)
+        device = Unit(reading.passages, self._chunker)
+        device.adopt_chunks(but=program.units)
+        return Program(
+            program.path, program.root, build, (program.readings[0], reading), (host, device), given
+        )
 
     def reconsider(self, path: str) -> None:
         """The next `program` of `path` trusts nothing that was kept for the sake of typing."""
@@ -159,11 +172,7 @@ class Workspace:
         if not build.windows and any(each.name.lower() == "windows.h" for each in host.includes):
             # No other compiler has this header.
             return self._build(path, root, replace(build, windows=True))
-        if any(
-            name in host.names
-            for name in given[1]
-            if name.startswith(DEVICE_MACRO[:-1]) and name not in given[0]
-        ):
+        if any(given[0].get(name) != given[1][name] for name in given[1].keys() & host.names):
             device = self._preprocessor.read(root, dict(given[1]), resolve, build.forced_includes)
         known = self._programs.get((path, root, build))
         if known and known.readings == (host, device):

@@ -45,6 +45,7 @@ _OPERATOR_CALL = re.compile(
     r"(?:[;{})]|\belse|\bdo)\s*((?:\w*\s*::\s*)*operator\s*(?:\(\s*\)|\[\s*\]|[^\w\s(]+|new|delete))\s*\("
 )
 _TEMPLATE_DESTRUCTOR = re.compile(r"(?:\.|->|::)\s*~\s*\w+\s*(<)")
+_SIZED_CAST = re.compile(r"\(\s*(unsigned|signed|long|short)\s*\((?!\s*[*&]\s*\w*\s*\)\s*[(\[])")
 _SUBSTATEMENT = re.compile(r"\b(?:if(?:\s+constexpr)?|for|while)\s*(\()|\b(?:else|do)\b")
 _DECLARATION = re.compile(
     r"\s*(?!(?:if|for|while|do|else|switch|try|return|goto|throw|delete|new)\b)"
@@ -187,7 +188,7 @@ def _throw_operands(fragment: Fragment) -> None:
 
 
 def _unusual_callees(fragment: Fragment) -> None:
-    """`decltype(x)(y)`, a statement `operator+(a, b);` and `p->~vector<int>()` become plain calls.
+    """`decltype(x)(y)`, `(long(x) + 1)`, `operator+(a, b);` and `p->~vector<int>()` become plain calls.
 
     In `decltype(x){y}` a name stands for the type.
     """
@@ -203,6 +204,8 @@ def _unusual_callees(fragment: Fragment) -> None:
         end = closing(code, match.end() - 1)
         if end > 0 and not re.match(r"\s*[\w{]", code[end : end + 80]):
             fragment.stand_in(match.start(1) + shift, match.end(1) + shift, "0")
+    for match in _SIZED_CAST.finditer(code):
+        fragment.patch(match.start(1) + shift, "1" * len(match[1]))
     for match in _TEMPLATE_DESTRUCTOR.finditer(code):
         if (end := angle_end(code, match.end())) > match.end():
             fragment.patch(match.start(1) + shift, " " * (end - match.start(1)))

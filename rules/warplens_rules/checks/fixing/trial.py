@@ -10,9 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from warplens_rules.analysis.analysis import Cancelled
+from warplens_rules.analysis.analysis import Analysis, Cancelled
+from warplens_rules.analysis.runner import Outcome, Runner
+from warplens_rules.analysis.trace_cache import TraceCache
 from warplens_rules.checks.engine import all_rules, check
 from warplens_rules.checks.finding import Edit, Finding, Fix, Report
 from warplens_rules.checks.fixing.edits import Patch
@@ -22,8 +24,8 @@ from warplens_rules.checks.tree import functions_around, has_device_code
 from warplens_rules.interpret.stack import with_deep_stack
 
 if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
     from warplens_rules.model.program import Program
+    from warplens_rules.modes.launch import Launch
 
 # One fix may cure another's alarm, so up to this many in a function are tried apart.
 _MOST_TRIED_APART = 8
@@ -49,13 +51,15 @@ def tried(analysis: Analysis, report: Report, *, brief: bool = False) -> Report:
     """The report with only the fixes that pass, and without its offers.
 
     A `brief` trial is for output that only names fixes. It looks for new alarms only after an alarm's fix.
+    Otherwise a note's fix that only adds to host code is tried on the host code, and runs no kernel again.
     """
     proposals = [Proposal(fix, finding) for finding in report.findings for fix in finding.fixes]
-    notes = dict.fromkeys(
-        each for each in proposals if brief and each.finding and not _is_alarm(each.finding)
+    notes = [each for each in proposals if each.finding and not _is_alarm(each.finding)]
+    light = dict.fromkeys(notes if brief else _about_host_code(analysis, notes))
+    passed = {*passing(analysis, report, [each for each in proposals if each not in light])}
+    passed.update(
+        *map(_Trial(analysis, report, "brief" if brief else "host").sift, _batches(analysis, light))
     )
-    passed = {*passing(analysis, report, [each for each in proposals if each not in notes])}
-    passed.update(*map(_Trial(analysis, report, brief=True).sift, _batches(analysis, notes)))
     findings = (
         replace(finding, fixes=tuple(fix for fix in finding.fixes if (fix, finding) in passed))
         for finding in report.findings
@@ -131,10 +135,51 @@ def _is_alarm(finding: Finding) -> bool:
     return finding.severity in ("error", "warning")
 
 
+class _NoRuns(Runner):
+    def outcomes(self, launches: Sequence[Launch]) -> list[Outcome]:
+        return []
+
+
+def _host_only(analysis: Analysis) -> Analysis:
+    """It evaluates the host code as a keystroke does, and no kernel."""
+    runner = _NoRuns(replace(analysis.options, sweep=False), {}, analysis.runner.cancelled)
+    host = Analysis(analysis.workspace, analysis.program, runner, TraceCache())
+    host.kernels = []
+    return host
+
+
+def _about_host_code(analysis: Analysis, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """Those that only add to host code, for a finding that shows in the host code alone."""
+    adding = {
+        each: each.finding
+        for each in proposals
+        if each.finding
+        and _are_in_host_code(analysis, each.fix.edits)
+        and all(_only_adds(analysis.text(analysis.path), edit) for edit in each.fix.edits)
+    }
+    rules = {finding.rule for finding in adding.values()} & all_rules().keys()
+    shown = {
+        (each.rule, each.span) for each in with_deep_stack(lambda: _problems(_host_only(analysis), rules))
+    }
+    return [each for each, finding in adding.items() if (finding.rule, finding.span) in shown]
+
+
+def _only_adds(text: str, edit: Edit) -> bool:
+    return text[edit.span.start : edit.span.end].strip() in edit.text
+
+
+def _are_in_host_code(analysis: Analysis, edits: Sequence[Edit]) -> bool:
+    """An added `#include` stands in no function, and changes none."""
+    places = (functions_around(analysis, x.span) for x in edits if "#include" not in x.text)
+    return all(around and not any(map(has_device_code, around)) for around in places)
+
+
 class _Trial:
-    def __init__(self, analysis: Analysis, report: Report, *, brief: bool = False) -> None:
+    def __init__(
+        self, analysis: Analysis, report: Report, depth: Literal["brief", "host", "whole"] = "whole"
+    ) -> None:
         self._analysis = analysis
-        self._brief = brief
+        self._depth = depth
         self._report = report
         self._text = analysis.text(analysis.path)
         # Rules that are switched off count too: a fix must not do harm that only they would see.
@@ -164,10 +209,10 @@ class _Trial:
             with self._analysis.as_if(patch.applied_to(self._text)) as edited:
                 if not with_deep_stack(lambda: _parses_as_well(edited.program, self._analysis.program)):
                     return None
-                if self._brief:
+                if self._depth == "brief":
                     return self._left(mended, with_deep_stack(lambda: _problems(edited, own_rules)), origins)
                 after = self._check(edited, self._alarming | own_rules)
-                if any(map(_is_alarm, mended)) or not self._are_in_host_code(patch.edits):
+                if any(map(_is_alarm, mended)) or not _are_in_host_code(self._analysis, patch.edits):
                     after = self._with_other_targets(edited, after)
         except Exception:
             # Text that is refused, or that crashes a rule, is no text to give the user.
@@ -197,12 +242,8 @@ class _Trial:
 
     @cached_property
     def _complete(self) -> Report:
-        return self._with_other_targets(self._analysis, self._check(self._analysis, self._alarming))
-
-    def _are_in_host_code(self, edits: Sequence[Edit]) -> bool:
-        """An added `#include` stands in no function, and changes none."""
-        places = (functions_around(self._analysis, x.span) for x in edits if "#include" not in x.text)
-        return all(around and not any(map(has_device_code, around)) for around in places)
+        report = self._check(self._analysis, self._alarming)
+        return report if self._depth == "host" else self._with_other_targets(self._analysis, report)
 
     def _with_other_targets(self, analysis: Analysis, report: Report) -> Report:
         """All of them, whatever is built today: the code for each must stay right."""
@@ -211,7 +252,7 @@ class _Trial:
         return with_other_targets(analysis, report, EVERY_TARGET, lambda x: self._check(x, self._alarming))
 
     def _check(self, analysis: Analysis, rules: set[str]) -> Report:
-        report = check(analysis, rules)
+        report = check(_host_only(analysis) if self._depth == "host" else analysis, rules)
         if (cancelled := analysis.runner.cancelled) and cancelled():
             raise Cancelled
         return report

@@ -49,7 +49,10 @@ _SYMBOLS = {
 }
 _NAMED_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
 _STRING_NAMES = frozenset({"__FILE__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"})
-_BUILT_IN_WORDS = frozenset({"bool", "char", "short", "int", "long", "float", "double", "unsigned", "void"})
+_BUILT_IN_WORDS = frozenset(
+    {"bool", "char", "short", "int", "long", "float", "double", "unsigned", "signed", "void"}
+)
+_SIGNS = {"unsigned": "unsigned int", "signed": "int"}
 _DESCRIPTIONS = {
     "user_defined_literal": "a user-defined literal",
     "gnu_asm_expression": "inline assembly inside an expression",
@@ -324,7 +327,7 @@ def _call(low: Lowering, node: Node) -> ir.Expr:
     at, function = low.at(node), child(node, "function")
     name = low.spelling(function)
     if name in _BUILT_IN_WORDS or function.type in ("primitive_type", "sized_type_specifier"):
-        type_ = named_type(low.at(function), "unsigned int" if name == "unsigned" else name)
+        type_ = named_type(low.at(function), _SIGNS.get(name, name))
         arguments = arguments_of(low, child(node, "arguments"))
         return ir.Cast(at, type_, arguments[0]) if len(arguments) == 1 else ir.Braces(at, type_, arguments)
     callee = low.expression(function)

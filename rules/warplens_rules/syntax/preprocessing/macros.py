@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from warplens_rules.syntax.build_options import BuildOptions
+from warplens_rules.syntax.preprocessing.targets import LIST_MACRO, target_macros
 from warplens_rules.syntax.span import Span
 from warplens_rules.syntax.text import LITERAL, words
 
@@ -56,7 +57,6 @@ UNEXPANDED = words("""
     __has_include __FILE__ __LINE__ __host__ __device__ __global__ __shared__ __constant__ __managed__
     __forceinline__ __launch_bounds__ __align__ __grid_constant__
 """)
-DEVICE_MACRO = "__CUDA_ARCH__"
 
 
 @dataclass(frozen=True)
@@ -109,12 +109,14 @@ def parse_definition(text: str, path: str | None = None, offset: int = 0) -> Mac
 
 def initial_macros(build: BuildOptions, device: bool) -> dict[str, Macro]:
     """What is defined before the first line."""
-    macros = {}
-    for spelling in (*_compiler_macros(build), *_target_macros(build, device), *build.defines):
-        name, equals, value = spelling.partition("=")
-        if macro := parse_definition(f"{name} {value if equals else 1}"):
-            macros[macro.name] = macro
-    return macros
+    spellings = (*_compiler_macros(build), *_target_macros(build, device), *build.defines)
+    return {macro.name: macro for macro in map(_given, spellings) if macro}
+
+
+@lru_cache(maxsize=1024)
+def _given(spelling: str) -> Macro | None:
+    name, equals, value = spelling.partition("=")
+    return parse_definition(f"{name} {value if equals else 1}")
 
 
 def _compiler_macros(build: BuildOptions) -> Iterator[str]:
@@ -138,15 +140,5 @@ def _compiler_macros(build: BuildOptions) -> Iterator[str]:
 
 def _target_macros(build: BuildOptions, device: bool) -> Iterator[str]:
     numbers = {int(re.sub(r"\D", "", name)) * 10 for name in (build.arch, *build.other_archs)}
-    yield f"__CUDA_ARCH_LIST__={','.join(map(str, sorted(numbers)))}"
-    if not device:
-        return
-    number = re.sub(r"\D", "", build.arch)
-    yield f"{DEVICE_MACRO}={number}0"
-    if build.arch.endswith("a"):
-        yield f"__CUDA_ARCH_FEAT_SM{number}_ALL"
-    if build.toolkit >= (12, 9):
-        if build.arch.endswith("a"):
-            yield f"__CUDA_ARCH_SPECIFIC__={number}0"
-        if build.arch.endswith(("a", "f")):
-            yield f"__CUDA_ARCH_FAMILY_SPECIFIC__={number}0"
+    yield f"{LIST_MACRO}={','.join(map(str, sorted(numbers)))}"
+    yield from target_macros(build.arch, device, build.toolkit)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +22,12 @@ from warplens_rules.syntax.preprocessing.libraries import is_installed, version_
 from warplens_rules.syntax.preprocessing.macros import UNEXPANDED, Macro
 from warplens_rules.syntax.preprocessing.packing import PACK
 from warplens_rules.syntax.preprocessing.passage import Passage, Piece
+from warplens_rules.syntax.preprocessing.targets import (
+    CHOOSING_MACRO,
+    DEVICE_MACRO,
+    TARGET_MACROS,
+    written_tests,
+)
 from warplens_rules.syntax.recent import Recent
 from warplens_rules.syntax.source import Directive, Source
 from warplens_rules.syntax.span import Span
@@ -31,10 +38,9 @@ Resolve: TypeAlias = Callable[[str, str], str | None]
 _HEADER_NAME = re.compile(r'\s*("[^"]+"|<[^>]+>)')
 _MACRO_STACK = re.compile(r'\s*(push|pop)_macro\s*\(\s*"(\w+)"')
 _ONCE = Macro("once", None, "")
-# A header that tests the target has a reading for each that is checked.
-_READINGS_PER_FILE = 32
-# How the names of the macros start that nvcc sets by the target.
-TARGET_MACROS = "__CUDA_ARCH_"
+_READINGS_PER_FILE = 4
+# Of those for other targets, enough for the headers that all files share.
+_PASSING_READINGS = 64
 
 
 class Include(NamedTuple):
@@ -118,15 +124,22 @@ class Preprocessor:
         self._read = read
         self._files: Recent[str, _File] = Recent(400)
         self._joined: Recent[tuple[Reading, ...], Reading] = Recent(64)
+        self.passing: Recent[tuple[str, str], Reading] = Recent(_PASSING_READINGS)
 
     def read(
-        self, path: str, macros: dict[str, Macro], resolve: Resolve, forced: Sequence[str] = ()
+        self,
+        path: str,
+        macros: dict[str, Macro],
+        resolve: Resolve,
+        forced: Sequence[str] = (),
+        target: str = "",
     ) -> Reading:
         """Returns the same object as before while nothing that it depends on has changed.
 
-        The `forced` headers are read first, as with `-include`.
+        The `forced` headers are read first, as with `-include`. What is read for another `target` than the
+        build's displaces nothing, and is soon forgotten.
         """
-        run, start = _Run(self, macros, resolve), Span(path, 0, 0)
+        run, start = _Run(self, macros, resolve, target), Span(path, 0, 0)
         headers = dict.fromkeys(resolve(path, f'"{name}"') for name in forced)
         before = [
             run.include(each, start) for each in headers if each and each != path and f"#{each}" not in macros
@@ -137,10 +150,10 @@ class Preprocessor:
         parts = (*before, own)
         joined = self._joined.get(parts)
         if joined is None:
-            joined = self._joined.put(parts, Reading(sources={path: own.sources[path]}))
+            joined = Reading(sources={path: own.sources[path]})
             for part in parts:
                 joined.absorb(part)
-        return joined
+        return joined if target else self._joined.put(parts, joined)
 
     def file(self, path: str) -> _File | None:
         text = self._read(path)
@@ -155,7 +168,10 @@ class Preprocessor:
 class _Run:
     """One pass over a translation unit."""
 
-    def __init__(self, preprocessor: Preprocessor, macros: dict[str, Macro], resolve: Resolve) -> None:
+    def __init__(
+        self, preprocessor: Preprocessor, macros: dict[str, Macro], resolve: Resolve, target: str
+    ) -> None:
+        self._target = target
         self.macros = macros
         self.resolve = resolve
         self._preprocessor = preprocessor
@@ -174,7 +190,8 @@ class _Run:
             raise Refusal(str(refusal), span) from None
         if file is None:
             raise Refusal(f"{path} is not a readable file", span)
-        for reading in file.readings:
+        passing = self._preprocessor.passing.get((path, self._target))
+        for reading in (passing, *file.readings) if passing else file.readings:
             if self._still_holds(reading):
                 for name, macro in reading.changes.items():
                     self.set_macro(name, macro)
@@ -187,7 +204,10 @@ class _Run:
         reading = _FilePass(self, file, included=span is not None).run()
         self._open.pop()
         reading.given = {name: before[name] for name in before.keys() & reading.names}
-        file.readings = [reading, *file.readings[: _READINGS_PER_FILE - 1]]
+        if not self._target:
+            file.readings = [reading, *file.readings[: _READINGS_PER_FILE - 1]]
+        elif span:
+            self._preprocessor.passing.put((path, self._target), reading)
         return reading
 
     def set_macro(self, name: str, macro: Macro | None) -> None:
@@ -286,10 +306,21 @@ class _FilePass:
             except ExpansionLimit as limit:
                 raise Refusal(str(limit), self._span(directive)) from None
         self._reading.names |= names
+        self._note_test(condition, names)
+        return is_met
+
+    def _note_test(self, condition: str, names: Collection[str]) -> None:
         if any(name.startswith(TARGET_MACROS) for name in names):
+            macros = self._run.macros
             named = tuple(macros[x] for x in sorted(names) if x in macros and not x.startswith(TARGET_MACROS))
             self._reading.target_tests.append(TargetTest(condition, named))
-        return is_met
+
+    def _note_written_tests(self, code: str, used: dict[str, Macro]) -> None:
+        """Those in `if constexpr` or `NV_IF_TARGET`."""
+        texts = (code, *(macro.body for macro in used.values()))
+        for condition in written_tests(texts, used, self._source.code):
+            with suppress(ExpansionLimit):
+                self._note_test(condition, expand(condition, used).names)
 
     def _has_include(self, header: str) -> bool:
         return self._find(header) is not None or is_installed(header[1:-1])
@@ -399,6 +430,8 @@ class _FilePass:
         file.blocks[block] = expanded
         reading.names |= expanded.names
         reading.cost += expanded.cost
+        if DEVICE_MACRO in expanded.macros or CHOOSING_MACRO in expanded.macros:
+            self._note_written_tests(code, expanded.macros)
         if reading.cost > MAX_UNIT_MACRO_TOKENS:
             message = f"the macros of {self._path} expand past the limit of {MAX_UNIT_MACRO_TOKENS:,} tokens"
             raise Refusal(message, Span(self._path, offset, offset))
