@@ -26,7 +26,7 @@ _OPERATIONS = {"plus": "+", "less": "<", "greater": ">", "bit_and": "&", "bit_or
 class Group(LibraryObject):
     """`size` is that of a tile, and `parent` that of the group that it was cut from; 0 for the block."""
 
-    type_name = GROUP.identifier
+    type_name = "cooperative_groups::group"
 
     kind: Literal["block", "grid", "tile", "coalesced"]
     size: int = 0
