@@ -166,3 +166,50 @@ async def test_beside_clangd_leaves_navigation_to_it(project):
     assert not await search(project, "scale")
     assert not await project.definition("kernels.cu", "twice(data")
     assert not await references(project, "kernels.cu", "scale(float")
+
+
+BY_TYPE = """\
+struct Grid { int size; __device__ int at(int i) const { return i % size; } };
+struct List { int size; List(int size) : size(size) {} __device__ int at(int i) const; };
+__device__ int List::at(int i) const { return size + i; }
+__device__ float half_of(float x) { return x / 2; }
+__device__ int half_of(int x) { return x >> 1; }
+const int N = 4;
+template <int N, class T> __device__ int get(T any) { return any.at(N); }
+__global__ void use(Grid grid, List *lists, float2 *out) {
+    auto &list = lists[N];
+    out->x = half_of(grid.at(1)) + half_of(1.0f * list.at(2)) + grid.size;
+    auto add = [list](int by) { return list.size + by; };
+}
+"""
+
+
+async def test_definition_goes_by_type_and_overload(editor):
+    editor.open("a.cu", BY_TYPE)
+    for place, lines in {
+        "at(1)": [1],
+        "at(2)": [3],
+        "at(N)": [1, 3],
+        "half_of(grid": [5],
+        "half_of(1.0f": [4],
+        "size + by": [2],
+        "size + i": [2],
+        "N); }": [7],
+        "N];": [6],
+        "list](": [9],
+        "List::at": [2],
+        "x = half": [],
+    }.items():
+        assert [line for _, line, _ in places(await editor.definition("a.cu", place))] == lines, place
+
+
+async def test_references_go_by_type_and_overload(editor):
+    editor.open("a.cu", BY_TYPE)
+    for place, lines in {"size; __": [1, 10], "size; List": [2, 3, 11], "half_of(float": [10]}.items():
+        assert [line for _, line, _ in await references(editor, "a.cu", place)] == lines, place
+
+
+async def test_definition_in_a_half_typed_function(editor):
+    editor.open("a.cu", BY_TYPE + "__global__ void more(Grid g, int N) {\n    int k = g.at(3) + N *\n}\n")
+    assert [line for _, line, _ in places(await editor.definition("a.cu", "N *"))] == [13]
+    assert 1 in [line for _, line, _ in places(await editor.definition("a.cu", "at(3)"))]

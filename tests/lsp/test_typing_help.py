@@ -113,6 +113,25 @@ async def test_signature_help_and_hover_know_the_headers(editor):
     assert "#define CEIL(a, b) (((a) + (b) - 1) / (b))" in await editor.hover("a.cu", "CEIL")
 
 
+async def test_signature_help_and_hover_tell_namesakes_apart(editor):
+    declared = """\
+struct Row { float at(int column) { return 0; } };
+struct Table { float at(long row) { return 0; } };
+float twice(float real) { return 2 * real; }
+int twice(int whole) { return 2 * whole; }
+"""
+    for typed, expected in {
+        "table.at(|);": "long row",
+        "row.at(|": "int column",
+        "table.at(|": "long row",
+    }.items():
+        text = f"{declared}void f(Row row, Table table) {{\n    {typed}\n}}\n"
+        assert await active_parameter(editor, text) == expected, typed
+    editor.change("a.cu", declared + "void f(Table table) { twice(table.at(1)); }")
+    assert await editor.hover("a.cu", "twice(table") == "`float twice(float real)`"
+    assert await editor.hover("a.cu", "at(1)") == "`float at(long row)`"
+
+
 async def test_hover_explains_a_built_in_on_its_first_line(start_editor):
     editor = await start_editor(profile="emacs", encoding="utf-32", settings={"backgroundCompile": False})
     editor.open("a.cu", "void f() { __syncthreads(); threadIdx.y; cudaMemset(); point.warpSize; }")

@@ -291,9 +291,9 @@ class Analysis:
 
     # Names and types
 
-    def world(self, node: ir.Node, device: bool) -> World:
-        """A reading of the unit that holds the node."""
-        return self._units.world(self._units.owner(node) or self.program, device)
+    def world(self, node: ir.Node | None, device: bool) -> World:
+        """A reading of the unit that holds the node; with None, of this file's."""
+        return self._units.world((node and self._units.owner(node)) or self.program, device)
 
     def instance(self, kernel: ir.Function, template_arguments: Sequence[str] = ()) -> Instance:
         return instance_of(

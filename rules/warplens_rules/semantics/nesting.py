@@ -63,4 +63,5 @@ class Nesting:
                 return range(declaration.at.end, holder.at.end)
             case ir.Struct():
                 return range(holder.at.start, holder.at.end)
-        return range(declaration.name_at.start, holder.at.end) if holder else range(0)
+        start = declaration.at if isinstance(declaration, (ir.Struct, ir.Enum)) else declaration.name_at
+        return range(start.start, holder.at.end) if holder else range(0)

@@ -7,6 +7,7 @@ from typing import Any
 
 from warplens_rules.model import ir, types
 from warplens_rules.model.types import UNKNOWN, ArrayType, IntType, OpaqueType, PointerType, StructType, Type
+from warplens_rules.semantics.deduction import names_in
 from warplens_rules.semantics.dependent import dependent_scope, unknowns
 from warplens_rules.semantics.entities import (
     DISABLED,
@@ -18,7 +19,7 @@ from warplens_rules.semantics.entities import (
     Template,
 )
 from warplens_rules.semantics.lookup import find_namespace, home_of, member, with_associated
-from warplens_rules.semantics.nesting import Nesting, contains
+from warplens_rules.semantics.nesting import Nesting
 from warplens_rules.semantics.overloads import choose
 from warplens_rules.semantics.ranking import Argument
 from warplens_rules.semantics.resolve import (
@@ -76,9 +77,9 @@ class Typer:
     def _scope(self, node: ir.Node) -> Scope:
         """With the locals that `node` mentions, and the directives that are in force there."""
         bindings: dict[str, Any] = {}
-        for use in node.walk():
+        for use in (inside := node.walk()):
             name = use.parts[0].identifier if isinstance(use, (ir.Name, ir.NamedType)) else ""
-            if name and (local := self._nesting.local(name, use)) and not contains(node, local):
+            if name and (local := self._nesting.local(name, use)) and local not in inside:
                 is_value = not isinstance(node, ir.Expr) or isinstance(use, ir.NamedType)
                 bindings[name] = self._binding(local, is_value)
         for directive in self._nesting.all(ir.UsingNamespace):
@@ -130,6 +131,10 @@ class Typer:
         """Every overload, prototype and definition."""
         return [each for each in self.meanings(callee) if isinstance(each, ir.Function)]
 
+    def call_of(self, callee: ir.Node) -> ir.Call | ir.KernelCall | None:
+        user = self._nesting.parent.get(callee)
+        return user if isinstance(user, (ir.Call, ir.KernelCall)) and user.callee is callee else None
+
     def chosen(self, call: ir.Call | ir.KernelCall) -> ir.Function | None:
         """The function that the call picks, its definition if there is one. None if that can't be told."""
         callee, overloads = call.callee, self._entity(call.callee)
@@ -156,15 +161,14 @@ class Typer:
     def _entity(self, node: ir.Node, part: int = -1) -> Any:
         """A local's declaration, or what lookup gives."""
         if isinstance(node, ir.Member):
-            owner = self._owner(node)
+            owner = self.owner(node)
             owner = self.resolve(node.qualifier) if node.qualifier else owner
             return member(owner, node.member.identifier) if isinstance(owner, StructType) else None
         if not isinstance(node, (ir.Name, ir.NamedType)):
             return None
-        part, first, user = part % len(node.parts), node.parts[0].identifier, self._nesting.parent.get(node)
-        is_callee = getattr(user, "callee", None) is node
+        part, first, call = part % len(node.parts), node.parts[0].identifier, self.call_of(node)
         # A constructor's `n(n)` names the field, and then the parameter.
-        if is_callee and isinstance(self._nesting.parent.get(user or node), ir.Function):
+        if call and isinstance(self._nesting.parent[call], ir.Function):
             return resolve_name(node, self._home, part=part)
         if not part and (local := self._nesting.local(first, node)):
             return local
@@ -186,12 +190,8 @@ class Typer:
         if home and (struct := scope.enclosing_struct()) and not is_all_in_sight(struct):
             # A base that is not read may have a member of that name.
             return None
-        if (
-            is_callee
-            and isinstance(found, (Overloads, Foreign))
-            and isinstance(user, (ir.Call, ir.KernelCall))
-        ):
-            return self._by_arguments(found, first, user, scope)
+        if call and isinstance(found, (Overloads, Foreign)):
+            return self._by_arguments(found, first, call, scope)
         return found
 
     def _is_argument(self, name: ir.NamedType) -> bool:
@@ -268,7 +268,7 @@ class Typer:
     def _local_type(self, variable: ir.Variable) -> Qualified:
         def compute() -> Qualified:
             declared, holder = self._qualified(variable.type), self._nesting.parent.get(variable)
-            if "auto" not in variable.type.text or "?" not in declared.type.name or variable.bindings:
+            if "?" not in declared.type.name or "auto" not in names_in(variable.type) or variable.bindings:
                 return declared
             if isinstance(holder, ir.RangeLoop):
                 return declared._replace(type=element_type(self.of(holder.range)))
@@ -325,7 +325,8 @@ class Typer:
                 return types.DIM3 if identifier in INDEX_VARIABLES else known.type if known else UNKNOWN
         return UNKNOWN
 
-    def _owner(self, access: ir.Member) -> Type:
+    def owner(self, access: ir.Member) -> Type:
+        """The type whose member it names."""
         base = self.of(access.base)
         return element_type(base) if access.arrow else base
 
@@ -346,20 +347,30 @@ class Typer:
 
     def _call(self, call: ir.Call) -> Type:
         callee = call.callee
-        if isinstance(callee, ir.Member) and isinstance(owner := self._owner(callee), OpaqueType):
+        if isinstance(callee, ir.Member) and isinstance(owner := self.owner(callee), OpaqueType):
             is_iterator = callee.member.identifier in ("begin", "cbegin")
             return OpaqueType("iterator", "iterator", (element_type(owner),)) if is_iterator else UNKNOWN
         given = [self.exact(each) for each in call.arguments]
-        results = {each.result and each.result.text for each in self.functions(callee)}
-        if len(results) > 1 and any("?" in each.name for each in given):
-            return UNKNOWN
-        # Numbers come as stand-ins, so that nested calls are not gone through again at each level.
+        if not any("?" in each.name or isinstance(each, OpaqueType) for each in given):
+            return self._result(call, given)
+        if functions := self.functions(callee):
+            results = {each.result and each.result.text for each in functions}
+            return self._result(call, given) if len(results) == 1 else UNKNOWN
+        # A built-in's result is known if it is the same whatever the unknown types are.
+        one, other = (
+            self._result(call, [tried if isinstance(each, OpaqueType) else each for each in given])
+            for tried in (types.FLOAT, types.DOUBLE)
+        )
+        return one if one is other else UNKNOWN
+
+    def _result(self, call: ir.Call, given: list[Type]) -> Type:
+        """Numbers come as stand-ins, so that nested calls are not gone through again at each level."""
         arguments, stand_ins = [*call.arguments], {}
         for index, (argument, type_) in enumerate(zip(call.arguments, given, strict=True)):
             if type_.rank != types.NO_RANK and not isinstance(argument, ir.Number):
                 stand_ins[f"#{index}"] = stand_in(Qualified(type_))
                 arguments[index] = ir.Name(argument.at, (ir.NamePart(f"#{index}"),))
-        return self._asked(ir.Call(call.at, callee, tuple(arguments)), stand_ins).type
+        return self._asked(ir.Call(call.at, call.callee, tuple(arguments)), stand_ins).type
 
 
 def element_type(container: Type) -> Type:

@@ -71,7 +71,7 @@ def _in_code(server: Server, document: Document, scan: Scan, start: int) -> Iter
         types_ = ("dim3", "dim3", "size_t", "cudaStream_t")[calls[0].argument : calls[0].argument + 1]
         for type_ in types_:
             yield from (Help(name, Kind.Variable, f"{type_} {name}") for name in _variables(type_, above))
-    elif calls and (function := api.functions.get(calls[0].name)):
+    elif calls and (function := api.functions.get(calls[0].callee.text)):
         for parameter in function.parameters[calls[0].argument : calls[0].argument + 1]:
             yield from (known[name] for name in api.values_for(parameter))
     own = {each.name: symbol_help(each) for each in reversed(symbols) if each.kind not in _MEMBER_KINDS}

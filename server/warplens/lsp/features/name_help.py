@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from warplens.lsp.documents import Document
 from warplens.lsp.language.cursor import member_base, word_at
@@ -18,19 +17,20 @@ _ARGUMENTS = re.compile(r"\s*\(|<")
 
 
 def register(server: Server) -> None:
-    def hover(document: Document, offset: int) -> Iterator[Section]:
+    async def hover(document: Document, offset: int) -> list[Section]:
         if (scan := scan_of(document)) is None or (word := word_at(scan.code, offset)).end == offset:
-            return
+            return []
         base = member_base(scan.code, word.start)
         if built_in := builtins().get(word.text if base is None else base):
-            yield _section(built_in)
-            return
+            return [_section(built_in)]
         # Any other name is likely a local variable, which must not be taken for a global of that name.
         is_global = word.text.isupper() or _ARGUMENTS.match(scan.code, word.end)
-        if is_global and base is None and not any(each.at == word.start for each in scan.all_symbols()):
-            for about in helps_for(server, document, word.text)[:_MOST_OVERLOADS]:
-                if about.summary or not document.project.settings.beside_clangd:
-                    yield _section(about)
+        if not is_global or any(each.at == word.start for each in scan.all_symbols()):
+            return []
+        helps = (await helps_for(server, document, word, chosen=True))[:_MOST_OVERLOADS]
+        return [
+            _section(each) for each in helps if each.summary or not document.project.settings.beside_clangd
+        ]
 
     server.providers.text_hover.append(hover)
 

@@ -23,7 +23,7 @@ def register(server: Server) -> None:
     options = types.SignatureHelpOptions(trigger_characters=["(", ",", "<"], retrigger_characters=[")", ">"])
 
     @server.feature(types.TEXT_DOCUMENT_SIGNATURE_HELP, options)
-    def signature_help(params: types.SignatureHelpParams) -> types.SignatureHelp | None:
+    async def signature_help(params: types.SignatureHelpParams) -> types.SignatureHelp | None:
         document = server.documents.get(params.text_document.uri)
         if document is None or (scan := scan_of(document)) is None:
             return None
@@ -33,11 +33,11 @@ def register(server: Server) -> None:
             if call.part == "shape":
                 return _answer([_shape_signature()], call.argument)
             if comment is not None:
-                helps = [buffer for buffer in BUFFERS if buffer.name == call.name]
+                helps = [buffer for buffer in BUFFERS if buffer.name == call.callee.text]
             elif document.project.settings.beside_clangd:
                 return None
             else:
-                helps = helps_for(server, document, call.name)
+                helps = await helps_for(server, document, call.callee, chosen=False)
             if signatures := [
                 signature for each in helps if (signature := _signature(each, document.encoding))
             ]:

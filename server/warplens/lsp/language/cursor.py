@@ -17,10 +17,13 @@ class Word(NamedTuple):
     end: int
 
 
+_NO_WORD = Word("", 0, 0)
+
+
 class OpenCall(NamedTuple):
     """`part` is "shape" inside `<<< >>>`, and "launch" among the arguments after it."""
 
-    name: str
+    callee: Word
     part: Literal["call", "shape", "launch"]
     argument: int
 
@@ -57,11 +60,10 @@ def qualifier(code: str, start: int) -> str | None:
 
 def open_calls(code: str, offset: int) -> list[OpenCall]:
     """The calls whose brackets are open at `offset`, innermost first."""
-    text = code[max(offset - _REACH, 0) : offset]
-    opened: list[tuple[str, str, Literal["call", "shape", "launch"]]] = []
+    opened: list[tuple[str, Word, Literal["call", "shape", "launch"]]] = []
     commas: list[int] = []
-    launched, launched_end = "", -1
-    for mark in _BRACKET.finditer(text):
+    launched, launched_end = _NO_WORD, -1
+    for mark in _BRACKET.finditer(code, max(offset - _REACH, 0), offset):
         sign = mark[0]
         if sign == ",":
             if commas:
@@ -75,26 +77,27 @@ def open_calls(code: str, offset: int) -> list[OpenCall]:
                     launched, launched_end = opened[-1][1], mark.end()
                 del opened[-1], commas[-1]
         else:
-            if sign == "(" and launched_end >= 0 and not text[launched_end : mark.start()].strip():
+            if sign == "(" and launched_end >= 0 and not code[launched_end : mark.start()].strip():
                 opened.append((sign, launched, "launch"))
             else:
-                name = _name_before(text, mark.start()) if sign in ("(", "<<<") else ""
+                name = _name_before(code, mark.start()) if sign in ("(", "<<<") else _NO_WORD
                 opened.append((sign, name, "shape" if sign == "<<<" else "call"))
             commas.append(0)
     calls = [OpenCall(name, part, index) for (_, name, part), index in zip(opened, commas, strict=True)]
-    return [call for call in reversed(calls) if call.name or call.part != "call"]
+    return [call for call in reversed(calls) if call.callee.text or call.part != "call"]
 
 
-def _name_before(text: str, position: int) -> str:
-    before = text[max(position - 200, 0) : position].rstrip()
-    if not before.endswith(">"):
-        return word_at(before, len(before)).text
+def _name_before(code: str, position: int) -> Word:
+    first = max(position - 200, 0)
+    end = first + len(code[first:position].rstrip())
+    if not code.endswith(">", first, end):
+        return word_at(code, end)
     depth = 0
-    for index in reversed(range(len(before))):
-        depth += (before[index] == ">") - (before[index] == "<")
+    for index in reversed(range(first, end)):
+        depth += (code[index] == ">") - (code[index] == "<")
         if not depth:
-            return _name_before(before, index)
-    return ""
+            return _name_before(code, index)
+    return _NO_WORD
 
 
 def parameter_places(declaration: str, name: str) -> list[tuple[int, int]] | None:

@@ -10,7 +10,9 @@ from functools import lru_cache
 from lsprotocol.types import CompletionItemKind, SymbolKind
 
 from warplens.lsp.documents import Document
+from warplens.lsp.language.cursor import Word, member_base
 from warplens.lsp.language.help import Help, api_help, builtins
+from warplens.lsp.language.resolution import definitions
 from warplens.lsp.language.symbols import Scan, Symbol
 from warplens.lsp.server import Server
 from warplens.project.toolkit_api import toolkit_api
@@ -64,11 +66,18 @@ async def read_toolkit_api(document: Document) -> None:
         _toolkit_apis[setting] = await asyncio.to_thread(toolkit_api, setting)
 
 
-def helps_for(server: Server, document: Document, name: str) -> list[Help]:
-    """One for each overload. The project's own declarations hide CUDA's."""
+async def helps_for(server: Server, document: Document, word: Word, *, chosen: bool) -> list[Help]:
+    """One for each overload, or only for the `chosen` one. The project's own declarations hide CUDA's."""
+    name, scan = word.text, scan_of(document)
     own = [symbol for symbol in visible_symbols(server, document, name) if symbol.name == name]
-    defined = [symbol for symbol in own if not symbol.is_prototype]
+    own = [symbol for symbol in own if not symbol.is_prototype] or own
+    is_member = scan and member_base(scan.code, word.start) is not None
+    # Only a name that the text leaves in doubt waits for the analysis thread.
+    if scan and own and (len(own) > 1 or is_member):
+        with suppress(Refusal):
+            meant = await server.query(document, lambda it: definitions(it, scan, word, chosen=chosen))
+            own = [each for each in own if any(span.start == each.at for span in meant)] or own * bool(meant)
     if own:
-        return list(dict.fromkeys(map(symbol_help, defined or own)))
+        return list(dict.fromkeys(map(symbol_help, own)))
     known = builtins().get(name) or api_help(api_of(document)).get(name)
-    return [known] if known else []
+    return [known] if known and not is_member else []

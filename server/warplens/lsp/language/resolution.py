@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from warplens.lsp.language.cursor import Word, member_base, qualifier
+from warplens.lsp.language.cursor import Word, member_base
 from warplens.lsp.language.symbols import Scan
 from warplens_rules.analysis.analysis import Analysis
-from warplens_rules.checks.tree import tree_of
+from warplens_rules.checks.tree import functions_around
 from warplens_rules.model import ir
-from warplens_rules.model.program import Program
-from warplens_rules.model.workspace import Workspace
+from warplens_rules.semantics.mentions import Meaning, Mentions, name_place
 from warplens_rules.syntax.limits import Refusal
 from warplens_rules.syntax.span import Span
 
@@ -24,17 +22,17 @@ class References(NamedTuple):
     uses: list[Span]
 
 
-def definitions(analysis: Analysis, scan: Scan, word: Word) -> list[Span]:
-    return _Name(analysis.workspace, analysis.program, scan, word.text).meaning(word.start)
+def definitions(analysis: Analysis, scan: Scan, word: Word, *, chosen: bool = True) -> list[Span]:
+    """Of the overloads only the one that is `chosen`, if that can be told."""
+    return _Name(analysis, scan, word.text).meaning(word.start, chosen=chosen)
 
 
 def references(analysis: Analysis, scan: Scan, word: Word) -> References:
     """Searches the whole project. A kernel of the same name in another program is another kernel."""
     workspace, program = analysis.workspace, analysis.program
-    name = _Name(workspace, program, scan, word.text)
-    targets = name.meaning(word.start)
+    targets = definitions(analysis, scan, word)
     paths = [program.path]
-    if targets and word.start not in name.locals:
+    if not all(_is_local(analysis, target) for target in targets):
         paths += (*program.files, *workspace.mentioning(word.text))
     # A macro means the same wherever its header is included, which spares preprocessing those files.
     macro = program.macros.get(word.text)
@@ -49,10 +47,15 @@ def references(analysis: Analysis, scan: Scan, word: Word) -> References:
             places = _places(other, word.text)
             if path not in sharing or re.search(rf"#\s*define\s+{word.text}\b", other.code):
                 unit = program if path in program.files else workspace.program(path, program.build)
-                name = _Name(workspace, unit, other, word.text)
+                name = _Name(analysis.for_program(unit, analysis.options, []), other, word.text)
                 places = [start for start in places if not set(targets).isdisjoint(name.meaning(start))]
             uses += [Span(path, start, start + len(word.text)) for start in places]
     return References(targets, [use for use in uses if use not in targets])
+
+
+def _is_local(analysis: Analysis, target: Span) -> bool:
+    around = functions_around(analysis, target) if target.path == analysis.path else ()
+    return any(analysis.span(each.name_at).end <= target.start for each in around)
 
 
 def _places(scan: Scan, name: str) -> list[int]:
@@ -67,91 +70,35 @@ def _places(scan: Scan, name: str) -> list[int]:
 class _Name:
     """One identifier, wherever it is written in one file."""
 
-    def __init__(self, workspace: Workspace, program: Program, scan: Scan, name: str) -> None:
-        self._workspace = workspace
-        self._program = program
-        self._scan = scan
-        self._path = scan.source.path
-        self._name = name
-        self._bodies: dict[ir.Function, Span] = {}
+    def __init__(self, analysis: Analysis, scan: Scan, name: str) -> None:
+        self._workspace, self._program = analysis.workspace, analysis.program
+        self._scan, self._path, self._name = scan, scan.source.path, name
+        self._mentions = Mentions(analysis.world(None, False), analysis.world(None, True), self._path, name)
+        self._spans: dict[Meaning, Span] = {}
 
-    def meaning(self, start: int) -> list[Span]:
-        """Every overload, since telling them apart takes a C++ compiler."""
+    def meaning(self, start: int, *, chosen: bool = True) -> list[Span]:
         if (macro := self._program.macros.get(self._name)) and macro.span:
             # A file may define it several times, with `#undef` between.
             above = [span for span in self._written if span.start <= start]
             return above[-1:] if above and macro.span.path == self._path else [macro.span]
-        if start in self.locals:
-            return [self.locals[start]]
+        found = self._mentions.meanings(start, chosen=chosen)
+        if found is not None:
+            return list(dict.fromkeys(map(self._span, found)))
         is_member = member_base(self._scan.code, start) is not None
-        declared = self._members if is_member else self._in_scope(start) or self._members
-        prototypes = [each for each in declared if isinstance(each, ir.Function) and not each.lower_body]
-        spans = [_name_span(self._program, each) for each in declared if each not in prototypes]
-        # On a definition's own name, the overload is known.
-        spans = [span for span in spans if span[:2] == (self._path, start)] or spans
-        spans = spans or [self._body_of(prototype) for prototype in prototypes]
-        if not spans and not is_member:
-            # It stands in a branch of `#if` that is switched off.
-            spans = self._written
-        return list(dict.fromkeys(spans))
+        spans = dict.fromkeys(map(self._span, self._mentions.namesakes(members=is_member)))
+        # With none, it stands in a branch of `#if` that is switched off.
+        return list(spans) or ([] if is_member else self._written)
 
     @cached_property
     def _written(self) -> list[Span]:
         starts = (each.at for each in self._scan.all_symbols() if each.name == self._name)
         return [Span(self._path, start, start + len(self._name)) for start in starts]
 
-    @cached_property
-    def locals(self) -> dict[int, Span]:
-        """For each place where the name is a parameter or a local variable, its declaration."""
-        found = {}
-        for function in dict.fromkeys(self._functions()):
-            tree = tree_of(function)
-            for variable in tree.all(ir.Variable):
-                if variable.name == self._name:
-                    for place in (variable.name_at, *(use.at for use in tree.uses(variable))):
-                        if not (span := self._program.span(place)).from_macro:
-                            found[span.start] = _name_span(self._program, variable)
-        return found
-
-    def _functions(self) -> Iterator[ir.Function]:
-        for device in (True, False):
-            yield from self._program.functions(device, self._path, mentioning=self._name)
-
-    @cached_property
-    def _declared(self) -> list[ir.Declaration]:
-        readings = (self._program.declarations(self._name, device) for device in (True, False))
-        return list(dict.fromkeys(declaration for reading in readings for declaration in reading))
-
-    @cached_property
-    def _members(self) -> list[ir.Declaration]:
-        classes = [
-            declaration
-            for chunk in self._program.chunks(device=True)
-            if not chunk.is_function and self._name in chunk.identifiers
-            for declaration in chunk.declarations
-            if isinstance(declaration, ir.Struct)
-        ]
-        inside = [member for each in classes for member in each.members if member.name == self._name]
-        owners = {each.name for each in classes}
-        return [*inside, *(each for each in self._declared if owners.intersection(each.scope[-1:]))]
-
-    def _in_scope(self, start: int) -> list[ir.Declaration]:
-        """Those of the namespace written before the name, or else of the innermost one around it."""
-        if written := qualifier(self._scan.code, start):
-            return [each for each in self._declared if each.scope[-1:] == (written,)] or self._declared
-        scope = next((each.scope for each in self._scan.symbols if each.start <= start < each.end), ())
-        for depth in reversed(range(len(scope) + 1)):
-            if found := [each for each in self._declared if each.scope == scope[:depth]]:
-                return found
-        return self._declared
-
-    def _body_of(self, prototype: ir.Function) -> Span:
-        if prototype not in self._bodies:
-            found = self._workspace.definition(self._program, prototype) or (self._program, prototype)
-            self._bodies[prototype] = _name_span(*found)
-        return self._bodies[prototype]
-
-
-def _name_span(program: Program, declaration: ir.Declaration) -> Span:
-    span = program.span(declaration.name_at)
-    return Span(span.path, span.start, span.end)
+    def _span(self, meaning: Meaning) -> Span:
+        """Of its name. A prototype leads to its body in another unit."""
+        if meaning not in self._spans:
+            program, found = self._program, meaning
+            if isinstance(meaning, ir.Function) and not meaning.lower_body:
+                program, found = self._workspace.definition(program, meaning) or (program, meaning)
+            self._spans[meaning] = Span(*program.span(name_place(found, self._name))[:3])
+        return self._spans[meaning]
