@@ -8,6 +8,7 @@ from typing import Any
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     CONST,
+    NULL_POINTER,
     UNKNOWN,
     UNSIGNED_LONG,
     VOLATILE,
@@ -93,7 +94,7 @@ class Deduction:
                 self.bind(name, actual)
             case ir.ReferenceTo():
                 self.match(pattern.target, simplest(qualified(actual)._replace(reference="")))
-            case ir.PointerTo() if isinstance(type_, PointerType):
+            case ir.PointerTo() if isinstance(type_, PointerType) and type_ is not NULL_POINTER:
                 self.match(pattern.target, simplest(Qualified(type_.target, type_.cv)))
             case ir.PointerTo() if type_ is UNKNOWN:
                 self.match(pattern.target, UNKNOWN)

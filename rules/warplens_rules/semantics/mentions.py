@@ -74,7 +74,7 @@ class Mentions:
     ) -> Sequence[Meaning] | None:
         node = _naming(typer.context, place, self._identifier) or _read_from_text(place)
         if node is None or isinstance(node, ir.Declaration):
-            return node and [node]
+            return [node] if node else None
         written = [part.identifier for part in getattr(node, "parts", ())]
         part = written.index(self._identifier) if written else -1
         is_last = part in (-1, len(written) - 1)

@@ -18,6 +18,7 @@ from warplens_rules.model.types import (
     OpaqueType,
     StructType,
     Type,
+    array_of,
     decayed,
 )
 from warplens_rules.semantics.class_traits import (
@@ -215,6 +216,10 @@ def _deduce_call(
             deduction.match_each(parameter.type, [pair(parameter.type, each) for each in given[index:]])
         elif index < len(given) and given[index].type is not BRACES:
             deduction.match(*pair(parameter.type, given[index]))
+        elif index < len(given) and (items := given[index].detail):
+            listed = getattr(parameter.type, "target", None)
+            if isinstance(listed, ir.ArrayOf):
+                deduction.match(listed, array_of(items[0].type, len(items)))
     return deduction
 
 
@@ -226,8 +231,14 @@ def _instantiated(
     bound = bind_explicit(template, explicit)
     if bound is None:
         return None
-    deduction = _deduce_call(function, {each.name for each in template} - bound.keys(), given, home)
-    bound |= deduction.bound
+    # What is written may be only the start of a pack.
+    started = {name: pack.items for name, pack in bound.items() if isinstance(pack, Pack)}
+    deduction = _deduce_call(
+        function, {each.name for each in template} - bound.keys() | started.keys(), given, home
+    )
+    for name, found in deduction.bound.items():
+        first = started.get(name)
+        bound[name] = found if first is None else Pack((*first, *getattr(found, "items", ())[len(first) :]))
     unread = (p for p, each in zip(function.parameters, given, strict=False) if _is_unread(each.type))
     for name in set[str]().union(*(names_in(parameter.type) for parameter in unread)) & deduction.names:
         bound.setdefault(name, UNKNOWN)
@@ -326,7 +337,8 @@ def _fits(
     for group in (overloads, *overloads.others):
         group = group._replace(arguments=overloads.arguments)
         for function in group.functions:
-            if function.specialises is not None or function.template == () or "delete" in function.specifiers:
+            is_absent = "delete" in function.specifiers and group.owner.struct is not None
+            if function.specialises is not None or function.template == () or is_absent:
                 continue
             fit = _fit(function, group, given, by_user, alone)
             if fit is not None and this is not None:
@@ -375,13 +387,14 @@ def _is_better(one: _Fit, other: _Fit, given: Sequence[Argument]) -> bool:
 
 def _best(fits: Sequence[_Fit], given: Sequence[Argument]) -> _Fit | None:
     """None if no one is known to be the best."""
-    if len(fits) < 2:
-        return fits[0] if fits else None
+    if not fits:
+        return None
     best = fits[0]
     for fit in fits[1:]:
         best = fit if _is_better(fit, best, given) else best
     rivals = [fit for fit in fits if fit is not best and fit.worst is not Rank.LAST_RESORT]
-    if best.doubtful and any(fit.instance.function.lower_body for fit in rivals):
+    is_deleted = "delete" in best.instance.function.specifiers
+    if is_deleted or (best.doubtful and any(fit.instance.function.lower_body for fit in rivals)):
         return None
     return best if all(fit is best or _is_better(best, fit, given) for fit in fits) else None
 

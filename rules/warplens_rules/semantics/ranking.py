@@ -66,9 +66,13 @@ def argument_of(value: Value) -> Argument:
 
 def is_alike(one: Type, other: Type) -> bool:
     """The host's and the device's reading each have their own copy of a struct or an enum."""
-    return one is other or (
-        one.spelling == other.spelling and "?" not in one.name and one is not NULL_POINTER
-    )
+    if one is other or one.spelling != other.spelling:
+        return one is other
+    if isinstance(one, StructType) and isinstance(other, StructType) and one.scope and other.scope:
+        # A local class may have the name of another.
+        is_namesake = one.scope.world is other.scope.world and one.declaration is not other.declaration
+        return not is_namesake and "?" not in one.name
+    return "?" not in one.name and one is not NULL_POINTER
 
 
 def base_distance(struct: Type, base: Type) -> int | None:
@@ -131,7 +135,7 @@ def _between_pointers(source: PointerType, target: PointerType) -> tuple[Rank, i
         distance = _FURTHEST_BASE
     if distance is None and one.name == other.name:
         # Qualifiers differ further in, as between `float **` and `const float *const *`.
-        return Rank.PROMOTION, 0
+        return Rank.PROMOTION if target.cv & CONST or "?" in one.name else Rank.LAST_RESORT, 0
     if distance is None:
         return (Rank.UNSURE, 0) if _is_unread(one) or _is_unread(other) else None
     if source.cv & ~target.cv:

@@ -425,7 +425,9 @@ def instantiate(template: Template, arguments: tuple[Any, ...]) -> Any:
         if bound is None or (bindings := complete_arguments(primary.template or (), bound, owner)) is None:
             return UNKNOWN
     full = arguments if bindings is None else flattened(bindings)
-    key = (primary, tuple(map(identity, full)))
+    # For an `auto` parameter, `1` and `1L` are two arguments.
+    kinds = [each.type for each in full if isinstance(each, Value) and bindings]
+    key = (primary, tuple(map(identity, full)), *kinds)
 
     def make() -> Any:
         chosen, names = _specialisation(declarations, primary, full, owner) or (primary, bindings)
@@ -466,6 +468,9 @@ def _match(
     """The bindings under which the patterns give the arguments; UNKNOWN if that can't be told."""
     deduction = Deduction({p.name for p in parameters}, scope)
     deduction.match_all(patterns, arguments)
+    is_vague = any(unqualified(each) in (UNKNOWN, CALLABLE) for each in arguments)
+    if is_vague and not deduction.conflicts and deduction.names - deduction.bound.keys():
+        return UNKNOWN
     bindings = None if deduction.conflicts else complete_arguments(parameters, deduction.bound, scope)
     if bindings is None:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 from collections.abc import Callable
 from functools import reduce
@@ -20,6 +21,7 @@ from warplens_rules.model.types import (
     Type,
 )
 from warplens_rules.semantics.entities import (
+    CALLABLE,
     DISABLED,
     Foreign,
     Pack,
@@ -121,8 +123,10 @@ _UNSIGNED: dict[Type, Type] = {
     types.LONG: types.UNSIGNED_LONG,
     types.LONG_LONG: types.UNSIGNED_LONG_LONG,
 }
-_SIGNED = {unsigned: signed for signed, unsigned in _UNSIGNED.items()}
+_SIGNED = {unsigned: signed for signed, unsigned in _UNSIGNED.items()} | {types.CHAR: types.SIGNED_CHAR}
 _FLOAT_DIGITS = {types.FLOAT: 24, types.DOUBLE: 53}
+_MEMBER_TYPES = ("type", "value_type", "size_type", "difference_type", "pointer", "reference")
+_OTHER_INTEGER = re.compile(r"u?int(?:max|_fast\d+|_least\d+)_t")
 _LONGEST_SEQUENCE = 1024
 # Their objects hold nothing.
 EMPTY_TEMPLATES = ("integer_sequence", "integral_constant")
@@ -163,7 +167,11 @@ _BINARY_PREDICATES = ("is_same", "is_base_of")
 
 def _pointed_to(pointer: Qualified) -> Qualified:
     type_ = pointer.type
-    return Qualified(type_.target, type_.cv) if isinstance(type_, PointerType) else pointer
+    return (
+        Qualified(type_.target, type_.cv)
+        if isinstance(type_, PointerType) and not pointer.reference
+        else pointer
+    )
 
 
 def _without(cv: int) -> Callable[[Qualified], Qualified]:
@@ -228,7 +236,9 @@ def _predicate(trait: str, arguments: tuple[Any, ...]) -> Value:
         return Value(BOOL, None)
     # A library's type is no number, but may be a class, or an alias of one, or have bases.
     unread = trait in ("is_class", "is_enum", "is_base_of") and any(x.type.size is None for x in given)
-    if unread or not all(spelling(x.type) for x in given):
+    # Functions, pointers to them and lambdas all have one type here.
+    callables = [x.type is CALLABLE for x in given]
+    if unread or all(callables) or not all(spelling(x.type) for x in given):
         return Value(BOOL, None)
     return Value(BOOL, int(bool(_PREDICATES[trait](*given))))
 
@@ -311,8 +321,17 @@ def _canonical(name: Foreign) -> Foreign:
     return Foreign(identifier, arguments, Foreign("std")) if identifier in EMPTY_TEMPLATES else name
 
 
+def _is_unread_alias(name: Foreign) -> bool:
+    """Whether the standard has it stand for another type. Other unread names count as classes."""
+    if name.arguments:
+        return name.identifier.endswith("_t") and name.path.startswith(("std::", "cuda::std::"))
+    return (name.owner is not None and name.identifier in _MEMBER_TYPES) or bool(
+        _OTHER_INTEGER.fullmatch(name.identifier)
+    )
+
+
 def foreign_type(name: Foreign, world: World) -> Type:
-    if name.identifier == "auto":
+    if name.identifier == "auto" or _is_unread_alias(name):
         return UNKNOWN
     name = _canonical(name)
     if not name.arguments and not name.owner and name.identifier not in RUNTIME_STRUCTS:

@@ -303,7 +303,9 @@ def _call(node: ir.Call, names: Locals) -> Code:
 
         return call_method
     target = entity(callee, names) if isinstance(callee, ir.Name) else operand(callee, names)
-    if not isinstance(callee, ir.Name) or len(callee.parts) > 1 or not node.arguments or is_global(callee):
+    # Parentheses around the name keep the arguments' namespaces out, as a qualifier does.
+    is_bare = isinstance(callee, ir.Name) and len(callee.parts) == 1 and callee.at.start == node.at.start
+    if not is_bare or not node.arguments or is_global(callee):
         return lambda m, f: m.call(target(m, f), given(m, f), node, f)
 
     def call_unqualified(m: Interpreter, f: Frame) -> Value:

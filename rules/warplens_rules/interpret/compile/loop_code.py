@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost
 from warplens_rules.interpret.compile.expressions import condition, effect, full_expression, value
 from warplens_rules.model import ir
+from warplens_rules.semantics.nesting import Nesting
 from warplens_rules.syntax.cached import cached_property
 
 _WRITERS = (ir.Assign, ir.Step, ir.Unary)
@@ -32,11 +33,9 @@ class LoopCode:
             return True
         counters = {counter.name for counter in self.counters}
         parts = [n for part in (self.node.step, self.node.body) if part for n in part.walk()]
-        inner = [*_inner_scopes(self.node.body.walk())]
+        inner = Nesting(self.node.body)
         writes = ((_assigned_name(n), n) for n in parts if isinstance(n, _WRITERS))
-        if any(
-            name in self.tested - counters and not _is_inner(name, n, inner) for name, n in writes if name
-        ):
+        if any(name in self.tested - counters and not inner.local(name, n) for name, n in writes if name):
             return True
         return any(
             isinstance(n, ir.Binary)
@@ -62,7 +61,7 @@ class LoopCode:
         """The outer locals that a round may assign to, each with the way there: fields, or None for `[]`."""
         found: dict[tuple[ir.Declaration, tuple[str | None, ...]], None] = {}
         inside = [n for part in (self.node.body, self.node.step) if part for n in part.walk()]
-        inner = [*_inner_scopes(inside)]
+        inner = Nesting(self.node.body)
         for node in inside:
             for target in _targets(node):
                 way: tuple[str | None, ...] = ()
@@ -72,7 +71,7 @@ class LoopCode:
                     way = (target.member.identifier if isinstance(target, ir.Member) else None, *way)
                     target = target.base
                 name = target.identifier if isinstance(target, ir.Name) else ""
-                if name and name in self.names and not _is_inner(name, node, inner):
+                if name and name in self.names and not inner.local(name, node):
                     found[self.names[name], way] = None
         return list(found)
 
@@ -170,28 +169,14 @@ def _increment(node: ir.Expr, name: str) -> tuple[ir.Expr, ...] | None:
     return None
 
 
-def _inner_scopes(nodes: list[ir.Node]) -> Iterator[tuple[str, range]]:
-    """The names that blocks and loops among `nodes` declare, each with the offsets where it is in sight."""
-    for node in nodes:
-        if isinstance(node, (ir.Block, ir.Loop)):
-            for statement in node.statements if isinstance(node, ir.Block) else (node.setup,):
-                for declared in statement.declarations if isinstance(statement, ir.Declare) else ():
-                    yield declared.name, range(declared.name_at.start, node.at.end)
-
-
-def _is_inner(name: str, use: ir.Node, scopes: list[tuple[str, range]]) -> bool:
-    """An inner loop may have an `i` of its own."""
-    return any(name == declared and use.at.start in scope for declared, scope in scopes)
-
-
 def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     """The locals that every round moves by the same amount."""
     inside = [n for part in (loop.condition, loop.step, loop.body) if part for n in part.walk()]
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
     if len(writes) > 1:
-        inner = [*_inner_scopes(inside)]
-        writes = [(name, n) for name, n in writes if not _is_inner(name, n, inner)]
+        inner = Nesting(loop.body)
+        writes = [(name, n) for name, n in writes if not inner.local(name, n)]
     always = [*_split(loop.step, ",")] if loop.step else []
     if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
         top = loop.body.statements if isinstance(loop.body, ir.Block) else (loop.body,)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warplens.lsp.language.cursor import Word, member_base
 from warplens.lsp.language.symbols import Scan
-from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.analysis.analysis import Analyser, Analysis
 from warplens_rules.checks.tree import functions_around
 from warplens_rules.model import ir
 from warplens_rules.semantics.mentions import Meaning, Mentions, name_place
@@ -46,8 +46,8 @@ def references(analysis: Analysis, scan: Scan, word: Word) -> References:
             other = Scan(path, text)
             places = _places(other, word.text)
             if path not in sharing or re.search(rf"#\s*define\s+{word.text}\b", other.code):
-                unit = program if path in program.files else workspace.program(path, program.build)
-                name = _Name(analysis.for_program(unit, analysis.options, []), other, word.text)
+                unit = analysis if path in program.files else Analyser(workspace).analyse(path, program.build)
+                name = _Name(unit, other, word.text)
                 places = [start for start in places if not set(targets).isdisjoint(name.meaning(start))]
             uses += [Span(path, start, start + len(word.text)) for start in places]
     return References(targets, [use for use in uses if use not in targets])
