@@ -22,8 +22,10 @@ from warplens_rules.analysis.made_up import completed, shapes_for
 from warplens_rules.analysis.runner import can_run
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.interpret.loops import Pace
+from warplens_rules.model import ir
 from warplens_rules.modes.launch import taint_of
-from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.modes.sampled.machine import SampledMachine
+from warplens_rules.values.events import Access, Arrive, Gap, Reach
 from warplens_rules.values.taint import BLOCK, SAMPLED
 from warplens_rules.values.threads import Threads, all_blocks, sampled_blocks
 
@@ -45,12 +47,13 @@ class _Doubt(Exception):
     """The mutant can't be shown to be harmless."""
 
 
-class _Probe(DeviceMachine):
+class _Probe(SampledMachine):
     """Runs the original and watches one node. Loops that hold the node are run in full."""
 
     def __init__(self, launch, blocks, target):
         super().__init__(launch, Threads(launch.grid_shape, launch.block_shape, blocks), _BUDGET)
-        self.watcher.find_races = lambda: None
+        self.judge.find_races = lambda: None
+        self.log = self.judge.log
         self.node = target.node
         self.around = set(tree_of(target.function).ancestors(target.node))
         self.last_seen = None
@@ -61,7 +64,7 @@ class _Probe(DeviceMachine):
         if self.execute().stopped:
             raise _Doubt
         if self.last_seen is None and (
-            self.block_branch or self.loop_cut_short or self.given.inputs_of(self.facts.path)
+            self.block_branch or self.loop_cut_short or self.lanes.launch.inputs_of(self.facts.path)
         ):
             raise _Doubt
         return self
@@ -103,60 +106,62 @@ class _BarrierProbe(_Probe):
         # The accesses by memory, for each stretch since the last other barrier. None stands for unseen ones.
         self.stretches = [defaultdict(list)]
         self.unseen_beside = self.lost_copies = False
+        for kind, listener in ((Access, self._access), (Arrive, self._arrive), (Gap, self._gap)):
+            self.judge.listeners[kind].append(listener)
 
     def observe(self):
         super().observe()
         self._compare_stretches()
         return self
 
-    def access(self, ref, node, kind, value=None):
-        if not self.quiet and self.mask is not False:
-            self.stretches[-1][ref.memory].append((kind, ref.data, ref.type.size, self.mask))
-        return super().access(ref, node, kind, value)
+    def _access(self, access):
+        ref = access.address
+        self.stretches[-1][ref.memory].append((access.kind, ref.data, ref.type.size, access.guard))
+
+    def _gap(self, gap):
+        is_ptx = isinstance(gap.site.node, ir.Asm)
+        if _UNFOLLOWED_PTX.search(gap.site.node.template) if is_ptx else "pointer" in gap.reason:
+            self._note_unseen()
 
     def _note_unseen(self):
         self.stretches[-1][None].append(_UNSEEN)
 
-    def block_barrier(self, node):
-        super().block_barrier(node)
-        if node is self.node and not self.quiet:
+    def _arrive(self, arrival):
+        if arrival.scope != Reach.BLOCK:
+            return
+        if arrival.site.node is self.node:
             self.last_seen = self.ops
             self._compare_stretches()
             self.stretches.append(self._new_stretch())
-        elif self.mask is True and not self.doubts and not self.quiet:
+        elif self.mask is True and not self.doubts:
             self._compare_stretches()
             self.stretches = [self._new_stretch()]
 
     def _new_stretch(self):
         """A `cp.async` that has not been waited for may write on this side too."""
         stretch = defaultdict(list)
-        for copy in (copy for group in self.watcher.in_flight for copy in group):
-            stretch[copy.address.memory].append(("write", copy.offsets, copy.size, copy.mask))
+        for copy in (copy for group in self.log.in_flight for copy in group):
+            stretch[copy.address.memory].append(("write", copy.offsets, copy.size, copy.guard))
         if self.lost_copies:
             stretch[None].append(_UNSEEN)
         return stretch
 
-    def assembly(self, node, outputs, inputs):
-        if _UNFOLLOWED_PTX.search(node.template):
-            self._note_unseen()
-        super().assembly(node, outputs, inputs)
-
     def pace(self, progress):
         wanted = super().pace(progress)
-        return Pace.GO_ON if self.thorough and progress.mark[0] != self.watcher.count else wanted
+        return Pace.GO_ON if self.thorough and progress.mark.log.accesses != self.log.count else wanted
 
     def skipped(self, mark):
-        self.lost_copies |= any(self.watcher.in_flight) and mark[0] != self.watcher.count
-        in_flight = [*self.watcher.in_flight]
+        self.lost_copies |= any(self.log.in_flight) and mark.log.accesses != self.log.count
+        in_flight = [*self.log.in_flight]
         super().skipped(mark)
-        self.watcher.in_flight = in_flight
-        if mark[0] != self.watcher.count:
+        self.log.in_flight = in_flight
+        if mark.log.accesses != self.log.count:
             self._note_unseen()
 
     def repeat_unknown(self, condition, node, round_, f):
-        before = self.watcher.count
+        before = self.log.count
         super().repeat_unknown(condition, node, round_, f)
-        if before != self.watcher.count:
+        if before != self.log.count:
             self._note_unseen()
 
     def _compare_stretches(self):
@@ -183,7 +188,7 @@ class _BarrierProbe(_Probe):
 
     def _cells(self, accesses, grain):
         """Each cell that is accessed, as a number that differs between blocks, and the lane that does it."""
-        threads, cells, owners = self.threads, [], []
+        threads, cells, owners = self.lanes.threads, [], []
         for _, offsets, size, mask in accesses:
             lanes = threads.lanes[threads.spread(mask)]
             first = threads.spread(offsets)[lanes] // grain + (threads.block_of[lanes] << 44)

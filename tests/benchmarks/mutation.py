@@ -1,4 +1,4 @@
-"""Plants one bug at a time in a folder's completely analysed kernels, and reports the share caught.
+"""Plants one bug at a time in the kernels whose code is all followed, and reports the share caught.
 
 Usage: python tests/benchmarks/mutation.py [--list] [--sample N [--seed S]] FOLDER...
 
@@ -20,6 +20,7 @@ from mutants import mutants_in
 from warplens.project.checker import Checker
 from warplens.project.files import CUDA_SUFFIXES, absolute, sources_under
 from warplens.project.projects import Projects
+from warplens_rules.analysis.status import what_was_not_run
 from warplens_rules.checks.engine import all_rules, check
 from warplens_rules.syntax.limits import Refusal
 
@@ -54,13 +55,20 @@ def alarms(analysis):
     return {(each.rule, lines.position(each.span.start)[0]) for each in grave}
 
 
+def is_followed(analysis, kernel):
+    """A gap in a verdict excuses no miss, so only code that was not run at all leaves a kernel out."""
+    if analysis.status(kernel)[0] == "skipped":
+        return False
+    return not what_was_not_run(analysis.outcomes(kernel), analysis.launches_of(kernel), analysis.where)
+
+
 def judge(checker, path, mutants):
-    """Yields each mutant of a complete kernel with its verdict, and the new rules or the reason."""
+    """Yields each mutant of a followed kernel with its verdict, and the new rules or the reason."""
     original = checker.analyse(path)
     targets, text, reader = mutants_in(original.program), original.text(path), checker.project.reader
-    complete = {each for each in original.kernels if original.status(each)[0] == "complete"}
+    followed = {each for each in original.kernels if is_followed(original, each)}
     known = alarms(original)
-    for mutant in (each for each in mutants if complete.intersection(targets[each].kernels)):
+    for mutant in (each for each in mutants if followed.intersection(targets[each].kernels)):
         if reason := why_harmless(original, mutant.kind, targets[mutant]):
             yield mutant, HARMLESS, reason
             continue

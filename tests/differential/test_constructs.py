@@ -15,7 +15,8 @@ import pytest
 
 from tests.support.rules import analyse
 from warplens_rules.analysis.simulation import simulate
-from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.modes.sampled.machine import SampledMachine
+from warplens_rules.values.events import Access
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import number
 
@@ -88,13 +89,19 @@ def test_the_cpu_run_gives_the_compilers_numbers_or_refuses_by_name(case, expect
         assert rows(found) == rows(expected[case])
 
 
-class Recorder(DeviceMachine):
+class Recorder(SampledMachine):
     """Keeps each known value that the sampling lanes store."""
 
-    def keep(self, ref, value, node):
-        if ref.data is not None and value.data is not None and not self.doubts and not self.facts.stopped:
-            lanes = self.threads.spread(self.mask)
-            self.stored[self.threads.spread(ref.data)[lanes] // 8] = self.threads.spread(value.data)[lanes]
+    def see(self, access):
+        offsets, value, spread = access.offsets, access.value, self.lanes.threads.spread
+        if (
+            offsets is not None
+            and value
+            and value.data is not None
+            and not (self.doubts or self.facts.stopped)
+        ):
+            lanes = spread(access.guard)
+            self.stored[spread(offsets)[lanes] // 8] = spread(value.data)[lanes]
 
 
 @each_case
@@ -104,6 +111,7 @@ def test_what_the_lanes_know_is_right(case, expected):
     assert run.faults == [] or case.refusal
     machine = Recorder(launch, Threads((1, 1, 1), (THREADS, 1, 1), [(0, 0, 0)]), 10**6)
     machine.stored = np.full(THREADS * ROOM, UNSET)
+    machine.judge.listeners[Access].append(machine.see)
     machine.execute()
     known = machine.stored != UNSET
     assert machine.stored[known].tolist() == expected[case].reshape(-1)[known].tolist()

@@ -11,8 +11,9 @@ import pytest
 from tests.differential.random_programs import PRELUDE, SLOTS, Program
 from tests.support.rules import analyse
 from warplens_rules.analysis.simulation import simulate
-from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.modes.sampled.machine import SampledMachine
 from warplens_rules.values.conversions import as_int64
+from warplens_rules.values.events import Access
 from warplens_rules.values.threads import Threads
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
@@ -81,21 +82,23 @@ def run_differences(analysis, notes):
             yield f"thread {lane} noted other values on its way"
 
 
-class Witness(DeviceMachine):
+class Witness(SampledMachine):
     """Keeps what the sampling evaluator is sure that each thread notes."""
 
-    def keep(self, ref, value, node):
-        if ref.memory.name == "last" and ref.data is not None and value.data is not None and not self.doubts:
-            offsets, values = self.threads.spread(ref.data), self.threads.spread(as_int64(value.data))
-            for lane in np.flatnonzero(self.threads.spread(self.mask)).tolist():
+    def see(self, access):
+        ref, value, spread = access.address, access.value, self.lanes.threads.spread
+        known = ref.data is not None and value and value.data is not None
+        if ref.memory.name == "last" and known and not self.doubts:
+            offsets, values = spread(ref.data), spread(as_int64(value.data))
+            for lane in np.flatnonzero(spread(access.guard)).tolist():
                 self.claims.append((lane, int(offsets[lane]) // 8 % SLOTS, int(values[lane]) % 2**64))
-        super().keep(ref, value, node)
 
 
 def claims(analysis, patience):
     launch = analysis.launches_of(analysis.kernels[0])[0]
     machine = Witness(launch, Threads((1, 1, 1), (LANES, 1, 1), [(0, 0, 0)]), 40_000, patience)
     machine.claims = []
+    machine.judge.listeners[Access].append(machine.see)
     machine.execute()
     return machine.claims
 

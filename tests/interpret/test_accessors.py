@@ -36,7 +36,7 @@ KERNEL = """
     ],
 )
 def test_accessors_are_followed(body):
-    assert_no_bugs(KERNEL % body)
+    assert_no_bugs(KERNEL % body, "partial" if "3 * column" in body else "complete")
 
 
 def test_a_race_shows_through_an_accessor():

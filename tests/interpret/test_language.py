@@ -65,8 +65,8 @@ def furthest(before, body):
         __global__ void k(char *out, int n) {{ int t = threadIdx.x; {body} }}
         void run(char *out) {{ k<<<1, 8>>>(out, 1000000); }}""")
     (kernel,) = analysis.kernels
-    assert analysis.status(kernel) == ("complete", None)
     ((_, run),) = analysis.outcomes(kernel)
+    assert analysis.status(kernel)[0] == ("partial" if run.uses[0].vague else "complete")
     return None if run.uses[0].vague else run.uses[0].high - 1
 
 

@@ -1,17 +1,21 @@
-"""How far a race reaches, and which guessed shapes are too small to show that."""
+"""How far a race reaches, and what of it stems from the shapes and sizes that were sampled."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from math import prod
+from operator import ne
 
-from warplens_rules.judge.facts import Fault, KernelRun, Race
-from warplens_rules.modes.launch import Launch
-from warplens_rules.values.taint import BLOCK, SAMPLED, THREAD
+from warplens_rules.judge.facts import Fault, KernelRun, OutOfBounds, Race
+from warplens_rules.modes.launch import Launch, taint_of
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.taint import BLOCK, POSITION, SAMPLED, THREAD
 from warplens_rules.values.threads import WARP
 
 _LEVELS = ("warp", "block", "grid")
+# With more sampled values in an address, two of them are likely a size and its stride.
+_MOST_INDEPENDENT_INPUTS = 2
 _WARP_SIZE = re.compile(r"\b(?:3[12]u?|warpSize|__shfl\w+)\b")
 
 
@@ -47,3 +51,52 @@ def _lacks_warps(launch: Launch, run: KernelRun, race: Race) -> bool:
     counts_lanes = any(_WARP_SIZE.search(chunk.text) for chunk in chunks)
     has_room = race.memory.node in run.half_used or (race.memory.size is None and not counts_lanes)
     return "__syncwarp" in names and ("blockDim" in names or has_room)
+
+
+def is_admitted(race: Race, launch: Launch, run: KernelRun) -> bool:
+    """Whether a caller may well give such inputs. Sampled ones are alike, which can make threads meet."""
+    guessed = (taint_of(launch.block) * launch.guessed_block) | (taint_of(launch.grid) * launch.guessed_grid)
+    inputs = launch.inputs_of(race.taint & SAMPLED & ~guessed)
+    if launch.sample == "huge" or (launch.sample == "odd" and (inputs or race.taint & POSITION)):
+        return False
+    if race.hand_off and not guessed:
+        return True
+    if race.memory.space == "shared":
+        # Rows of a sampled length that run into each other only show that the sample is too long.
+        if not inputs:
+            return True
+        if launch.guessed_block:
+            return _samples_fit(race.memory, run)
+        return not (race.first.site == race.second.site and race.first.kind == "write")
+    if guessed:
+        axes = bin(race.taint & POSITION).count("1")
+        return (
+            not inputs
+            and axes <= 2
+            and (
+                race.level != "grid"
+                or not race.taint & POSITION
+                or (bool(race.taint & BLOCK) and race.first.site != race.second.site)
+            )
+        )
+    # An input that bounds nothing is a stride. With the same sample as another input, it makes rows overlap
+    # that no caller would let overlap.
+    sizes = run.path | taint_of(launch.grid) | taint_of(launch.block)
+    strided = len(inputs) > 1 and any(not item.bit & sizes for item in inputs)
+    one, other = ((*party.thread.position, *party.thread.block) for party in (race.first, race.second))
+    if strided and race.first.site == race.second.site and sum(map(ne, one, other)) > 1:
+        return False
+    return len(inputs) <= _MOST_INDEPENDENT_INPUTS and all(item.value >= 1024 for item in inputs)
+
+
+def _samples_fit(memory: Memory, run: KernelRun) -> bool:
+    """Whether the sampled values pick no more than a stage or a round: all stays inside, and apart."""
+    clashes = [
+        each
+        for each in run.of(Race)
+        if "read" not in (each.first.kind, each.second.kind)
+        # The regions of dynamic shared memory may start at sampled offsets.
+        and (each.first.site == each.second.site or memory.size is None)
+    ]
+    misfits: list[OutOfBounds | Race] = [*run.of(OutOfBounds), *clashes]
+    return all(each.memory is not memory for each in misfits)

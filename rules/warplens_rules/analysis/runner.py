@@ -14,7 +14,7 @@ from warplens_rules.judge.facts import FailedAssertion, KernelRun, LeftOut, OutO
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import StructType, is_size_type
 from warplens_rules.modes.launch import Input, Launch, taint_of
-from warplens_rules.modes.sampled.device_machine import DeviceMachine
+from warplens_rules.modes.sampled.machine import SampledMachine
 from warplens_rules.semantics.entities import Overloads, Pack
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.threads import WARP, Threads, edge_blocks, sampled_blocks
@@ -60,7 +60,7 @@ class Runner:
         run = self.used.get(key) or self._kept.get(key)
         if run is None:
             threads = Threads(grid, block, blocks or _blocks_of(launch, grid, block))
-            machine = DeviceMachine(launch, threads, _RUN_BUDGET[sweep], patience)
+            machine = SampledMachine(launch, threads, _RUN_BUDGET[sweep], patience)
             machine.cancelled = self.cancelled
             run = machine.execute()
             machine.discard()

@@ -16,7 +16,9 @@ from warplens_rules.analysis.made_up import Arguments, dimensions
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED_LONG, VOID, IntType, PointerType, Type
-from warplens_rules.modes.exact.simulator import Device, Halt, Simulator, StopKind
+from warplens_rules.modes.exact.lanes import Device
+from warplens_rules.modes.exact.machine import ExactMachine
+from warplens_rules.modes.exact.stops import Halt, StopKind
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.semantics.layout import parts
@@ -59,7 +61,7 @@ def simulate(
 ) -> Simulation:
     """Buffers and `symbols` are uint8 arrays, changed in place. A struct is a tuple of its fields."""
     start = time.monotonic()
-    device, builder = Device(analysis, start + seconds), Arguments(Sampler())
+    device, builder = Device(analysis.where, start + seconds), Arguments(Sampler())
     instance = analysis.instance(kernel, template_arguments)
     described = zip(kernel.parameters, parameter_types(kernel, instance.scope), arguments, strict=False)
     values = [_argument(builder, each.name, type_, given, device.bytes) for each, type_, given in described]
@@ -74,7 +76,6 @@ def simulate(
     fitting = min(
         _LANES_AT_ONCE // math.prod(block), _SHARED_BYTES_AT_ONCE // (shared_bytes + _STATIC_SHARED_BYTES)
     )
-    device.ledgers = {} if total > fitting else None
     blocks = ((x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0]))
     try:
         if kernel.body is None or kernel.body.damaged:
@@ -82,14 +83,13 @@ def simulate(
         while batch := list(islice(blocks, fitting)):
             # The first batch pays for compiling the kernel, so it alone says little of the rest.
             spent = time.monotonic() - start
-            needed = spent * total / max(device.blocks_done, 1)
-            if device.blocks_done and spent > seconds / 10 and needed > seconds:
+            done = device.batches.blocks_done
+            needed = spent * total / max(done, 1)
+            if done and spent > seconds / 10 and needed > seconds:
                 raise Halt("limit", kernel, f"All {total} blocks would take about {needed:.0f} s.")
-            machine = Simulator(launch, Threads(grid, block, batch), device)
+            machine = ExactMachine(launch, Threads(grid, block, batch), device)
             machine.execute()
-            machine.stop_at_fault()
             machine.discard()
-            device.blocks_done += len(batch)
     except Halt as halt:
         return Simulation(device.output, _stop(analysis, halt))
     for variable, memory in device.variables.items():

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
+from warplens_rules.analysis.race_reach import is_admitted
 from warplens_rules.analysis.runner import Outcome
 from warplens_rules.interpret.compile.code import kept_on
-from warplens_rules.judge.facts import FailedAssertion
+from warplens_rules.judge.facts import FailedAssertion, Race
+from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED
@@ -20,12 +23,30 @@ _Guarded = tuple[ir.Call, tuple[ir.Node, ...]]
 def what_is_missing(
     outcomes: Sequence[Outcome], launches: Sequence[Launch], where: Callable[[ir.Node], str]
 ) -> str | None:
-    """Why the analysis is only partial; None when it is complete. `launches` are all those in sight."""
+    """Why the analysis is only partial; None when it has no gap. `launches` are all those in sight."""
+    gaps = (_placed(gap.site.node, gap.reason, where) for _, run in outcomes for gap in run.gaps.values())
+    unproven = (
+        _placed(
+            race.site.node, f"threads meet at {name_of(race.memory)}, perhaps only for sampled sizes", where
+        )
+        for launch, run in outcomes
+        for race in run.of(Race)
+        if launch.sample == "round" and not is_admitted(race, launch, run)
+    )
+    return what_was_not_run(outcomes, launches, where) or next(chain(gaps, unproven), None)
+
+
+def _placed(node: ir.Node, reason: str, where: Callable[[ir.Node], str]) -> str:
+    return reason if isinstance(node, ir.Function) else f"{reason} ({where(node)})"
+
+
+def what_was_not_run(
+    outcomes: Sequence[Outcome], launches: Sequence[Launch], where: Callable[[ir.Node], str]
+) -> str | None:
+    """The gaps at which code was left out, rather than a verdict on it."""
     kernel = outcomes[0].launch.kernel
-    for launch, run in outcomes:
-        if run.stopped is not None:
-            node, what = run.stopped
-            return what if node is launch.kernel else f"{what} ({where(node)})"
+    if stopped := next((run.stopped for _, run in outcomes if run.stopped), None):
+        return _placed(*stopped, where)
     if all(launch.forced and launch.origin == "made-up" for launch, _ in outcomes):
         return "no instantiation is in sight, so its template arguments were guessed"
     if all(launch.forced and taint_of(launch.block) & NOT_FROM_SOURCE for launch, _ in outcomes):

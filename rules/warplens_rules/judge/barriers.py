@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from warplens_rules.judge.facts import BadWarpMask, DivergentBarrier, Fault
-from warplens_rules.values.events import Site
+import numpy as np
+
+from warplens_rules.interpret.flow import Flow, Target
+from warplens_rules.judge.facts import BadWarpMask, DivergentBarrier, Fault, KernelRun
+from warplens_rules.values.events import Arrive, Reach, Site
 from warplens_rules.values.threads import Threads
-from warplens_rules.values.value import Mask, at_lane, both, either, first_lane, without
+from warplens_rules.values.value import Array, Mask, at_lane, both, either, first_lane, without
 
 
 @dataclass
@@ -25,12 +28,42 @@ class _Wait:
 
 
 class Barriers:
-    def __init__(self, threads: Threads) -> None:
-        self.threads = threads
+    """`exit` holds the lanes that left by `return`, which count as arrived."""
+
+    def __init__(self, flow: Flow, threads: Threads, run: KernelRun, exit_: Target) -> None:
+        self.flow, self.threads, self.run, self.exit = flow, threads, run, exit_
         self._block: dict[Site, _Wait] = {}
         self._warp: dict[Site, _Wait] = {}
 
-    def block(self, site: Site, mask: Mask, exited: Mask, taint: int, certain: bool) -> None:
+    def arrive(self, arrival: Arrive) -> None:
+        site, mask, certain = arrival.site, arrival.guard, not arrival.doubts
+        if arrival.scope == Reach.WARP and arrival.named is None:
+            return
+        if arrival.scope == Reach.WARP:
+            self._in_warp(site, mask, arrival.named, self.exit.mask, self.flow.path, certain)
+        elif arrival.scope == Reach.BLOCK:
+            self.run.barriers.add(site.node)
+            self._in_block(site, mask, self.exit.mask, self.flow.path, certain)
+        if not self._is_judged(arrival):
+            self.run.leave_open(site, "it is not known whether all the threads that have to meet here do")
+
+    def _is_judged(self, arrival: Arrive) -> bool:
+        threads, named = self.threads, arrival.named
+        varying = threads.in_block if arrival.scope <= Reach.BLOCK else threads.in_grid
+        if any(doubt.condition.taint & varying for doubt in arrival.doubts):
+            return False
+        if arrival.guard is not True and (arrival.doubts or arrival.scope > Reach.BLOCK):
+            return False
+        return named.__class__ is not Array or self._masks_agree(named, threads.spread(arrival.guard))
+
+    def _masks_agree(self, named: Any, active: Any) -> bool:
+        """Masks that all their lanes agree on can't overlap, so they add up to their union."""
+        threads = self.threads
+        leads = active & (named & threads.ballot(active) & (1 << threads.lane_in_warp) - 1 == 0)
+        total = np.add.reduceat(named * leads, threads.warp_starts)[threads.warp_of]
+        return bool(np.array_equal(total, threads.union_in_warp(named * active)))
+
+    def _in_block(self, site: Site, mask: Mask, exited: Mask, taint: int, certain: bool) -> None:
         for wait in (*self._block.values(), *self._warp.values()):
             met = both(wait.absent, mask)
             if met is not False and wait.elsewhere is False and certain:
@@ -40,7 +73,7 @@ class Barriers:
             if absent is not False:
                 self._block[site] = _Wait(site, mask, absent, taint)
 
-    def warp(self, site: Site, mask: Mask, named: Any, exited: Mask, taint: int, certain: bool) -> None:
+    def _in_warp(self, site: Site, mask: Mask, named: Any, exited: Mask, taint: int, certain: bool) -> None:
         """`named` is each lane's mask operand."""
         threads = self.threads
         for wait in self._warp.values():
@@ -56,9 +89,8 @@ class Barriers:
         if absent is not False:
             self._warp[site] = _Wait(site, mask, absent, taint, named)
 
-    def faults(self, exited: Mask) -> list[Fault]:
-        """`exited` holds the lanes that left by `return`, which count as arrived."""
-        threads = self.threads
+    def faults(self) -> list[Fault]:
+        threads, exited = self.threads, self.exit.mask
         found: list[Fault] = []
         for wait in (*self._block.values(), *self._warp.values()):
             missing = either(both(wait.absent, wait.elsewhere), without(wait.absent, exited))

@@ -1,16 +1,21 @@
-"""What the lane evaluator finds out about one launch."""
+"""What the judge finds out about one launch."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from warplens_rules.model.ir import Function, Node
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import IntType, Type
-from warplens_rules.values.events import Site
-from warplens_rules.values.memory import Memory
-from warplens_rules.values.threads import Thread
+from warplens_rules.values.events import THREADS, AccessKind, Gap, Site
+from warplens_rules.values.memory import Buffer, Memory
+from warplens_rules.values.threads import Thread, Threads
+from warplens_rules.values.value import Value, at_lane
+
+Level: TypeAlias = Literal["warp", "block", "grid"]
+# Ends the reason of a gap.
+UNDECIDED = "under a condition that can't be decided"
 
 
 @dataclass(eq=False)
@@ -51,6 +56,14 @@ class Access(Fault):
     offset: int
     type: Type
     writes: bool
+
+
+Witnessed: TypeAlias = tuple[Site, Thread, int, Any, int, Type, bool]
+
+
+def witnessed(threads: Threads, site: Site, ref: Value, writes: bool, lane: int) -> Witnessed:
+    """The fields of an `Access` fault, for one lane."""
+    return site, threads.thread(lane), ref.taint, ref.memory, at_lane(ref.data, lane) or 0, ref.type, writes
 
 
 @dataclass(eq=False)
@@ -115,7 +128,8 @@ class Wrapped(Fault):
 class Party:
     site: Site
     thread: Thread
-    kind: Literal["read", "write", "update", "atomic"]
+    kind: AccessKind
+    volatile: bool = False
 
 
 @dataclass(eq=False)
@@ -127,7 +141,7 @@ class Race(Fault):
     type: Type
     first: Party
     second: Party
-    level: Literal["warp", "block", "grid"]
+    level: Level
     # A condition on loaded data that both threads have to pass.
     condition: Node | None = None
     # The nearest block barrier before it, if there is one.
@@ -229,9 +243,32 @@ class KernelRun:
     functions: dict[Function, None] = field(default_factory=dict)
     barriers: set[Node] = field(default_factory=set)
     branches: dict[Node, int] = field(default_factory=dict)
-    # The first thing that could not be followed.
-    stopped: tuple[Node, str] | None = None
+    # What was not modelled: the first at each place.
+    gaps: dict[tuple[Node, bool], Gap] = field(default_factory=dict)
     ops: int = 0
+    _reported: set[Any] = field(default_factory=set)
+
+    @property
+    def stopped(self) -> tuple[Node, str] | None:
+        """The first code that could not be followed. With one, `uses` and `patterns` may lack accesses."""
+        return next(((gap.site.node, gap.reason) for gap in self.gaps.values() if gap.unfollowed), None)
+
+    def report(self, fault: Fault) -> None:
+        key = (type(fault), fault.site, getattr(fault, "kind", None))
+        if key not in self._reported:
+            self._reported.add(key)
+            self.faults.append(fault)
+
+    def note(self, gap: Gap) -> None:
+        self.gaps.setdefault((gap.site.node, gap.unfollowed), gap)
+
+    def leave_open(self, site: Site, reason: str) -> None:
+        """A check that can't be made there."""
+        if (site.node, False) not in self.gaps:
+            self.note(Gap(site, THREADS, True, (), reason))
+
+    def use(self, buffer: Buffer) -> Use:
+        return self.uses.get(buffer.index) or self.uses.setdefault(buffer.index, Use())
 
     def of(self, kind: type[F]) -> list[F]:
         return [fault for fault in self.faults if isinstance(fault, kind)]

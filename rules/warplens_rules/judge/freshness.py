@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.model.types import extent, innermost
+from warplens_rules.values.events import SEEN, Wait
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Garbage, Mask, Ref, Value, both, bounds, first_lane
@@ -29,8 +30,9 @@ class _Cells:
 
 
 class Freshness:
-    def __init__(self, threads: Threads) -> None:
+    def __init__(self, threads: Threads, exact: bool) -> None:
         self.threads = threads
+        self._exact, self._trusts_all = exact, False
         self._shared: dict[Memory, _Cells] = {}
         # Memory of which nothing is claimed any more.
         self._trusted: set[Memory] = set()
@@ -48,6 +50,12 @@ class Freshness:
     def trust_shared(self) -> None:
         self._shared.clear()
 
+    def wait(self, wait: Wait) -> None:
+        """What the threads waited for may be written by others that the lanes have yet to run."""
+        if wait.on is SEEN and not self._exact:
+            self.trust_shared()
+            self._trusts_all = True
+
     def _index(self, ref: Ref, cells: _Cells) -> Any:
         first = self.threads.spread(ref.data) // cells.grain
         low, high = bounds(ref)
@@ -61,7 +69,7 @@ class Freshness:
         """The lanes that read no data at `ref`, and the earlier read to blame if there is one."""
         memory = ref.memory
         if isinstance(memory, Buffer):
-            if memory.filled is None or memory in self._trusted:
+            if memory.filled is None or memory in self._trusted or self._trusts_all:
                 return False, None
             return (
                 both(mask, ref.data >= memory.filled)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from warplens_rules.judge.facts import Wrapped
-from warplens_rules.judge.watcher import Watcher
+from warplens_rules.judge.bounds import Bounds
+from warplens_rules.judge.facts import UNDECIDED, Wrapped
 from warplens_rules.model import ir
 from warplens_rules.model.types import FloatType
 from warplens_rules.values.conversions import as_int64
@@ -19,38 +19,41 @@ _LARGEST_STRIDE = 4096
 _FURTHEST_BELOW_ZERO = 1 << 16
 
 
-def below_zero(watcher: Watcher, value: Value, node: ir.Node, use: Use) -> None:
+def below_zero(bounds: Bounds, value: Value, node: ir.Node, use: Use) -> None:
     """An unsigned value that should be negative."""
     if value.wrap is not None and not getattr(value.type, "signed", True):
         exact = as_int64(value.wrap.exact)
         near = use in ("max", "sign") or exact > -_FURTHEST_BELOW_ZERO
-        _report(watcher, value, (exact < 0) & near, node, use)
+        _report(bounds, value, (exact < 0) & near, node, use)
 
 
-def under_bound(watcher: Watcher, index: Value, bound: int, node: ir.Node) -> None:
+def under_bound(bounds: Bounds, index: Value, bound: int, node: ir.Node) -> None:
     """An index that passes its guard only because it has overflowed."""
     wrap = index.wrap
     if wrap and not any(isinstance(n, ir.Number) and n.value > _LARGEST_STRIDE for n in wrap.node.walk()):
         passes = (as_int64(wrap.exact) >= bound) & (index.data < bound) & (index.data >= 0)
-        _report(watcher, index, passes, node, "bound")
+        _report(bounds, index, passes, node, "bound")
 
 
-def as_operand(watcher: Watcher, symbol: str, left: Value, right: Value, node: ir.Node) -> None:
+def as_operand(bounds: Bounds, symbol: str, left: Value, right: Value, node: ir.Node) -> None:
     for value, other in ((left, right), (right, left)):
         if isinstance(other.type, FloatType) and value.taint & POSITION:
-            below_zero(watcher, value, node, "float")
+            below_zero(bounds, value, node, "float")
     modulus = number(right)
     # Wrapping is harmless modulo a power of two.
     if symbol == "%" and isinstance(modulus, int) and modulus & (modulus - 1) and left.taint & POSITION:
-        below_zero(watcher, left, node, "remainder")
+        below_zero(bounds, left, node, "remainder")
 
 
-def _report(watcher: Watcher, value: Value, lanes: Mask, node: ir.Node, use: Use) -> None:
-    flow, wrap = watcher.flow, value.wrap
+def _report(bounds: Bounds, value: Value, lanes: Mask, node: ir.Node, use: Use) -> None:
+    flow, wrap = bounds.flow, value.wrap
     bad = both(flow.mask, lanes)
-    if wrap is None or bad is False or flow.doubts:
+    if wrap is None or bad is False:
+        return
+    if flow.doubts:
+        bounds.run.leave_open(flow.site(node), f"a value wraps around {UNDECIDED}")
         return
     lane = first_lane(bad)
     exact, actual = at_lane(wrap.exact, lane), at_lane(value.data, lane) % (1 << wrap.type.bits)
-    site, thread = Site(wrap.node, flow.calls), watcher.threads.thread(lane)
-    watcher.report(Wrapped(site, thread, value.taint, wrap.type, exact, actual, flow.site(node), use))
+    site, thread = Site(wrap.node, flow.calls), bounds.threads.thread(lane)
+    bounds.run.report(Wrapped(site, thread, value.taint, wrap.type, exact, actual, flow.site(node), use))

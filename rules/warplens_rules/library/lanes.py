@@ -27,8 +27,14 @@ class Lanes(Protocol):
     def diverged(self) -> Node | None:
         """The last condition at which the lanes of a warp may have parted."""
 
-    def approximate(self, node: Node, what: str) -> None:
-        """What follows has the accesses of `what`, but not its values. A mode with real data stops here."""
+    def approximate(self, node: Node, what: str, only_computes: bool = False) -> None:
+        """What follows has the accesses of `what`, but not its values. A mode with real data stops here.
+
+        Any other notes a gap, unless an unknown result is all that there is to it.
+        """
+
+    def gap(self, node: Node, reason: str) -> None:
+        """What the lanes do here can't be checked. `reason` is a whole clause."""
 
     # Meeting
 

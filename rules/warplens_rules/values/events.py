@@ -56,8 +56,9 @@ class Event:
     guard: Any
     # The undecided conditions that it also hangs on.
     doubts: tuple[Doubt, ...]
-    # Its place in the log, which the judge gives it.
+    # From the judge: its place in the log, and how many warp, block and grid barriers come before it.
     serial: int = field(default=0, init=False)
+    epochs: tuple[int, int, int] = field(default=(0, 0, 0), init=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -74,8 +75,6 @@ class Access(Event):
     order: MemoryOrder = "plain"
     # Of an atomic: `Add`, `CAS` and so on.
     operation: str = ""
-    # From the judge: how many warp, block and grid barriers come before it.
-    epochs: tuple[int, int, int] = field(default=(0, 0, 0), init=False)
 
     @property
     def stores(self) -> bool:
@@ -95,6 +94,8 @@ class Arrive(Event):
     scope: Reach
     # Each lane's mask operand, where a warp's barrier has one that is known.
     named: Any = None
+    # False where the lanes only meet to trade registers.
+    orders: bool = True
 
 
 @dataclass(eq=False, slots=True)
@@ -106,7 +107,10 @@ class Wait(Event):
     """
 
     on: object
-    pending: int = 0
+    # None when the count is not known.
+    pending: int | None = 0
+    # For `SEEN`: whether the value was loaded again and again until it was the right one.
+    repeats: bool = False
 
 
 # What follows depends on a value that an atomic or a `volatile` load gave.
@@ -135,3 +139,5 @@ class Gap(Event):
     reason: str
     # The threads that it may have synchronised. Two accesses of theirs on either side of it are no witness.
     may_order: Reach = Reach.THREAD
+    # Whether code was not followed, so that the log may lack accesses, and not only a verdict on them.
+    unfollowed: bool = False

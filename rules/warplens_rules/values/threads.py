@@ -14,6 +14,9 @@ from warplens_rules.values.taint import BLOCK_AXES, THREAD_AXES, VARYING
 from warplens_rules.values.value import Mask
 
 WARP = 32
+FULL_WARP = 0xFFFFFFFF
+# Keeps the offsets of different blocks or warps apart in one key.
+GROUP_STRIDE = 1 << 44
 # A grid with no more threads than this is run whole.
 _WHOLE_GRID = 2048
 

@@ -123,7 +123,8 @@ ORDERED = {
 
 @pytest.mark.parametrize("name", ORDERED)
 def test_ordered_and_separate_accesses_are_quiet(name):
-    assert_no_bugs(launched(ORDERED[name], before=GROUPS))
+    is_open = name in ("loaded permutation", "ticket", "one match", "lock")
+    assert_no_bugs(launched(ORDERED[name], before=GROUPS), "partial" if is_open else "complete")
 
 
 def test_a_fence_and_an_atomic_hand_over_to_the_last_block():
@@ -136,7 +137,7 @@ def test_a_fence_and_an_atomic_hand_over_to_the_last_block():
         }
         __syncthreads();
         if (last && t == 0) for (int b = 1; b < gridDim.x; b++) out[0] += out[b];"""
-    assert_no_bugs(launched(body, "4, 64", "__device__ unsigned done;"))
+    assert_no_bugs(launched(body, "4, 64", "__device__ unsigned done;"), "partial")
 
 
 def test_each_block_has_its_own_shared_memory():
@@ -180,7 +181,7 @@ def test_a_hand_off_needs_the_whole_block_to_have_stored():
         if (last) for (int b = 0; b < gridDim.x; b++) sums[t] += out[b * 64 + t];"""
     before = "__device__ unsigned done; __device__ float sums[64];"
     assert_only("data-race", "tells other blocks", launched(body % "", "4, 64", before))
-    assert_no_bugs(launched(body % "__syncthreads();", "4, 64", before))
+    assert_no_bugs(launched(body % "__syncthreads();", "4, 64", before), "partial")
 
 
 def test_a_scalar_that_the_threads_whose_data_passes_read_too_early():
@@ -228,7 +229,7 @@ def test_a_copy_in_flight_outlasts_a_long_loop_of_arithmetic():
         %s
         out[t] = sum + s[255 - t].x;"""
     assert_only("data-race", "`s[", launched(body % "", n=1024))
-    assert_no_bugs(launched(body % "__syncthreads();", n=1024))
+    assert_no_bugs(launched(body % "__syncthreads();", n=1024), "partial")
 
 
 def test_an_update_through_a_volatile_pointer_is_not_made_atomic():
@@ -259,7 +260,7 @@ COUNTER_BARRIER = """
 
 
 def test_blocks_may_meet_at_a_counter():
-    assert_no_bugs(COUNTER_BARRIER % "while (arrived < goal);")
+    assert_no_bugs(COUNTER_BARRIER % "while (arrived < goal);", "partial")
 
 
 def test_a_counter_that_nobody_waits_for_orders_nothing():
@@ -267,22 +268,28 @@ def test_a_counter_that_nobody_waits_for_orders_nothing():
 
 
 def test_free_strides_are_not_taken_to_be_equal():
-    assert_no_bugs("""
+    assert_no_bugs(
+        """
         __global__ void k(float *out, int a, int b) {
             out[blockIdx.x * a + blockIdx.y * b + threadIdx.x] = blockIdx.x;
         }
-        void run(float *out, int a, int b) { k<<<dim3(4, 4), 32>>>(out, a, b); }""")
+        void run(float *out, int a, int b) { k<<<dim3(4, 4), 32>>>(out, a, b); }""",
+        "partial",
+    )
 
 
 def test_a_helper_for_any_block_does_not_give_a_lone_kernel_rows():
-    assert_no_bugs("""
+    assert_no_bugs(
+        """
         __device__ int lane() { return (threadIdx.x + blockDim.x * threadIdx.y) & 31; }
         __global__ void k(int *next, int *out) {
             __shared__ int base;
             if (threadIdx.x == 0) base = atomicAdd(next, 256);
             __syncthreads();
             out[base + threadIdx.x] = lane();
-        }""")
+        }""",
+        "partial",
+    )
 
 
 HAND_OFF = """
@@ -298,7 +305,7 @@ HAND_OFF = """
 
 @pytest.mark.parametrize("wait", ["while (*ready == 0);", "do { seen = ready[0]; } while (seen < 1);"])
 def test_a_fence_after_polling_a_flag_orders_blocks(wait):
-    assert_no_bugs(HAND_OFF % wait)
+    assert_no_bugs(HAND_OFF % wait, "partial")
 
 
 def test_fences_alone_do_not():

@@ -60,4 +60,4 @@ def test_only_the_last_block_is_split_by_a_guard():
     ],
 )
 def test_uniform_unknown_and_exited_threads_are_quiet(body):
-    assert_no_bugs(launched(body, "2, 128", MEET))
+    assert_no_bugs(launched(body, "2, 128", MEET), "partial" if "in[i]" in body else "complete")

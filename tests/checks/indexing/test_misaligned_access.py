@@ -45,7 +45,7 @@ def test_the_host_supplies_the_offset():
     ],
 )
 def test_aligned_tested_and_unknown_offsets_are_quiet(body):
-    assert_no_bugs(program(body))
+    assert_no_bugs(program(body), "partial" if "(int)in[t]" in body else "complete")
 
 
 def test_a_sampled_row_length_is_no_bug():

@@ -85,7 +85,8 @@ def test_an_overrun_is_reported_once(name):
     ],
 )
 def test_guarded_clamped_and_unknown_indices_are_quiet(body):
-    assert_no_bugs(launched(body, "4, 256", n=1000))
+    is_open = any(part in body for part in ("(int)in[i]", "in[0]", "break"))
+    assert_no_bugs(launched(body, "4, 256", n=1000), "partial" if is_open else "complete")
 
 
 @pytest.mark.parametrize("grid", ["100", "blocks"])
@@ -201,7 +202,7 @@ def test_an_inclusive_guard_on_a_loaded_count(count, value):
     ],
 )
 def test_a_loaded_bound_that_may_be_an_index_is_quiet(count, test, index):
-    assert_no_bugs(LOADED_COUNT % (count, test, index, 0))
+    assert_no_bugs(LOADED_COUNT % (count, test, index, 0), "partial" if "in[m + 1]" in test else "complete")
 
 
 def test_an_overrun_that_only_a_corner_block_makes():
@@ -226,8 +227,8 @@ def test_inclusive_tests_that_admit_no_count_are_quiet(body):
 
 def test_steps_over_elements_of_unknown_size_are_no_overrun():
     body = "auto *p = (const lib::Packed *)in; out[t] = ((const char4 *)%s)->x;"
-    assert_no_bugs(launched(body % "&p[t]"))
-    assert_no_bugs(launched(body % "(p + t)"))
+    assert_no_bugs(launched(body % "&p[t]"), "partial")
+    assert_no_bugs(launched(body % "(p + t)"), "partial")
 
 
 RING = """

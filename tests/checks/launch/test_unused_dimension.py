@@ -55,7 +55,7 @@ TICKET = """
 
 @pytest.mark.parametrize("leader", ["threadIdx.x == 0", "0 == threadIdx.x", "!threadIdx.x"])
 def test_a_block_may_draw_its_number_from_a_counter(leader):
-    assert_no_bugs(TICKET % f"if ({leader}) tile = atomicAdd(next, 1);")
+    assert_no_bugs(TICKET % f"if ({leader}) tile = atomicAdd(next, 1);", "partial")
 
 
 def test_room_for_results_is_not_a_block_number():

@@ -54,7 +54,7 @@ def test_an_unwritten_value_reaches_the_result(body, words):
 )
 def test_written_discarded_and_unknown_values_are_quiet(body):
     before = "__device__ float table[256]; __device__ void set(float *p) { *p = 1; }"
-    assert_no_bugs(launched(body, before=before))
+    assert_no_bugs(launched(body, before=before), "partial" if "(int)in[t]" in body else "complete")
 
 
 def test_a_fresh_allocation_is_accumulated_into():
@@ -105,4 +105,4 @@ def test_a_write_through_a_pointer_that_a_long_loop_lost_may_fill_anything():
     body = """__shared__ float s[4]; Best b = {0, s};
         for (int j = t; j < n; j += 256) b.add(in[j]);
         if (t == 0) { *b.slot = b.best; *out = s[0]; }"""
-    assert_no_bugs(launched(body, before=before, n=1 << 20))
+    assert_no_bugs(launched(body, before=before, n=1 << 20), "partial")

@@ -11,7 +11,7 @@ from warplens_rules.checks.concurrency.barrier_places import (
     barrier_remedy,
     meetings,
 )
-from warplens_rules.checks.concurrency.ordering import is_lost_update, is_volatile, widest_level
+from warplens_rules.checks.concurrency.ordering import is_lost_update, widest_level
 from warplens_rules.checks.concurrency.partings import Partings, calls_of
 from warplens_rules.checks.evidence import Witness, function_of
 from warplens_rules.checks.finding import Fix
@@ -120,7 +120,7 @@ def _atomic(witness: Witness[Race]) -> tuple[Fix, ...]:
         or (race.type is DOUBLE and analysis.architecture.number < _FIRST_WITH_DOUBLE_ATOMICS)
         or not isinstance(tree_of(function).parent[node], ir.Evaluate)
         or not _may_hold_an_atomic(analysis, function, race)
-        or is_volatile(analysis, race.second.site)
+        or race.second.volatile
         or _may_be_a_bit_field(typer, target)
     ):
         return ()

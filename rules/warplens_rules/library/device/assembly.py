@@ -12,13 +12,14 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import UNSIGNED, Type
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.events import MemoryOrder, Reach
-from warplens_rules.values.taint import EXCHANGED, LOADED, THREAD, VARYING
+from warplens_rules.values.taint import EXCHANGED, LOADED, SIGNALLED, THREAD, VARYING
 from warplens_rules.values.value import Ref, Value, both, lanes_value, number, ref_at, unknown_from
 
 _INSTRUCTION = re.compile(r"(@!?\w+\s+)?([a-z][\w.:]*)\s*([^;]*)")
 _EXACT = re.compile(
     r"\s*((mov\.\w+\s+%0,\s*%+laneid|bar(rier)?\.sync\s+0|(fence|membar)[\w.]*|trap)\s*;\s*)*"
 )
+_MORE_THAN_ARITHMETIC = re.compile(r"\[|\b(sync|async|bra|call|ret|exit|trap)\b")
 _SCOPES = {"cta": Reach.BLOCK, "cluster": Reach.CLUSTER, "sys": Reach.SYSTEM}
 _ORDERS: tuple[MemoryOrder, ...] = ("relaxed", "acquire", "release", "acq_rel", "volatile")
 _ATOMICS = {name.lower(): name for name in OPERATIONS} | {"ld": "Load", "st": "Exch"}
@@ -40,7 +41,8 @@ def run_assembly(
 ) -> None:
     if not _EXACT.fullmatch(node.template):
         first = re.search(r"(?<![.%\w])[a-z]+(\.[\w:]+)+", node.template)
-        lanes.approximate(node, f"the PTX instruction `{first[0]}`" if first else "inline PTX")
+        what = f"the PTX instruction `{first[0]}`" if first else "inline PTX"
+        lanes.approximate(node, what, only_computes=not _MORE_THAN_ARITHMETIC.search(node.template))
     updated = [
         m.read(ref, node) for ref, item in zip(outputs, node.outputs, strict=True) if "+" in item.constraint
     ]
@@ -81,7 +83,7 @@ def run_assembly(
         elif name in ("exit", "trap") and not predicated:
             m.abort(node) if name == "trap" else lanes.end_threads()
         elif addresses or "[" in text:
-            result.taint |= LOADED
+            result.taint |= LOADED | SIGNALLED * (name == "atom" or any(each in words for each in _ORDERS))
             _access(m, lanes, node, words, text, addresses, operands, predicated)
     for ref in outputs:
         if isinstance(ref, Ref):

@@ -32,6 +32,7 @@ def _address(call: Call) -> Value:
 def _write_bytes(call: Call, target: Value, source: Value, count: Value, *, fills: bool) -> None:
     m, node, size = call.m, call.node, number(count)
     if size is None:
+        call.lanes.gap(node, "the number of bytes that are copied or set is not known")
         if target.memory is not None:
             m.forget(target.memory, LOADED | count.taint)
         return

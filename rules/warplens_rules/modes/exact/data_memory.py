@@ -58,28 +58,3 @@ def scatter(data: Any, offsets: Any, value: Value, mask: Mask, count: int) -> bo
     changed = bool((words[where] != what).any())
     words[where] = what
     return changed
-
-
-class Ledger:
-    """Which block last read and wrote each element of a buffer: for races with blocks that ran earlier."""
-
-    def __init__(self, size: int, grain: int) -> None:
-        self.grain = grain
-        self.readers = np.full(size // grain + 1, -1, np.int32)
-        self.writers = np.full(size // grain + 1, -1, np.int32)
-
-    def enter(
-        self, offsets: Any, blocks: Any, first_block: int, writes: bool, differs: bool
-    ) -> tuple[int, int, str] | None:
-        """The first clash with a block before `first_block`: its place in `offsets`, the block, its deed.
-
-        A write that changes nothing does not clash.
-        """
-        cells = offsets // self.grain
-        rivals = [(self.writers, "wrote"), (self.readers, "read")][: 2 * differs if writes else 1]
-        for earlier, verb in rivals:
-            others = earlier[cells]
-            if (clashes := (others >= 0) & (others < first_block)).any():
-                return int(clashes.argmax()), int(others[clashes.argmax()]), verb
-        (self.writers if writes else self.readers)[cells] = blocks
-        return None

@@ -1,0 +1,113 @@
+"""Takes the events of one launch, and hands each to the parts that listen for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from warplens_rules.interpret.flow import Flow, Target
+from warplens_rules.judge.barriers import Barriers
+from warplens_rules.judge.bounds import Bounds
+from warplens_rules.judge.facts import KernelRun
+from warplens_rules.judge.freshness import Freshness
+from warplens_rules.judge.guards import Guards
+from warplens_rules.judge.log import Log
+from warplens_rules.judge.order import Order
+from warplens_rules.judge.races import Races
+from warplens_rules.judge.reductions import is_half_used, left_out
+from warplens_rules.judge.usage import Usage
+from warplens_rules.values.events import Access, Arrive, Complete, Event, Fence, Gap, Issue, Wait
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import WARP, Threads
+
+# An exact run has no end of accesses, so races are looked for among this many to one memory at a time.
+_MOST_KEPT = 512
+
+
+class Mark(NamedTuple):
+    """How far the log had come at some time. The counts are the `Log`'s."""
+
+    serial: int
+    epochs: tuple[int, int, int]
+    accesses: int
+    stores: int
+    located: int
+    shared_reads: int
+    shared_stores: int
+    async_steps: int
+    filled: int
+
+
+class Judge:
+    """Threads that have left wait at `exit_`. An `exact` log has real values and leaves nothing out."""
+
+    def __init__(self, flow: Flow, threads: Threads, exit_: Target, exact: bool) -> None:
+        self.threads = threads
+        self.run = run = KernelRun(threads.grid, threads.block)
+        self.log = log = Log()
+        self.order = order = Order(threads, log.accesses, exact)
+        self.guards = Guards(flow, threads, run, log.accesses)
+        self.bounds = Bounds(flow, threads, run, self.guards)
+        self.barriers = Barriers(flow, threads, run, exit_)
+        self.freshness = Freshness(threads, exact)
+        usage = Usage(threads, run)
+        self.listeners: dict[type[Event], list[Callable[[Any], None]]] = {
+            Access: [self.bounds.access, log.access, order.access, self.guards.access, usage.access],
+            Fence: [order.fence],
+            Arrive: [self.barriers.arrive],
+            Wait: [order.wait, log.wait, self.freshness.wait],
+            Issue: [log.issue],
+            Complete: [log.complete],
+            Gap: [run.note, order.gap],
+        }
+        self._serial = 0
+        # For each memory, the last event after which rounds that were left out may have read any part of it.
+        self._read_unseen: dict[Memory, int] = {}
+
+    def record(self, event: Event) -> None:
+        self._serial = event.serial = self._serial + 1
+        event.epochs = self.order.epochs
+        for listener in self.listeners[event.__class__]:
+            listener(event)
+
+    def mark(self) -> Mark:
+        log = self.log
+        counts = (log.count, log.stores, log.located, log.shared_reads, log.shared_stores, log.async_steps)
+        return Mark(self._serial, self.order.epochs, *counts, len(self.freshness.filled))
+
+    def rounds_left_out(self, since: Mark) -> None:
+        """Rounds of a loop are not run. They are taken to be like those since the mark."""
+        if since.epochs == self.order.epochs:
+            for memory, accesses in self.log.accesses.items():
+                if accesses and accesses[-1].serial > since.serial:
+                    self._read_unseen[memory] = self._serial
+        if since.async_steps != self.log.async_steps:
+            self.log.in_flight = [[]]
+        self._serial += 1
+        self.order.rounds_left_out(since.epochs, self._serial)
+        for memory in set(self.freshness.filled[since.filled :]):
+            self.freshness.trust(memory)
+
+    def make_room(self) -> None:
+        """Judges what has piled up, and forgets it."""
+        accesses = self.log.accesses
+        if full := [memory for memory, held in accesses.items() if len(held) > _MOST_KEPT]:
+            self.find_races()
+            # Without the signals between them, two accesses would seem to be unordered.
+            loses_order = any(map(self.order.may_hand_over, full))
+            for memory in list(accesses) if loses_order else full:
+                del accesses[memory]
+            if loses_order:
+                self.order.fences.clear()
+
+    def find_races(self) -> None:
+        threads, run, strays = self.threads, self.run, self.bounds.strays
+        for memory, accesses in self.log.accesses.items():
+            accesses = [each for each in accesses if each.address not in strays] if strays else accesses
+            if not any(access.kind != "read" for access in accesses):
+                continue
+            Races(run, self.order, memory, accesses).judge()
+            if memory.space == "shared":
+                run.faults += left_out(threads, memory, accesses, self._read_unseen.get(memory, 0))
+                if memory.node and threads.per_block <= 2 * WARP and is_half_used(memory, accesses):
+                    run.half_used.add(memory.node)

@@ -1,0 +1,353 @@
+"""The threads of one launch as numpy lanes: the part of a device mode that turns what they do into events."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from warplens_rules.interpret.compile.statements import compile_function
+from warplens_rules.interpret.flow import OutOfBudget, Target
+from warplens_rules.interpret.machine import Machine
+from warplens_rules.judge import facts
+from warplens_rules.judge.judge import Judge
+from warplens_rules.judge.wraps import below_zero
+from warplens_rules.model import ir
+from warplens_rules.model.types import UNSIGNED, VOLATILE, PointerType, Type, extent
+from warplens_rules.modes.launch import Launch
+from warplens_rules.semantics.entities import Frame
+from warplens_rules.values import taint as taints
+from warplens_rules.values.events import (
+    COPIES,
+    SEEN,
+    THREADS,
+    Access,
+    AccessKind,
+    Agent,
+    Arrive,
+    Complete,
+    Fence,
+    Gap,
+    Issue,
+    MemoryOrder,
+    Reach,
+    Wait,
+)
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.taint import (
+    EXCHANGED,
+    LOADED,
+    LOST,
+    NOT_FROM_SOURCE,
+    SIGNALLED,
+    UNMODELLED,
+    VARYING,
+)
+from warplens_rules.values.threads import Threads
+from warplens_rules.values.value import (
+    Garbage,
+    Mask,
+    Ref,
+    Value,
+    both,
+    first_lane,
+    lanes_value,
+    number,
+    ref_at,
+)
+
+
+class DeviceLanes(ABC):
+    """What the library's `Lanes` asks for. Each mode adds what memory holds."""
+
+    def __init__(self, m: Machine, launch: Launch, threads: Threads) -> None:
+        self.m, self.launch, self.threads = m, launch, threads
+        self.exit = Target(m)
+        self.judge = Judge(m, threads, self.exit, exact=not m.guesses)
+        self.run = self.judge.run
+        self.diverged: ir.Node | None = None
+        # Whether the running load and store are the two halves of `x += 1`.
+        self.updating = False
+        # How many whole numbers have been stored into private arrays.
+        self.table_entries = 0
+        # The memory through which threads have passed on what they learned from a signal.
+        self._relays: set[Memory | None] = set()
+        self._built_ins: dict[tuple[str, int], Value] = {}
+
+    @abstractmethod
+    def contents(self, access: Access) -> Value:
+        """What a read gives."""
+
+    @abstractmethod
+    def keep(self, access: Access, value: Value) -> None:
+        """The value reaches memory that other threads see."""
+
+    @abstractmethod
+    def apply(self, atomic: Access, operands: list[Value]) -> Value:
+        """Carries out an atomic, and gives the old value."""
+
+    @abstractmethod
+    def approximate(self, node: ir.Node, what: str, only_computes: bool = False) -> None: ...
+
+    @abstractmethod
+    def print(self, given: list[Value], node: ir.Node) -> None: ...
+
+    def execute(self) -> facts.KernelRun:
+        m, instance, given = self.m, self.launch.instance, self.launch.arguments
+        kernel, f = instance.function, Frame(instance.scope)
+        f.function, f.returns = kernel, self.exit
+        self.run.functions[kernel] = None
+        # A reference parameter was handed the address of what it names.
+        arguments = [
+            ref_at(value, value.type.target)
+            if isinstance(parameter.type, ir.ReferenceTo) and isinstance(value.type, PointerType)
+            else value
+            for parameter, value in zip(kernel.parameters, given, strict=False)
+        ]
+        try:
+            with np.errstate(all="ignore"):
+                m.bind_parameters(kernel, instance, arguments + given[len(arguments) :], kernel, f)
+                compile_function(kernel).body(m, f)
+            self.run.faults += self.judge.barriers.faults()
+        except (OutOfBudget, RecursionError):
+            m.unmodelled(kernel, "it takes more operations than the analysis allows")
+        # Very large sizes are there to show overflows.
+        if self.launch.sample != "huge":
+            self.judge.find_races()
+        self.run.ops = m.ops
+        return self.run
+
+    def built_in(self, name: str, axis: int, node: ir.Node) -> Value:
+        value = self._built_ins.get((name, axis))
+        if value is None:
+            threads, shape_taint = self.threads, self.launch.block[axis].taint & NOT_FROM_SOURCE
+            grid_taint = self.launch.grid[axis].taint & NOT_FROM_SOURCE
+            if name == "threadIdx":
+                value = lanes_value(
+                    UNSIGNED, threads.thread_index(axis), taints.THREAD_AXES[axis] | shape_taint
+                )
+            elif name == "blockIdx":
+                value = lanes_value(UNSIGNED, threads.block_index(axis), taints.BLOCK_AXES[axis])
+            elif name == "blockDim":
+                value = Value(UNSIGNED, threads.block[axis], shape_taint)
+            else:
+                value = Value(UNSIGNED, threads.grid[axis], taints.GRID_SIZE_AXES[axis] | grid_taint)
+            self._built_ins[name, axis] = value
+            self.run.built_ins.setdefault(value.taint & ~NOT_FROM_SOURCE, self.m.site(node))
+        return value
+
+    def shared_variable(self, variable: ir.Variable, type_: Type, f: Frame) -> Ref:
+        dynamic, statics, given = "extern" in variable.specifiers, self.m.statics, self.launch.shared
+        key = "dynamic" if dynamic else (variable, type_.name, id(f.scope))
+        if key not in statics:
+            memory = Memory(
+                variable.name, "shared", number(given) if dynamic else type_.size, type_, variable
+            )
+            memory.size_taint = given.taint if dynamic else 0
+            self.run.shared.append(memory)
+            self.judge.freshness.declare(memory)
+            statics[key] = memory.whole()
+        return ref_at(statics[key], type_)
+
+    def end_threads(self) -> None:
+        self.m.leave(self.exit)
+
+    # Events
+
+    def _record(self, kind: Any, node: ir.Node, *details: Any, agent: Agent = THREADS) -> Any:
+        m = self.m
+        event = kind(m.site(node), agent, m.mask, m.doubts, *details)
+        if not m.quiet and m.mask is not False:
+            self.judge.record(event)
+        return event
+
+    def gap(
+        self, node: ir.Node, reason: str, may_order: Reach = Reach.THREAD, unfollowed: bool = False
+    ) -> None:
+        m = self.m
+        if not m.quiet:
+            self.judge.record(Gap(m.site(node), THREADS, m.mask, m.doubts, reason, may_order, unfollowed))
+
+    def _meet(self, node: ir.Node, scope: Reach, named: Any = None, orders: bool = True) -> None:
+        self._record(Wait, node, self._record(Arrive, node, scope, named, orders))
+
+    def block_barrier(self, node: ir.Node) -> None:
+        self._meet(node, Reach.BLOCK)
+
+    def warp_barrier(self, node: ir.Node, named: Any = None) -> None:
+        self._meet(node, Reach.WARP, named)
+
+    def warp_exchange(self, node: ir.Node, named: Any = None) -> None:
+        self._meet(node, Reach.WARP, named, orders=False)
+
+    def tile_barrier(self, node: ir.Node, size: int) -> None:
+        if size == self.threads.per_block:
+            self.block_barrier(node)
+        else:
+            self.gap(node, "a barrier among some warps of a block is not modelled", Reach.BLOCK)
+
+    def grid_barrier(self, node: ir.Node) -> None:
+        self._meet(node, Reach.GRID)
+
+    def fence(self, node: ir.Node, scope: Reach) -> None:
+        self._record(Fence, node, scope)
+
+    def heed_signal(self, node: ir.Node, repeats: bool) -> None:
+        """What the lanes do from here on hangs on a value that another thread may have stored."""
+        self._record(Wait, node, SEEN, 0, repeats)
+
+    def issue_copy(self, target: Ref, node: ir.Node) -> None:
+        self.gap(node, "an asynchronous copy is followed only from barrier to barrier")
+        value = Value(target.type, None, EXCHANGED)
+        if write := self.reach(target, node, "write", value, agent=COPIES):
+            self.keep(write, value)
+            self._record(Issue, node, COPIES, write)
+
+    def commit_copies(self, node: ir.Node) -> None:
+        self._record(Complete, node, agent=COPIES)
+
+    def wait_for_copies(self, node: ir.Node, newest_kept: int | None) -> None:
+        self._record(Wait, node, COPIES, newest_kept)
+
+    def unknown_order(self, node: ir.Node, what: str, among: Reach = Reach.GRID) -> None:
+        self.m.unmodelled(node, what)
+        self.gap(node, what, among, unfollowed=True)
+        if not self.m.quiet:
+            self.judge.freshness.trust_shared()
+
+    def unknown_write(self, node: ir.Node) -> None:
+        self.gap(node, "the address of a write is not known")
+        self.judge.freshness.trust_shared()
+
+    # Memory
+
+    def reach(
+        self,
+        ref: Ref,
+        node: ir.Node,
+        kind: AccessKind,
+        value: Value | None = None,
+        atomic: tuple[Reach, MemoryOrder, str] | None = None,
+        agent: Agent = THREADS,
+    ) -> Access | None:
+        """Records an access beyond the thread's own variables. None if it reaches no memory that is known."""
+        m, memory = self.m, ref.memory
+        if m.quiet or m.mask is False:
+            return None
+        if ref.taint & UNMODELLED and ref.type.size is not None and (memory is None or ref.data is None):
+            m.unmodelled(node, "an address depends on code that is out of sight")
+        if memory is None or memory.space in ("proxy", "host"):
+            self._reach_nothing(ref, node, kind != "read")
+            return None
+        m.ops += 2
+        offsets = ref.data if ref.type.size is not None else None
+        access = Access(m.site(node), agent, m.mask, m.doubts, kind, ref, offsets, extent(ref.type), value)
+        if atomic:
+            access.scope, access.order, access.operation = atomic
+        elif ref.cv & VOLATILE:
+            access.scope, access.order = Reach.SYSTEM, "volatile"
+        self.judge.record(access)
+        return access
+
+    def _reach_nothing(self, ref: Ref, node: ir.Node, writes: bool) -> None:
+        m, memory = self.m, ref.memory
+        if memory is None and ref.data is not None:
+            self.fault_here(facts.NullAccess, node, True, ref.taint)
+        elif memory is None:
+            self.gap(node, "it is not known what a pointer points to")
+            if writes and ref.taint & (LOADED | LOST) != LOADED:
+                self.judge.freshness.trust_shared()
+        elif memory.space == "proxy":
+            m.unmodelled(node, "an address is one of two objects")
+        elif not any(doubt.condition.taint & UNMODELLED for doubt in m.doubts):
+            self.run.report(facts.HostAccess(*self._witnessed(ref, node, writes, m.mask)))
+
+    def access(self, ref: Ref, node: ir.Node, kind: AccessKind) -> bool:
+        return self.reach(ref, node, kind) is not None
+
+    def load(self, ref: Ref, node: ir.Node) -> Value:
+        read = self.reach(ref, node, "read")
+        if read is None:
+            return Value(ref.type, None, ref.taint | LOADED | SIGNALLED * bool(ref.cv & VOLATILE))
+        value = self.contents(read)
+        if read.order != "plain" or ref.memory in self._relays:
+            value.taint |= SIGNALLED
+        lanes, earlier = self.judge.freshness.unwritten(ref, read.guard)
+        if lanes is not False and read.doubts:
+            self.gap(node, f"memory that nothing wrote may be read, {facts.UNDECIDED}")
+        elif lanes is not False:
+            value.garbage = Garbage(lanes, earlier or self.unset(ref, node, lanes))
+            self.judge.guards.read_unwritten(node, lanes)
+        return value
+
+    def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
+        if write := self.reach(ref, node, "update" if self.updating else "write", value):
+            if value.taint & SIGNALLED:
+                self._relays.add(ref.memory)
+            self.keep(write, value)
+
+    def atomic(
+        self,
+        operation: str,
+        ref: Ref,
+        operands: list[Value],
+        node: ir.Node,
+        scope: Reach,
+        order: MemoryOrder = "relaxed",
+    ) -> Value:
+        m, freshness = self.m, self.judge.freshness
+        access = self.reach(
+            ref, node, "read" if operation == "Load" else "atomic", None, (scope, order, operation)
+        )
+        if access is None:
+            if ref.memory is None and ref.data is None and self.judge.order.has_released:
+                self.gap(node, "the address of an atomic is not known", Reach.GRID)
+            return Value(ref.type, None, ref.taint | LOADED | VARYING | SIGNALLED)
+        lanes, earlier = freshness.unwritten(ref, m.mask)
+        is_certain = not any(doubt.condition.taint & VARYING for doubt in m.doubts)
+        if lanes is not False and operation != "Exch" and is_certain:
+            fact = earlier or self.unset(ref, node, lanes)
+            fact.accumulates, fact.untouched = True, ref.memory not in freshness.filled
+            self.run.report(fact)
+        garbage = operands[0].garbage if operands and not m.doubts else None
+        if garbage and both(m.mask, garbage.lanes) is not False:
+            self.run.report(garbage.fact)
+        freshness.write(ref, m.mask, None)
+        old = self.apply(access, operands)
+        return old.retyped(old.type, SIGNALLED)
+
+    # Faults
+
+    def _witnessed(self, ref: Value, node: ir.Node, writes: bool, lanes: Mask) -> facts.Witnessed:
+        return facts.witnessed(self.threads, self.m.site(node), ref, writes, first_lane(lanes))
+
+    def unset(self, ref: Ref, node: ir.Node, lanes: Mask) -> facts.Uninitialised:
+        fact = facts.Uninitialised(*self._witnessed(ref, node, False, lanes))
+        fact.accumulates = self.updating
+        fact.untouched = not fact.memory.slots and fact.memory not in self.judge.freshness.filled
+        return fact
+
+    def fault_here(
+        self, make: Callable[..., facts.Fault], node: ir.Node, lanes: Any, taint: int, *details: Any
+    ) -> None:
+        """Reports a fault of the first active lane in `lanes`, if that lane is certain to get here."""
+        m = self.m
+        bad = both(m.mask, lanes)
+        if bad is False or m.quiet:
+            return
+        if m.doubts:
+            self.gap(node, f"a thread may go wrong, {facts.UNDECIDED}")
+        else:
+            self.run.report(make(m.site(node), self.threads.thread(first_lane(bad)), taint, *details))
+
+    def mask_fault(self, node: ir.Node, lanes: Mask, taint: int, *details: Any) -> None:
+        self.fault_here(facts.BadWarpMask, node, lanes, taint, *details)
+
+    def absent_source(self, node: ir.Node, lane: int, named: int, source: int) -> facts.BadWarpMask:
+        site, taint = self.m.site(node), self.m.path | taints.THREAD
+        return facts.BadWarpMask(site, self.threads.thread(lane), taint, "source", named, source)
+
+    def clamped(self, value: Value, node: ir.Node) -> None:
+        below_zero(self.judge.bounds, value, node, "max")

@@ -1,0 +1,62 @@
+"""Memory as the sampled mode sees it: whatever the host is not known to have put there is unknown."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warplens_rules.judge.conflicts import LoadedAt
+from warplens_rules.judge.facts import UNDECIDED
+from warplens_rules.model import ir
+from warplens_rules.modes.lanes import DeviceLanes
+from warplens_rules.values.events import Access
+from warplens_rules.values.memory import Buffer
+from warplens_rules.values.taint import LOADED, VARYING
+from warplens_rules.values.value import Value, both, unknown_from
+
+
+class SampledLanes(DeviceLanes):
+    def _loaded(self, ref: Value) -> Value:
+        value = Value(ref.type, None, ref.taint | LOADED)
+        value.sources = ref.sources if ref.data is None else (LoadedAt(ref.data),)
+        if ref.memory is not None and ref.memory.space == "shared" and len(self.threads.blocks) > 1:
+            value.taint |= self.threads.in_grid & ~self.threads.in_block
+        return value
+
+    def contents(self, access: Access) -> Value:
+        ref = access.address
+        memory, value = ref.memory, self._loaded(ref)
+        if not isinstance(memory, Buffer) or not memory.slots or self.run.use(memory).writes:
+            return value
+        if ref.data.__class__ is int:
+            found = memory.get(ref.data, ref.type)
+            if found is not None and ref.type.is_aggregate:
+                found.fill = value
+            return found.retyped(ref.type) if found else value
+        targets = [item.memory for item in memory.slots.values() if item.type.name == ref.type.name]
+        if targets and all(target is not None and target.space == "host" for target in targets):
+            value.memory = targets[0]
+        return value
+
+    def keep(self, access: Access, value: Value) -> None:
+        ref: Any = access.address
+        if value.data.__class__ is dict:
+            value = unknown_from(value.type, value)
+        garbage = value.garbage
+        if garbage is not None and both(access.guard, garbage.lanes) is False:
+            value = Value(value.type, None)
+        elif garbage is not None and access.doubts:
+            self.gap(access.site.node, f"a value that nothing has set may be stored, {UNDECIDED}")
+            value = Value(value.type, None)
+        elif garbage is not None and ref.memory.space != "shared":
+            self.run.report(garbage.fact)
+        self.judge.freshness.write(ref, access.guard, value)
+
+    def apply(self, atomic: Access, operands: list[Value]) -> Value:
+        return Value(atomic.address.type, None, atomic.address.taint | LOADED | VARYING)
+
+    def approximate(self, node: ir.Node, what: str, only_computes: bool = False) -> None:
+        if not only_computes:
+            self.gap(node, f"{what} is modelled only in part")
+
+    def print(self, given: list[Value], node: ir.Node) -> None:
+        pass
