@@ -14,7 +14,8 @@ from warplens_rules.model.program import Program
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import MANY_INPUTS, ROUND_SIZE, SMALL_ROUND_SIZE, Sampler
 from warplens_rules.modes.survey.machine import HostMachine
-from warplens_rules.modes.survey.trace import Allocated, Trace
+from warplens_rules.modes.survey.trace import Trace
+from warplens_rules.values.host_records import Allocated
 
 Sample = Literal["round", "odd", "huge"]
 _ROOT_BUDGET = {False: 6_000, True: 16_000}

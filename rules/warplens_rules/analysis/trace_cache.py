@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from warplens_rules.judge.streams import Work
 from warplens_rules.model.program import Program
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.trace import Event, Trace
+from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.semantics.entities import Closure, Instance
+from warplens_rules.values.host_records import Record, Work
 
 _UNITS_KEPT = 4
 
@@ -66,7 +66,7 @@ def with_kernels(trace: Trace, current: Callable[[Instance], Instance]) -> Trace
             return works.setdefault(item, replace(item, launch=renewed(item.launch)))
         return launches.get(item, item) if isinstance(item, Launch) else item
 
-    def renewed_event(event: Event) -> Event:
+    def renewed_event(event: Record) -> Record:
         changes = {name: new for name, old in vars(event).items() if (new := renewed(old)) is not old}
         return replace(event, **changes) if changes else event
 

@@ -25,9 +25,11 @@ from warplens_rules.semantics.resolve import (
 from warplens_rules.semantics.signatures import expanded_parameters, parameter_type
 from warplens_rules.semantics.translation import translate
 from warplens_rules.semantics.world import Scope, World
+from warplens_rules.syntax.text import words
 from warplens_rules.values.value import RVALUE, Value
 
 _GUESSED_SIZE = 32
+_OF_INTEGERS = ("%", "<<", ">>", "&", "|", "^")
 
 
 class Units:
@@ -110,7 +112,7 @@ def instance_of(
     if not function.template:
         return Instance(function, scope), guessed
     given = given or _explicit_instantiation(function, scope)
-    bindings, guessed_own = _guess(function.template, given, scope, sampler)
+    bindings, guessed_own = _guess(function, given, scope, sampler)
     return Instance(function, scope.child(bindings), flattened(bindings)), guessed or guessed_own
 
 
@@ -121,7 +123,7 @@ def _home(function: ir.Function, world: World, sampler: Sampler) -> tuple[Scope,
     for name in path[length:]:
         owner = settle(lookup(scope, name, qualifier=True))
         if isinstance(owner, Template):
-            bindings, guessed_own = _guess(owner.declarations[0].template or (), (), owner.owner, sampler)
+            bindings, guessed_own = _guess(owner.declarations[0], (), owner.owner, sampler)
             owner, guessed = apply_arguments(owner, flattened(bindings)), guessed or guessed_own
         if not isinstance(owner, StructType) or not owner.scope:
             break
@@ -137,10 +139,10 @@ def _explicit_instantiation(function: ir.Function, scope: Scope) -> tuple[Any, .
 
 
 def _guess(
-    parameters: tuple[ir.TemplateParameter, ...], given: tuple[Any, ...], scope: Scope, sampler: Sampler
+    template: ir.Declaration, given: tuple[Any, ...], scope: Scope, sampler: Sampler
 ) -> tuple[dict[str, Any], bool]:
     bound: dict[str, Any] = {}
-    guessed = False
+    parameters, guessed = template.template or (), False
     for index, parameter in enumerate(parameters):
         name = parameter.name or f"#{index}"
         if parameter.pack:
@@ -148,11 +150,41 @@ def _guess(
         elif index < len(given):
             bound[name] = given[index]
         elif parameter.default is None and parameter.type is None:
-            bound[name] = (
-                INT if any(word in name.lower() for word in ("index", "idx", "int", "size")) else FLOAT
-            )
+            bound[name] = INT if _serves_as_integer(name, template) else FLOAT
         elif parameter.default is None and parameter.type is not None:
             is_flag = parameter.type.text.endswith("bool")
             guessed = guessed or not is_flag
             bound[name] = Value(BOOL, 0) if is_flag else sampler.fresh(name, INT, _GUESSED_SIZE)
     return complete_arguments(parameters, bound, scope) or bound, guessed
+
+
+def _serves_as_integer(parameter: str, template: ir.Declaration) -> bool:
+    """Whether the template takes a value of that type for an index, a count of rounds or a set of bits."""
+    nodes = template.walk()
+    variables = {
+        node.name
+        for node in nodes
+        if isinstance(node, ir.Variable) and parameter in words(node.type.text.partition("<")[0])
+    }
+
+    def has_type(value: ir.Node | None) -> bool:
+        match value:
+            case ir.Name():
+                return value.identifier in variables
+            case ir.Index():
+                return has_type(value.base)
+            case ir.Binary(operator="+" | "-" | "*" | "/"):
+                return has_type(value.left) or has_type(value.right)
+        return False
+
+    def asks_for_one(node: ir.Node) -> bool:
+        match node:
+            case ir.Index():
+                return has_type(node.index)
+            case ir.Binary() if node.operator in _OF_INTEGERS:
+                return has_type(node.left)
+            case ir.Loop(condition=ir.Binary() as test, step=ir.Step()):
+                return has_type(test.right)
+        return False
+
+    return any(map(asks_for_one, nodes))

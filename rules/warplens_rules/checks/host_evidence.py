@@ -22,8 +22,9 @@ from warplens_rules.checks.tree import remembered
 from warplens_rules.judge.facts import Access, KernelRun, Use
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.trace import Allocation, E, Event, Launched, Trace
+from warplens_rules.modes.survey.trace import E, Launched, Trace
 from warplens_rules.values.events import Site
+from warplens_rules.values.host_records import Allocation, Record
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.value import Value
 
@@ -97,7 +98,7 @@ class Seen(Generic[E]):
                 return True
         return False
 
-    def later(self) -> list[Event]:
+    def later(self) -> list[Record]:
         events = self.trace.events
         return events[events.index(self.event) + 1 :]
 

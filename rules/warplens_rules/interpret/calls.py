@@ -106,7 +106,7 @@ def _call_named(
 ) -> Value:
     name = overloads.functions[0].name
     choice = m.chosen(overloads, given, this)
-    is_built_in = overloads.owner.struct is None and (m.knows(name) or f.scope.world.library.knows(m, name))
+    is_built_in = overloads.owner.struct is None and f.scope.world.library.knows(m, name)
     if is_built_in and not (choice and _beats_built_in(m, choice, overloads, given, node)):
         return m.foreign_call(Foreign(name, overloads.arguments or ()), given, node, f)
     if choice is None:

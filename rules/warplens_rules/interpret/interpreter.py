@@ -50,6 +50,8 @@ class Interpreter(Flow, ABC):
     side = "constant"
     # On the device: the `Lanes` through which primitives reach the mode.
     lanes: Any
+    # On the host: likewise its `Host`.
+    host: Any
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
@@ -130,10 +132,6 @@ class Interpreter(Flow, ABC):
         """Shows the values that a switch tells apart."""
 
     # Hooks for what is out of sight
-
-    def knows(self, name: str) -> bool:
-        """Whether the mode has a built-in function of that name, beyond those of the world's library."""
-        return False
 
     def elsewhere(self, prototype: Instance, given: list[Value]) -> Instance | None:
         """The body of a function that this translation unit only declares."""

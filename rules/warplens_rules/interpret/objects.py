@@ -61,8 +61,6 @@ from warplens_rules.values.value import (
     unknown_from,
 )
 
-# Projects keep their own table of device properties, filled in out of sight.
-_WARP_SIZE = ("warp_size", "warpSize")
 # What the parts of an object take over from it.
 _INHERITED = CV | PACKED | RVALUE
 
@@ -98,9 +96,7 @@ def field(m: Interpreter, base: Value, name: str, node: ir.Node, f: Frame) -> Va
     if isinstance(type_, StructType):
         found = type_.fields.get(name)
         if found is not None:
-            value = m.field_of(base, found, node)
-            unset = name in _WARP_SIZE and m.private_space == "host" and m.read(value, node).data is None
-            return Value(found.type, 32) if unset else value
+            return m.field_of(base, found, node)
         other = settle(inside(type_, name, f.scope))
         if isinstance(other, (Value, Static, Overloads)):
             return m.named(other, node, f)

@@ -1,103 +1,108 @@
-"""Which work on the GPU may still be running, and what is ordered after it."""
+"""Happens-before for the host and its streams: which work may still be running, and what meets it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from warplens_rules.modes.launch import Launch
-from warplens_rules.values.events import Site
+from warplens_rules.values.events import HOST, Access, Complete, Event, Gap, Issue, Wait
+from warplens_rules.values.host_records import DEFAULT_STREAM, DEVICE, Marker, Record, Stream, Work, is_within
 from warplens_rules.values.memory import Memory
 
-# The sides taken at the undecided branches around a statement.
-Context = tuple[object, ...]
 _MOST_IN_FLIGHT = 12
 
 
 @dataclass(eq=False)
-class Stream:
-    blocking: bool = True
-    destroyed: tuple[Site, Context] | None = None
+class EarlyAccess(Record):
+    """The host touches memory that `work` may be using."""
 
-
-DEFAULT_STREAM = Stream()
-NAMED_STREAMS = {"cudaStreamLegacy": DEFAULT_STREAM, "cudaStreamPerThread": Stream()}
-
-
-class Range(NamedTuple):
     memory: Memory
-    start: int
-    end: int
+    offset: int | None
     writes: bool
+    work: Work
 
 
 @dataclass(eq=False)
-class Work:
-    """A launch, a copy or a fill. `stream` is None when unknown."""
-
-    site: Site
-    stream: Stream | None
-    context: Context
-    launch: Launch | None = None
-    # What a copy or a fill touches.
-    ranges: list[Range] = field(default_factory=list)
-    # The streams whose later work waits for it; None stands for any stream.
-    followers: set[Stream | None] = field(default_factory=set)
-
-    @property
-    def memories(self) -> list[Memory]:
-        return self.launch.allocations if self.launch else [each.memory for each in self.ranges]
-
-    def precedes(self, stream: Stream | None) -> bool:
-        """Whether what is put in `stream` now may be bound to wait for this work."""
-        if stream is None or None in self.followers or stream in self.followers:
-            return True
-        if stream is DEFAULT_STREAM:
-            return any(each and each.blocking for each in self.followers)
-        return stream.blocking and DEFAULT_STREAM in self.followers
-
-
-@dataclass(eq=False)
-class Marker:
-    """A `cudaEvent_t`, with the work that came before its last record."""
-
-    covers: list[Work] = field(default_factory=list)
+class Unordered(Record):
+    first: Work
+    second: Work
 
 
 class Schedule:
-    """Whatever is unknown counts as ordering, so that what remains unordered certainly is."""
+    """Keeps only the work that is certainly unordered with the host, since no other can be a witness.
+
+    An agent or a marker that is None is unknown, and so may be any.
+    """
 
     def __init__(self) -> None:
-        self.in_flight: list[Work] = []
-        self.capturing = False
+        # Each piece of work, with the streams whose later work waits for it.
+        self.in_flight: dict[Work, set[object]] = {}
+        # The work that came before each marker's last record.
+        self._covered: dict[object, list[Work]] = {}
+        self._early: set[object] = set()
 
-    def start(self, work: Work) -> list[Work]:
-        """Gives the earlier work that nothing orders before it."""
-        if self.capturing:
-            return []
-        ordered = self._enqueue(work.stream)
-        others = [each for each in self.in_flight if each not in ordered]
-        work.followers.add(work.stream)
-        self.in_flight = [*self.in_flight[-_MOST_IN_FLIGHT:], work]
-        return others
+    def record(self, event: Event) -> list[Record]:
+        """Gives the pairs that it makes with work that nothing orders before it."""
+        match event:
+            case Gap():
+                self.in_flight.clear()
+            case Access():
+                return self._accessed(event)
+            case Issue(work=Work() as work):
+                return self._issued(work)
+            case Complete(agent=stream, signal=marker):
+                # A record in an undecided branch may not have replaced the one before.
+                earlier = self._covered.get(marker, []) if event.doubts else []
+                self._covered[marker] = self._follow(stream, self._before(stream)) + earlier
+            case Wait(agent=agent, on=on) if agent is HOST:
+                for work in self._before(on):
+                    del self.in_flight[work]
+            case Wait(agent=stream, on=marker):
+                self._follow(stream, self._before(stream) + self._before(marker))
+        return []
 
-    def _enqueue(self, stream: Stream | None) -> list[Work]:
-        ordered = [each for each in self.in_flight if each.precedes(stream)]
-        for each in ordered:
-            each.followers.add(stream)
-        return ordered
+    def _before(self, awaited: object) -> list[Work]:
+        """The work that may have to end before a marker is reached, or what a stream is given now."""
+        if isinstance(awaited, Marker):
+            return [work for work in self._covered.get(awaited, ()) if work in self.in_flight]
+        return [work for work, followers in self.in_flight.items() if _is_behind(awaited, followers)]
 
-    def record(self, marker: Marker, stream: Stream | None, certain: bool) -> None:
-        marker.covers = self._enqueue(stream) + ([] if certain else marker.covers)
+    def _follow(self, stream: object, works: list[Work]) -> list[Work]:
+        for work in works:
+            self.in_flight[work].add(stream)
+        return works
 
-    def make_wait(self, stream: Stream | None, marker: Marker | None) -> None:
-        self._enqueue(stream)
-        for each in marker.covers if marker else self.in_flight:
-            each.followers.add(stream)
+    def _issued(self, work: Work) -> list[Record]:
+        ordered = self._follow(work.stream, self._before(work.stream))
+        found: list[Record] = [
+            Unordered(work.site, other, work)
+            for other in self.in_flight
+            if other not in ordered and is_within(work.context, other.context)
+            if not set(other.memories).isdisjoint(work.memories)
+        ]
+        if len(self.in_flight) > _MOST_IN_FLIGHT:
+            del self.in_flight[next(iter(self.in_flight))]
+        self.in_flight[work] = {work.stream}
+        return found
 
-    def wait(self, stream: Stream | None = None) -> None:
-        """The host waits for one stream, or with None for what may be any."""
-        self.in_flight = [each for each in self.in_flight if not each.precedes(stream)]
+    def _accessed(self, access: Access) -> list[Record]:
+        memory, found = access.address.memory, list[Record]()
+        for work in self.in_flight:
+            key = (access.site, work, access.stores, access.offsets)
+            is_new = key not in self._early and is_within(access.doubts, work.context)
+            if is_new and memory is not None and memory in work.memories:
+                self._early.add(key)
+                found.append(EarlyAccess(access.site, memory, access.offsets, access.stores, work))
+        return found
 
-    def wait_for(self, marker: Marker | None) -> None:
-        self.in_flight = [each for each in self.in_flight if marker and each not in marker.covers]
+
+def _is_behind(stream: object, followers: set[object]) -> bool:
+    """The default stream and the blocking ones wait for each other."""
+    if stream in (None, DEVICE) or None in followers or stream in followers:
+        return True
+    if stream is DEFAULT_STREAM:
+        return any(map(_is_blocking, followers))
+    return _is_blocking(stream) and DEFAULT_STREAM in followers
+
+
+def _is_blocking(stream: object) -> bool:
+    return isinstance(stream, Stream) and stream.blocking

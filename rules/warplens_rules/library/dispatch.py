@@ -9,6 +9,7 @@ from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library import accessors, standard, tuples
 from warplens_rules.library.device import assembly as ptx
 from warplens_rules.library.device import atomics, barriers, control, groups, memory, warp, wmma
+from warplens_rules.library.host import algorithms, c_library, containers, helpers, program, runtime, torch
 from warplens_rules.library.lanes import NoLanes
 from warplens_rules.library.numbers import halves, integers, math
 from warplens_rules.library.table import (
@@ -43,6 +44,13 @@ MODULES = (
     memory,
     warp,
     wmma,
+    algorithms,
+    c_library,
+    containers,
+    helpers,
+    program,
+    runtime,
+    torch,
 )
 
 construct_tuple = tuples.construct
@@ -120,6 +128,17 @@ def _type_name(type_: Type) -> str:
     return type_.identifier if isinstance(type_, OpaqueType) else type_.name.partition("<")[0]
 
 
+def modelled_method(
+    m: Interpreter, base: Value, name: Foreign, given: list[Value], node: ir.Node, f: Frame
+) -> Value | None:
+    is_read = isinstance(base.type, OpaqueType) and (m.side == "host" or _is_local(base))
+    held = m.read(base, node) if is_read else base
+    this, type_ = (
+        (held, held.data.type_name) if isinstance(held.data, LibraryObject) else (base, _type_name(base.type))
+    )
+    return _run(Call(m, name, given, node, f, this, base), methods(type_, name.identifier))
+
+
 def foreign_method(
     m: Interpreter,
     base: Value,
@@ -129,11 +148,7 @@ def foreign_method(
     node: ir.Node,
     f: Frame,
 ) -> Value:
-    held = m.read(base, node) if isinstance(base.type, OpaqueType) and _is_local(base) else base
-    this, type_ = (
-        (held, held.data.type_name) if isinstance(held.data, LibraryObject) else (base, _type_name(base.type))
-    )
-    result = _run(Call(m, Foreign(name, explicit), given, node, f, this), methods(type_, name))
+    result = modelled_method(m, base, Foreign(name, explicit), given, node, f)
     return result or m.opaque_call(f"`{name}`", [*given, base], node)
 
 

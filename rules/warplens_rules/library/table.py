@@ -22,7 +22,10 @@ _STANDARD = ("std::", "cuda::std::", "thrust::", "cute::", "cub::", "c10::cuda::
 
 @dataclass(slots=True)
 class Call:
-    """`given` holds the arguments as written, so lvalues are not yet read. `this` is a method's object."""
+    """`given` holds the arguments as written, so lvalues are not yet read.
+
+    `this` is a method's object, and `lvalue` is what holds it.
+    """
 
     m: Interpreter
     name: Foreign
@@ -30,6 +33,7 @@ class Call:
     node: Node
     f: Frame
     this: Value = NOTHING
+    lvalue: Value = NOTHING
 
     @property
     def lanes(self) -> Lanes:
@@ -84,7 +88,10 @@ def define(functions: Mapping[str, Run], **traits: Any) -> None:
     """A name may be qualified, as `std::min` is, or end in `*` for all that start so."""
     for name, run in functions.items():
         table = _FAMILIES if name.endswith("*") and not name.startswith("operator") else _FUNCTIONS
-        table.setdefault(name[:-1] if table is _FAMILIES else name, []).append(Primitive(run, **traits))
+        found = table.setdefault(name[:-1] if table is _FAMILIES else name, [])
+        found.append(Primitive(run, **traits))
+        # The host's own entry refines the one for anywhere.
+        found.sort(key=lambda entry: entry.where != HOST)
 
 
 def primitive(names: str, **traits: Any) -> Callable[[Run], Run]:
@@ -98,7 +105,7 @@ def primitive(names: str, **traits: Any) -> Callable[[Run], Run]:
 
 
 def method(types: str, names: str, **traits: Any) -> Callable[[Run], Run]:
-    """Enters a method of each of the types. A name with a dot before it is a field."""
+    """Enters a method of each of the types. A name with a dot before it is a field, and `*` is any other."""
 
     def enter(run: Run) -> Run:
         for key in ((type_, name) for type_ in types.split() for name in names.split()):
@@ -127,7 +134,7 @@ def entries(identifier: str) -> list[Primitive]:
 
 
 def methods(type_: str, name: str) -> list[Primitive]:
-    return _METHODS.get((type_, name), [])
+    return _METHODS.get((type_, name), []) + _METHODS.get((type_, "*"), [])
 
 
 class LibraryObject:

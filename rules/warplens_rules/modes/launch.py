@@ -29,6 +29,8 @@ class Input(NamedTuple):
     bit: int
     # Whether it was taken for a size, and so is varied in a sweep.
     is_size: bool = True
+    # Whether a function out of sight gives it, which may never give this value.
+    is_result: bool = False
 
 
 @dataclass(eq=False)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from warplens_rules.model.types import LONG, IntType, Type
 from warplens_rules.modes.launch import Input
+from warplens_rules.values.origins import Symbol
 from warplens_rules.values.taint import FIRST_INPUT
 from warplens_rules.values.value import Value
 
@@ -16,18 +16,6 @@ ROUND_SIZE = 1024
 # With many sizes, their product has to stay below 2^31.
 SMALL_ROUND_SIZE = 128
 MANY_INPUTS = 3
-
-
-@dataclass(eq=False)
-class Symbol:
-    """The origin of an unknown value, by which all its copies are known to be equal."""
-
-    name: str
-    # A size may be sampled whenever that helps; a flag or an enumerator never is.
-    sampled: bool = True
-    # Whether it is sampled for `<` and its kin too, as a status from an unseen function is not.
-    ordered: bool = True
-    usual: int | None = None
 
 
 class Sampler:
@@ -47,7 +35,9 @@ class Sampler:
             self._names[symbol.name] += 1
             name = symbol.name + "'" * (self._names[symbol.name] - 1)
             number = self.chosen.get(name, self.size if symbol.usual is None else symbol.usual)
-            sampled = Input(name, number, 1 << FIRST_INPUT + len(self.inputs), symbol.usual is None)
+            sampled = Input(
+                name, number, 1 << FIRST_INPUT + len(self.inputs), symbol.usual is None, not symbol.ordered
+            )
             self.inputs.append(sampled)
             value = self._values[symbol] = Value(
                 type_ if isinstance(type_, IntType) else LONG, number, sampled.bit

@@ -3,8 +3,8 @@
 A launch and an asynchronous copy return at once. Until the host has waited for them it must not read what
 they write in managed or pinned memory, nor write what they read. Work in two streams runs in any order unless
 an event or the default stream orders it, and a stream made with `cudaStreamNonBlocking` does not wait for the
-default stream. The rule reports an access only where the kernel really touches those bytes. A call that it
-can't follow counts as waiting, and a loop that polls is left alone.
+default stream. The rule reports an access only where the kernel really touches those bytes. It reports
+nothing across a call that it can't follow, which may wait, and leaves a loop that polls alone.
 
 ## Example
 
@@ -54,11 +54,11 @@ from warplens_rules.checks.fixing.edits import fixes, insert_before
 from warplens_rules.checks.host_evidence import Seen, name, scalars_of, sightings, use_of
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import called_name, contains, tree_of
-from warplens_rules.judge.streams import DEFAULT_STREAM, Work
+from warplens_rules.judge.streams import EarlyAccess, Unordered
 from warplens_rules.model import ir
 from warplens_rules.model.types import IntType
-from warplens_rules.modes.survey.trace import EarlyAccess, Unordered
 from warplens_rules.values.events import Site
+from warplens_rules.values.host_records import DEFAULT_STREAM, Work
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value

@@ -10,8 +10,8 @@ from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, wrap
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.model import ir
-from warplens_rules.modes.survey.trace import Allocated, Fill, Transfer
 from warplens_rules.values.events import Site
+from warplens_rules.values.host_records import Allocated, Fill, Transfer
 from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:

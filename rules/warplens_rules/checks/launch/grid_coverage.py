@@ -58,9 +58,9 @@ from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
 from warplens_rules.modes.launch import Launch, taint_of
-from warplens_rules.modes.survey.trace import Truncation
 from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Buffer
+from warplens_rules.values.origins import Truncation
 from warplens_rules.values.taint import BLOCK, BLOCK_AXES, GRID_SIZE, SAMPLED
 
 if TYPE_CHECKING:

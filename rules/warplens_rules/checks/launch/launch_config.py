@@ -48,9 +48,10 @@ from warplens_rules.library.host.runtime import SUGGESTED_BLOCK
 from warplens_rules.model import ir
 from warplens_rules.model.types import DIM3, IntType
 from warplens_rules.modes.launch import Launch, taint_of
-from warplens_rules.modes.survey.trace import Launched, Truncation
+from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.resolve import constant
 from warplens_rules.syntax.text import words
+from warplens_rules.values.origins import Truncation
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.threads import WARP
 from warplens_rules.values.value import Value, number

@@ -10,7 +10,7 @@ from warplens_rules.checks.tree import Tree, contains, tree_of
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.trace import Truncation
+from warplens_rules.values.origins import Truncation
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis

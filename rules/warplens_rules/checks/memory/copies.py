@@ -8,7 +8,7 @@ from warplens_rules.checks.host_evidence import name, uncast
 from warplens_rules.library.host.containers import VECTORS, template_name
 from warplens_rules.model import ir
 from warplens_rules.model.types import VOID, ArrayType, PointerType, Type, innermost
-from warplens_rules.modes.survey.trace import Allocation, Fill, Transfer
+from warplens_rules.values.host_records import Allocation, Fill, Transfer
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value, number

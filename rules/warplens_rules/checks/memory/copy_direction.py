@@ -63,9 +63,10 @@ from warplens_rules.checks.memory.copies import (
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Uninitialised
 from warplens_rules.model import ir
-from warplens_rules.modes.survey.memory import is_host_constant
-from warplens_rules.modes.survey.trace import Launched, Transfer
+from warplens_rules.modes.survey.globals import is_host_constant
+from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.traits import COPY_KINDS
+from warplens_rules.values.host_records import Transfer
 from warplens_rules.values.value import number
 
 if TYPE_CHECKING:

@@ -57,8 +57,9 @@ from warplens_rules.judge.wording import counted
 from warplens_rules.model import ir
 from warplens_rules.model.types import VOID, FloatType, IntType, PointerType, Type, innermost
 from warplens_rules.modes.launch import taint_of
-from warplens_rules.modes.survey.trace import Allocated, Allocation, Fill, Measure, ReadPastCopy, Transfer
+from warplens_rules.values.host_records import Allocated, Allocation, Fill, ReadPastCopy, Transfer
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import Measure
 from warplens_rules.values.taint import CHOSEN, SAMPLED, SIZEOF
 from warplens_rules.values.value import number
 

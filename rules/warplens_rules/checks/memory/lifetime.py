@@ -60,18 +60,18 @@ from warplens_rules.judge.facts import NullAccess
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType
-from warplens_rules.modes.survey.trace import (
-    UNSET,
+from warplens_rules.modes.survey.trace import Launched
+from warplens_rules.values.events import Site
+from warplens_rules.values.host_records import (
     Allocation,
     BadArgument,
     DeadStream,
-    Launched,
     LostAllocation,
     Release,
     UseAfterFree,
 )
-from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import UNSET
 from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
 from warplens_rules.values.value import Value, number
 

@@ -60,14 +60,8 @@ from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType, StructType, Type
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.trace import (
-    BadArgument,
-    DeviceMemoryOnHost,
-    Fill,
-    Launched,
-    Release,
-    Transfer,
-)
+from warplens_rules.modes.survey.trace import Launched
+from warplens_rules.values.host_records import BadArgument, DeviceMemoryOnHost, Fill, Release, Transfer
 from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value

@@ -41,7 +41,7 @@ from warplens_rules.checks.memory.copies import ends
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
 from warplens_rules.model.types import FloatType, IntType, Type
-from warplens_rules.modes.survey.trace import Fill
+from warplens_rules.values.host_records import Fill
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED, SIZEOF
 from warplens_rules.values.value import number
 

@@ -14,8 +14,10 @@ from warplens_rules.judge.facts import OutOfBounds
 from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import innermost
-from warplens_rules.modes.survey.trace import Allocated, Fill, Launched, Pitch, Transfer
+from warplens_rules.modes.survey.trace import Launched
+from warplens_rules.values.host_records import Allocated, Fill, Transfer
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import Pitch
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value, number
 

@@ -11,7 +11,7 @@ from warplens_rules.checks.host_evidence import uncast
 from warplens_rules.checks.memory.copies import is_vector
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType, Type, innermost
-from warplens_rules.modes.survey.trace import Measure, Scaled
+from warplens_rules.values.origins import Measure, Scaled
 from warplens_rules.values.taint import SAMPLED, SIZEOF
 from warplens_rules.values.value import Value
 

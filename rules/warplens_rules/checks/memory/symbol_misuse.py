@@ -37,15 +37,9 @@ from warplens_rules.checks.memory.copies import ends, is_symbol, misses_address
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType
-from warplens_rules.modes.survey.trace import (
-    BadArgument,
-    DeviceMemoryOnHost,
-    Fill,
-    Launched,
-    Release,
-    Transfer,
-)
+from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.entities import Overloads
+from warplens_rules.values.host_records import BadArgument, DeviceMemoryOnHost, Fill, Release, Transfer
 from warplens_rules.values.memory import Memory
 
 if TYPE_CHECKING:

@@ -78,6 +78,9 @@ def _is_real(witness: Witness[Uninitialised]) -> bool:
         return False
     if witness.basis == "source" or (isinstance(memory, Buffer) and memory.filled == 0):
         return True
+    given = (item for value in launch.arguments for item in launch.inputs_of(value.taint))
+    if memory.space == "local" and any(item.is_result for item in given):
+        return False
     # Sampled sizes decide how much was written before, unless nothing was.
     return (witness.fault.untouched and launch.sample == "round") or (
         witness.basis == "admitted" and not launch.inputs

@@ -69,7 +69,8 @@ from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import FailedAssertion, KernelRun, Misaligned, OutOfBounds, Wrapped
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.trace import Refused, Truncation
+from warplens_rules.values.host_records import Refused
+from warplens_rules.values.origins import Truncation
 from warplens_rules.values.taint import GRID_SIZE, SAMPLED
 from warplens_rules.values.value import number
 

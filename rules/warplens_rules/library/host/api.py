@@ -1,11 +1,13 @@
-"""A call of a library function that the host evaluator models."""
+"""A call of a host library's function, and how its model gets into the table of primitives."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from warplens_rules.judge.streams import DEFAULT_STREAM, NAMED_STREAMS, Stream
+from warplens_rules.interpret.interpreter import Interpreter
+from warplens_rules.library.host.host import Host
+from warplens_rules.library.table import HOST, Call, Run, define, method
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     UNSIGNED_LONG,
@@ -17,28 +19,32 @@ from warplens_rules.model.types import (
     innermost,
     pointer_to,
 )
-from warplens_rules.modes.survey.trace import BadArgument, Mistake
 from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.host_records import DEFAULT_STREAM, NAMED_STREAMS, BadArgument, Mistake, Stream
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number, ref_at
 
-if TYPE_CHECKING:
-    from warplens_rules.modes.survey.machine import HostMachine
 
-
-@dataclass
 class ApiCall:
-    m: HostMachine
-    name: str
-    operands: list[Value]
-    node: ir.Node
-    f: Frame
+    """A `Call` on the host, whose arguments may be missing or wrapped."""
+
+    __slots__ = ("f", "foreign", "h", "lvalue", "m", "name", "node", "operands", "this")
+
+    def __init__(self, call: Call) -> None:
+        self.h: Host = call.m.host
+        self.m, self.operands, self.node, self.f = call.m, call.given, call.node, call.f
+        self.foreign, self.name, self.this, self.lvalue = (
+            call.name,
+            call.name.identifier,
+            call.this,
+            call.lvalue,
+        )
 
     def value(self, index: int, default: Value = UNKNOWN_VALUE) -> Value:
         if index >= len(self.operands):
             return default
-        return self.m.unwrapped(self.operands[index], self.written(index), self.f)
+        return unwrapped(self.m, self.operands[index], self.written(index), self.f)
 
     def pointer(self, index: int) -> Value:
         """The address of a pointer variable gets what the variable holds as its origin."""
@@ -86,7 +92,38 @@ class ApiCall:
         return stream_of(self.value(index, ZERO))
 
     def reject(self, kind: Mistake, index: int) -> None:
-        self.m.emit(BadArgument(self.m.site(self.node), self.name, kind, self.written(index)))
+        self.h.log.emit(BadArgument(self.m.site(self.node), self.name, kind, self.written(index)))
+
+
+Model = Callable[[ApiCall], Value | None]
+
+
+def models(functions: Mapping[str, Model], **traits: Any) -> None:
+    """Enters the host's functions in the table. A key may list several names."""
+    runs = {name: _entry(run) for names, run in functions.items() for name in names.split()}
+    define(runs, where=HOST, **traits)
+
+
+def method_models(type_: str, methods: Mapping[str, Model]) -> None:
+    for names, run in methods.items():
+        method(type_, names, where=HOST)(_entry(run))
+
+
+def _entry(run: Model) -> Run:
+    return lambda call: run(ApiCall(call))
+
+
+def held(m: Interpreter, base: Value, node: ir.Node) -> Value:
+    """The library object that an lvalue holds."""
+    return m.load(base, node) if isinstance(base, Ref) and base.type.size is None else base
+
+
+def unwrapped(m: Interpreter, operand: Value, node: ir.Node, f: Frame) -> Value:
+    """The value of an argument; for a wrapper, the pointer or handle that it converts to."""
+    struct = operand.type
+    members = struct.scope.members if isinstance(struct, StructType) and struct.scope else ()
+    name = next((x for x in members if x.startswith("operator ") and x.endswith(("*", "_t"))), None)
+    return m.read(m.call_method(operand, name, None, [], node, f) if name else operand, node)
 
 
 def stream_of(value: Value) -> Stream | None:

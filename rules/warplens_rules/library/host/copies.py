@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from warplens_rules.interpret.compile.code import is_const
-from warplens_rules.judge.streams import DEFAULT_STREAM, Range, Stream, Work
 from warplens_rules.library.host.api import ApiCall
+from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     INT,
@@ -21,23 +20,23 @@ from warplens_rules.model.types import (
     innermost,
     pointer_to,
 )
-from warplens_rules.modes.survey.trace import (
+from warplens_rules.values.arithmetic import binary
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.host_records import (
+    DEFAULT_STREAM,
     DEFAULTED,
-    UNSET,
     Allocation,
     BadArgument,
     Fill,
     Mistake,
+    Range,
+    Stream,
     Transfer,
 )
-from warplens_rules.values.arithmetic import binary
-from warplens_rules.values.conversions import convert
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import UNSET
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number
-
-if TYPE_CHECKING:
-    from warplens_rules.modes.survey.machine import HostMachine
 
 _MOST_COPIED_BYTES = 4096
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = (Value(INT, code) for code in (1, 2, 3))
@@ -45,15 +44,15 @@ _UNKNOWN_SIZE = Value(UNSIGNED_LONG, None)
 _UNKNOWN_POINTER = Value(pointer_to(VOID), None)
 
 
-def copy_contents(m: HostMachine, target: Value, source: Value, size: Value) -> None:
+def copy_contents(h: Host, target: Value, source: Value, size: Value) -> None:
     """Small copies carry their values along, above all the pointers inside a struct."""
     memory, count = target.memory, number(size)
     if memory is None or memory.space == "literal":
         return
-    m.remember(memory)
-    m.written.add(memory)
+    h.mode.remember(memory)
+    h.m.written.add(memory)
     known = isinstance(source.data, int) and isinstance(target.data, int) and count is not None
-    if known and m.copy_exactly(target, source, count):
+    if known and h.data and h.data.copy(target, source, count):
         return
     small = known and 0 < count <= _MOST_COPIED_BYTES
     block = (
@@ -94,44 +93,44 @@ def _range(pointer: Value, size: Value, writes: bool) -> list[Range]:
 
 
 def _check_pointer(call: ApiCall, event: Transfer | Fill, role: str, pointer: Value) -> None:
-    call.m.check_alive(pointer, call.node)
+    call.h.heap.check_alive(pointer, call.node)
     null = number(pointer) == 0 and not pointer.taint & NOT_FROM_SOURCE and number(event.size)
     if pointer.origin is UNSET or (null and isinstance(pointer.type, PointerType)):
         kind: Mistake = "null-pointer" if null else "unset-pointer"
-        call.m.emit(BadArgument(event.site, call.name, kind, event.nodes[role]))
+        call.h.log.emit(BadArgument(event.site, call.name, kind, event.nodes[role]))
 
 
-def _note_short_copy(m: HostMachine, event: Transfer, size: Value) -> None:
+def _note_short_copy(h: Host, event: Transfer, size: Value) -> None:
     memory, source, count = event.target.memory, event.source.memory, number(size)
     if memory is None:
         return
-    m.short_copies.pop(memory, None)
+    h.heap.short_copies.pop(memory, None)
     short = event.target.data == 0 and count is not None and count < (memory.size or 0)
-    if short and source is not None and source.space == "global" and memory not in m.copied_to:
-        m.short_copies[memory] = (event, set())
-    m.copied_to.add(memory)
+    if short and source is not None and source.space == "global" and memory not in h.heap.copied_to:
+        h.heap.short_copies[memory] = (event, set())
+    h.heap.copied_to.add(memory)
 
 
 def _transfer(call: ApiCall, event: Transfer, stream: Stream | None) -> None:
-    m, target, source = call.m, event.target, event.source
+    h, target, source = call.h, event.target, event.source
     _check_pointer(call, event, "target", target)
     _check_pointer(call, event, "source", source)
     event.source_is_blank, event.target_is_blank = _is_blank(source.memory), _is_blank(target.memory)
-    m.emit(event)
+    h.log.emit(event)
     size = event.size if event.rows is None else _UNKNOWN_SIZE
-    copy_contents(m, target, source, size)
+    copy_contents(h, target, source, size)
     _note_filled(target, size)
-    _note_short_copy(m, event, size)
+    _note_short_copy(h, event, size)
     spans = [event.size] * 2
     if event.rows is not None:
         # Rows with gaps between them are known by their first.
         whole = binary("*", event.size, event.rows[2])
         spans = [whole if number(step) == number(event.size) else event.size for step in event.rows[:2]]
     ranges = _range(target, spans[0], True) + _range(source, spans[1], False)
-    m.start(Work(event.site, stream, m.context, ranges=ranges))
+    h.log.issue(call.node, stream, *ranges)
     # A copy into pageable memory returns when it is done, whatever its name says.
     if "Async" not in call.name or target.memory is None or target.memory.space in ("host", "unknown"):
-        m.schedule.wait(stream)
+        h.log.wait(call.node, stream)
 
 
 def _copy(call: ApiCall) -> None:
@@ -223,28 +222,28 @@ def _copy_symbol(call: ApiCall) -> None:
 
 
 def _symbol_address(call: ApiCall) -> None:
-    m, symbol = call.m, _symbol(call, 1).memory
+    h, symbol = call.h, _symbol(call, 1).memory
     size = Value(UNSIGNED_LONG, symbol.size if symbol else None)
-    alias = m.allocation("", "global", size, innermost(symbol.type) if symbol else VOID, call.node)
-    m.forget(alias, 0)
+    alias = h.heap.allocation("", "global", size, innermost(symbol.type) if symbol else VOID, call.node)
+    h.m.forget(alias, 0)
     if symbol is not None:
-        m.forget(symbol, 0)
-    m.store(call.pointer_variable(0), alias.start(), call.node)
+        h.m.forget(symbol, 0)
+    h.m.store(call.pointer_variable(0), alias.start(), call.node)
 
 
 def _fill(call: ApiCall, event: Fill, stream: Stream | None) -> None:
-    m, target = call.m, event.target
+    h, target = call.h, event.target
     size = event.size if event.rows is None else _UNKNOWN_SIZE
     _check_pointer(call, event, "target", target)
-    m.emit(event)
-    exact = m.fill_exactly(target, convert(event.value, UNSIGNED_CHAR), number(size))
+    h.log.emit(event)
+    exact = h.data and h.data.fill(target, convert(event.value, UNSIGNED_CHAR), number(size))
     if not exact and target.memory is not None and target.memory.space != "host":
-        m.remember(target.memory)
+        h.mode.remember(target.memory)
         target.memory.forget()
     _note_filled(target, size)
-    m.start(Work(event.site, stream, m.context, ranges=_range(target, size, True)))
+    h.log.issue(call.node, stream, *_range(target, size, True))
     if "Async" not in call.name and (target.memory is None or target.memory.space != "global"):
-        m.schedule.wait(DEFAULT_STREAM)
+        h.log.wait(call.node, DEFAULT_STREAM)
 
 
 def _set(call: ApiCall) -> None:

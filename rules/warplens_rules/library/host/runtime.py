@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from warplens_rules.judge.streams import NAMED_STREAMS, Marker, Range, Stream, Work
-from warplens_rules.library.host.api import ApiCall, pointee, stream_of
+from warplens_rules.library.host.api import ApiCall, Model, models, pointee, stream_of
 from warplens_rules.library.host.copies import COPIES
+from warplens_rules.library.host.host import Host
 from warplens_rules.model.types import (
     INT,
     UNKNOWN,
@@ -19,16 +18,14 @@ from warplens_rules.model.types import (
     Type,
     array_of,
 )
-from warplens_rules.modes.survey.trace import UNSET, Allocation, Pitch
 from warplens_rules.semantics.entities import Overloads
 from warplens_rules.semantics.runtime_structs import PITCHED
 from warplens_rules.values.arithmetic import binary
+from warplens_rules.values.host_records import DEVICE, NAMED_STREAMS, Allocation, Marker, Range, Stream
 from warplens_rules.values.memory import Space
+from warplens_rules.values.origins import UNSET, Pitch
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import ZERO, Ref, Value, number, ref_at
-
-if TYPE_CHECKING:
-    from warplens_rules.modes.survey.machine import HostMachine
 
 SUGGESTED_BLOCK = "the suggested block size"
 _PITCH_ALIGNMENT = 512
@@ -38,14 +35,14 @@ _MAX_DYNAMIC_SHARED_MEMORY = 8
 
 
 def allocate_into(call: ApiCall, space: Space, size: Value) -> Allocation:
-    m, where, variable = call.m, call.value(0), call.pointer_variable(0)
-    m.activity += 1
+    h, where, variable = call.h, call.value(0), call.pointer_variable(0)
+    h.log.activity += 1
     if where.origin is UNSET or (number(where) == 0 and not where.taint):
         call.reject("no-address", 0)
     element = variable.type.target if isinstance(variable.type, PointerType) else VOID
-    memory = m.allocation(call.name, space, size, element, call.node)
-    m.allocated_into(variable, memory, call.node)
-    m.store(variable, memory.start(), call.node)
+    memory = h.heap.allocation(call.name, space, size, element, call.node)
+    h.mode.allocated_into(variable, memory, call.node)
+    h.m.store(variable, memory.start(), call.node)
     return memory
 
 
@@ -73,43 +70,49 @@ def _allocate_3d(call: ApiCall) -> None:
 
 
 def _free(call: ApiCall) -> None:
-    m, pointer = call.m, call.value(0)
-    m.activity += 1
-    m.release(call.name, pointer, call.node)
+    h, pointer = call.h, call.value(0)
+    h.log.activity += 1
+    h.heap.release(call.name, pointer, call.node)
     if "Async" not in call.name:
-        m.schedule.wait()
+        h.log.wait(call.node, DEVICE)
     elif pointer.memory and pointer.memory.size:
         whole = Range(pointer.memory, 0, pointer.memory.size, True)
-        m.start(Work(m.site(call.node), call.stream(1), m.context, ranges=[whole]))
+        h.log.issue(call.node, call.stream(1), whole)
 
 
 def _register(call: ApiCall) -> None:
     memory = call.value(0).memory
     if memory is not None and memory.space == "host":
-        whole = not call.m.context and number(call.size(1)) == memory.size
+        whole = not call.h.log.context and number(call.size(1)) == memory.size
         memory.space = "pinned" if whole else "unknown"
 
 
 def _unregister(call: ApiCall) -> None:
-    call.m.schedule.wait()
+    _wait_for_device(call)
     memory = call.value(0).memory
     if memory is not None and memory.space == "pinned":
         memory.space = "unknown"
 
 
 def _set_device(call: ApiCall) -> None:
-    call.m.several_devices |= any(each.allocator.startswith("cuda") for each in call.m.allocations)
+    call.h.device.is_one_of_several |= any(
+        each.allocator.startswith("cuda") for each in call.h.heap.allocations
+    )
 
 
 def _reset_device(call: ApiCall) -> None:
-    m = call.m
-    m.schedule.wait()
-    for memory in () if m.several_devices else m.allocations:
+    h = call.h
+    _wait_for_device(call)
+    for memory in () if h.device.is_one_of_several else h.heap.allocations:
         if memory.allocator.startswith("cuda") and memory.freed is None:
-            memory.freed = (m.site(call.node), m.context)
+            memory.freed = (h.m.site(call.node), h.log.context)
 
 
 # Streams and events
+
+
+def _wait_for_device(call: ApiCall) -> None:
+    call.h.log.wait(call.node, DEVICE)
 
 
 def _create_stream(call: ApiCall) -> None:
@@ -119,9 +122,9 @@ def _create_stream(call: ApiCall) -> None:
 
 def _destroy_stream(call: ApiCall) -> None:
     stream = call.stream(0)
-    call.m.check_stream(stream, call.node)
+    call.h.log.check_stream(stream, call.node)
     if stream is not None and stream not in NAMED_STREAMS.values():
-        stream.destroyed = (call.m.site(call.node), call.m.context)
+        stream.destroyed = (call.m.site(call.node), call.h.log.context)
 
 
 def _marker(value: Value) -> Marker | None:
@@ -129,27 +132,27 @@ def _marker(value: Value) -> Marker | None:
 
 
 def _record(call: ApiCall) -> None:
-    call.m.schedule.record(_marker(call.value(0)) or Marker(), call.stream(1), not call.m.context)
+    call.h.log.mark(call.node, call.stream(1), _marker(call.value(0)))
 
 
 def _make_stream_wait(call: ApiCall) -> None:
-    call.m.activity += 1
-    call.m.schedule.make_wait(call.stream(0), _marker(call.value(1)))
+    call.h.log.activity += 1
+    call.h.log.make_wait(call.node, call.stream(0), _marker(call.value(1)))
 
 
 def _wait_for_stream(call: ApiCall) -> None:
-    call.m.activity += 1
-    call.m.check_stream(call.stream(0), call.node)
-    call.m.schedule.wait(call.stream(0))
+    call.h.log.activity += 1
+    call.h.log.check_stream(call.stream(0), call.node)
+    call.h.log.wait(call.node, call.stream(0))
 
 
 def _wait_for_event(call: ApiCall) -> None:
-    call.m.activity += 1
-    call.m.schedule.wait_for(_marker(call.value(0)))
+    call.h.log.activity += 1
+    call.h.log.wait(call.node, _marker(call.value(0)))
 
 
 def _capture(call: ApiCall) -> None:
-    call.m.schedule.capturing = "Begin" in call.name
+    call.h.log.capturing = "Begin" in call.name
     call.m.opaque_call(call.name, call.operands[1:], call.node)
 
 
@@ -161,9 +164,9 @@ class DeviceProperties:
     """A `cudaDeviceProp` that has been filled in."""
 
 
-def device_property(m: HostMachine, name: str) -> Value:
+def device_property(h: Host, name: str) -> Value:
     """The limits are those of the target; the rest is sampled."""
-    arch = m.architecture
+    arch = h.device.architecture
     key = name.removeprefix("cudaDevAttr").lower().removeprefix("max").replace("memory", "mem")
     fixed = {"threadsperblock": arch.max_threads_per_block, "warpsize": 32}
     limits = {
@@ -181,12 +184,12 @@ def device_property(m: HostMachine, name: str) -> Value:
         return Value(
             array_of(INT, 3), {4 * axis: Value(INT, size, CHOSEN) for axis, size in enumerate(sizes)}
         )
-    return m.device_value(name, 64 if key == "multiprocessorcount" else None)
+    return h.device.value(name, 64 if key == "multiprocessorcount" else None)
 
 
 def _suggest_shape(call: ApiCall) -> None:
-    call.give(0, call.m.device_value("the suggested grid size", 128))
-    call.give(1, call.m.device_value(SUGGESTED_BLOCK, 256))
+    call.give(0, call.h.device.value("the suggested grid size", 128))
+    call.give(1, call.h.device.value(SUGGESTED_BLOCK, 256))
 
 
 # Launches
@@ -194,7 +197,10 @@ def _suggest_shape(call: ApiCall) -> None:
 
 def _set_attribute(call: ApiCall) -> None:
     if number(call.value(1)) in (_MAX_DYNAMIC_SHARED_MEMORY, None):
-        call.m.opt_in(call.value(0), number(call.size(2)))
+        kernel, size, opted_in = call.value(0).data, number(call.size(2)), call.h.device.opted_in
+        name = kernel.functions[0].name if isinstance(kernel, Overloads) else None
+        earlier = opted_in.get(name, 0)
+        opted_in[name] = None if size is None or earlier is None else max(size, earlier)
 
 
 def _listed_argument(slot: Value) -> Ref:
@@ -209,7 +215,7 @@ def _launch_from_table(call: ApiCall, kernel: Value, shape: list[Value], table: 
     for index, parameter in enumerate(functions[0].parameters if functions else ()):
         slot = table.memory.slots.get(table.data + 8 * index) if table.memory and table.data == 0 else None
         if slot and slot.memory and slot.memory.space == "global":
-            call.m.touch(slot, call.node, False)
+            call.h.heap.touch(slot, call.node, False)
         entry = _listed_argument(slot) if slot else Ref(UNKNOWN, None)
         if slot and isinstance(entry.type, StructType) and parameter.type.text.endswith("*"):
             entry = ref_at(slot, pointee(slot))
@@ -233,45 +239,50 @@ def _launch_extended(call: ApiCall) -> None:
         call.m.launch(call.value(1), shape, call.operands[2:], call.node, call.f)
 
 
+def _succeeding(model: Callable[[ApiCall], object]) -> Model:
+    def run(call: ApiCall) -> Value:
+        model(call)
+        return ZERO
+
+    return run
+
+
 _WITHOUT_EFFECT = (
     "cudaGetLastError cudaPeekAtLastError cudaMemPrefetchAsync cudaMemAdvise cudaFuncSetCacheConfig "
     "cudaStreamAttachMemAsync cudaEventDestroy cudaSetDeviceFlags"
 )
-RUNTIME: dict[str, Callable[[ApiCall], object]] = {
+_RUNTIME: dict[str, Callable[[ApiCall], object]] = {
     **COPIES,
-    **dict.fromkeys(("cudaMalloc", "cudaMallocAsync", "cudaMallocFromPoolAsync"), _allocate("global")),
-    **dict.fromkeys(("cudaMallocHost", "cudaHostAlloc"), _allocate("pinned")),
+    "cudaMalloc cudaMallocAsync cudaMallocFromPoolAsync": _allocate("global"),
+    "cudaMallocHost cudaHostAlloc": _allocate("pinned"),
     "cudaMallocManaged": _allocate("managed"),
     "cudaMallocPitch": _allocate_2d,
     "cudaMalloc3D": _allocate_3d,
-    **dict.fromkeys(("cudaFree", "cudaFreeAsync", "cudaFreeHost"), _free),
+    "cudaFree cudaFreeAsync cudaFreeHost": _free,
     "cudaHostRegister": _register,
     "cudaHostUnregister": _unregister,
     "cudaHostGetDevicePointer": lambda call: call.m.store(call.pointer_variable(0), call.value(1), call.node),
     "cudaSetDevice": _set_device,
-    **dict.fromkeys(("cudaDeviceReset", "cudaThreadExit"), _reset_device),
-    **dict.fromkeys(("cudaDeviceSynchronize", "cudaThreadSynchronize"), lambda call: call.m.schedule.wait()),
+    "cudaDeviceReset cudaThreadExit": _reset_device,
+    "cudaDeviceSynchronize cudaThreadSynchronize": _wait_for_device,
     **{f"cudaStreamCreate{how}": _create_stream for how in ("", "WithFlags", "WithPriority")},
-    **dict.fromkeys(("cudaStreamSynchronize", "cudaStreamQuery"), _wait_for_stream),
-    **dict.fromkeys(
-        ("cudaStreamBeginCapture", "cudaStreamBeginCaptureToGraph", "cudaStreamEndCapture"), _capture
-    ),
-    **dict.fromkeys(
-        ("cudaEventCreate", "cudaEventCreateWithFlags"), lambda call: call.give(0, Value(UNKNOWN, Marker()))
-    ),
-    **dict.fromkeys(("cudaEventRecord", "cudaEventRecordWithFlags"), _record),
-    **dict.fromkeys(("cudaEventSynchronize", "cudaEventQuery"), _wait_for_event),
+    "cudaStreamSynchronize cudaStreamQuery": _wait_for_stream,
+    "cudaStreamBeginCapture cudaStreamBeginCaptureToGraph cudaStreamEndCapture": _capture,
+    "cudaEventCreate cudaEventCreateWithFlags": lambda call: call.give(0, Value(UNKNOWN, Marker())),
+    "cudaEventRecord cudaEventRecordWithFlags": _record,
+    "cudaEventSynchronize cudaEventQuery": _wait_for_event,
     "cudaStreamDestroy": _destroy_stream,
     "cudaStreamWaitEvent": _make_stream_wait,
     "cudaFuncSetAttribute": _set_attribute,
     "cudaGetDeviceProperties": lambda call: call.give(0, Value(UNKNOWN, DeviceProperties())),
-    "cudaDeviceGetAttribute": lambda call: call.give(0, device_property(call.m, str(call.value(1).origin))),
-    "cudaGetDeviceCount": lambda call: call.give(0, call.m.device_value("the number of GPUs", 2)),
+    "cudaDeviceGetAttribute": lambda call: call.give(0, device_property(call.h, str(call.value(1).origin))),
+    "cudaGetDeviceCount": lambda call: call.give(0, call.h.device.value("the number of GPUs", 2)),
     **{f"cudaOccupancyMaxPotentialBlockSize{how}": _suggest_shape for how in ("", "VariableSMem")},
     "cudaOccupancyMaxActiveBlocksPerMultiprocessor": lambda call: call.give(
-        0, call.m.device_value("the blocks per SM", 2)
+        0, call.h.device.value("the blocks per SM", 2)
     ),
-    **dict.fromkeys(("cudaLaunchKernel", "cudaLaunchCooperativeKernel"), _launch),
-    **dict.fromkeys(("cudaLaunchKernelEx", "cudaLaunchKernelExC"), _launch_extended),
-    **dict.fromkeys(_WITHOUT_EFFECT.split(), lambda call: None),
+    "cudaLaunchKernel cudaLaunchCooperativeKernel": _launch,
+    "cudaLaunchKernelEx cudaLaunchKernelExC": _launch_extended,
+    _WITHOUT_EFFECT: lambda call: None,
 }
+models({names: _succeeding(model) for names, model in _RUNTIME.items()}, overloads=True)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import TYPE_CHECKING, Any
 
 from warplens_rules.interpret.compile.expressions import is_list
-from warplens_rules.judge.streams import Context
 from warplens_rules.library.accessors import accessor
-from warplens_rules.model import ir
+from warplens_rules.library.host.api import ApiCall, method_models, models
+from warplens_rules.library.host.heap import receiver_of
+from warplens_rules.library.host.host import Host
+from warplens_rules.library.table import LibraryObject
 from warplens_rules.model.types import (
     FLOAT,
     INT,
@@ -23,21 +24,16 @@ from warplens_rules.model.types import (
     Type,
     pointer_to,
 )
-from warplens_rules.modes.sampler import Symbol
-from warplens_rules.modes.survey.memory import receiver_of
-from warplens_rules.modes.survey.trace import Allocation
 from warplens_rules.semantics.entities import CALLABLE, Closure, Frame
 from warplens_rules.semantics.runtime_structs import accessor_of
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.host_records import Allocation, Context
+from warplens_rules.values.origins import Symbol
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.value import Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.modes.survey.machine import HostMachine
-
 TENSOR = OpaqueType("at::Tensor", "Tensor")
-_SAME_TENSOR = ("contiguous", "cuda", "detach")
 _FACTORIES = ("empty", "zeros", "ones", "full", "rand", "randn")
 
 
@@ -46,9 +42,10 @@ class TensorMemory(Allocation):
 
 
 @dataclass(eq=False)
-class Tensor:
+class Tensor(LibraryObject):
     """Its sizes become inputs as they are asked for. `rank` is None until something fixes it."""
 
+    type_name = "at::Tensor"
     name: str
     sizes: dict[int, Value] = field(default_factory=dict)
     rank: int | None = None
@@ -68,15 +65,15 @@ class Tensor:
             self.sizes[axis].origin = Symbol(f"{self.name}.size({axis})")
         return self.sizes[axis]
 
-    def count(self, m: HostMachine) -> Value:
+    def count(self, h: Host) -> Value:
         """The product of the sizes. Those not asked for so far are taken to be absent."""
         self._counted = True
         axes = range(self.rank) if self.rank is not None else sorted(self.sizes) or [0]
-        sizes = [m.known(self.size(axis)) for axis in axes]
+        sizes = [h.m.known(self.size(axis)) for axis in axes]
         first = convert(sizes[0], LONG) if sizes else Value(LONG, 1)
         return reduce(lambda a, b: binary("*", a, b), sizes[1:], first)
 
-    def packed(self, m: HostMachine, type_: StructType, element: Type) -> Value:
+    def packed(self, h: Host, type_: StructType, element: Type) -> Value:
         """An accessor. An axis that a count has taken to be absent has one element."""
         absent = self._counted and self.rank is None
         sizes = [
@@ -85,7 +82,7 @@ class Tensor:
         ]
         pointer = Value(pointer_to(element), 0)
         pointer.memory = self.memory()
-        return accessor(type_, pointer, [convert(m.known(size), LONG) for size in sizes])
+        return accessor(type_, pointer, [convert(h.m.known(size), LONG) for size in sizes])
 
     def property(self, name: str, usual: int | None = None) -> Value:
         if name not in self._properties:
@@ -102,16 +99,16 @@ class Tensor:
             self._memory.foreign, self._memory.fill = self.rank is None, Value(VOID, None)
         return self._memory
 
-    def measure(self, m: HostMachine, pointee: Type) -> None:
+    def measure(self, h: Host, pointee: Type) -> None:
         """Gives the memory its size, if all the tensor's sizes have been asked for."""
-        own = self.element if m.context[: len(self.typed_in)] == self.typed_in else None
+        own = self.element if h.log.certainly_after(self.typed_in) else None
         memory, element = self.memory(), own or pointee
         complete = self.rank is not None or (
             self.sizes and sorted(self.sizes) == list(range(len(self.sizes)))
         )
         memory.size = None
         if complete and isinstance(element, (IntType, FloatType)) and (own or element.size > 1):
-            count = self.count(m)
+            count = self.count(h)
             memory.size, memory.size_taint = (
                 number(count) and count.data * element.size,
                 count.taint & NOT_FROM_SOURCE,
@@ -120,41 +117,48 @@ class Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Sizes:
+class Sizes(LibraryObject):
+    type_name = "at::IntArrayRef"
     tensor: Tensor
 
 
-def tensor_method(
-    m: HostMachine, base: Value, tensor: Tensor, name: str, explicit: tuple[Any, ...], given: list[Value]
-) -> Value:
-    axis = number(given[0]) if given else None
-    if name == "size" and axis is not None:
-        return tensor.size(axis)
-    if name == "sizes":
-        return Value(UNKNOWN, Sizes(tensor))
-    if name == "numel":
-        return tensor.count(m)
-    if name in ("dim", "ndimension"):
-        return tensor.property("dim", 1) if tensor.rank is None else Value(LONG, tensor.rank)
-    if name == "stride" and axis is not None:
-        later = [
-            m.known(tensor.size(a)) for a in range(axis + 1, tensor.rank or max(tensor.sizes, default=0) + 1)
-        ]
-        whole = axis >= 0 and (later or tensor.rank is not None)
-        return (
-            reduce(lambda a, b: binary("*", a, b), later, Value(LONG, 1))
-            if whole or axis == -1
-            else tensor.property(f"stride({axis})", 1024)
-        )
-    if name.endswith("data_ptr") or name == "data":
-        element = explicit[0] if explicit and isinstance(explicit[0], Type) else None
-        if element:
-            tensor.element, tensor.typed_in = element, m.context
-        pointer = Value(pointer_to(element or VOID), 0)
-        pointer.memory = tensor.memory()
-        return pointer
-    if name in _SAME_TENSOR:
-        return base
+def _axis(call: ApiCall) -> int | None:
+    axis: int | None = number(call.m.known(call.value(0)))
+    return axis
+
+
+def _size(call: ApiCall, tensor: Tensor) -> Value | None:
+    axis = _axis(call)
+    return None if axis is None else tensor.size(axis)
+
+
+def _rank(tensor: Tensor) -> Value:
+    return tensor.property("dim", 1) if tensor.rank is None else Value(LONG, tensor.rank)
+
+
+def _stride(call: ApiCall) -> Value | None:
+    tensor, axis = call.this.data, _axis(call)
+    if axis is None:
+        return None
+    rank = tensor.rank or max(tensor.sizes, default=0) + 1
+    later = [call.m.known(tensor.size(each)) for each in range(axis + 1, rank)]
+    is_known = axis == -1 or (axis >= 0 and (later or tensor.rank is not None))
+    product = reduce(lambda a, b: binary("*", a, b), later, Value(LONG, 1))
+    return product if is_known else tensor.property(f"stride({axis})", 1024)
+
+
+def _data(call: ApiCall) -> Value:
+    tensor, element = call.this.data, next(iter(call.foreign.arguments), None)
+    if isinstance(element, Type):
+        tensor.element, tensor.typed_in = element, call.h.log.context
+    pointer = Value(pointer_to(element if isinstance(element, Type) else VOID), 0)
+    pointer.memory = tensor.memory()
+    return pointer
+
+
+def _other_method(call: ApiCall) -> Value:
+    h, name, explicit, given = call.h, call.name, call.foreign.arguments, call.operands
+    tensor: Tensor = call.this.data
     if name.endswith("_") or name.startswith(
         ("view", "reshape", "packed_accessor", "accessor", "narrow", "slice", "select")
     ):
@@ -163,7 +167,7 @@ def tensor_method(
         type_ = accessor_of(explicit[0], number(explicit[1]))
         if type_ is not None:
             tensor.memory().filled = None
-            return tensor.packed(m, type_, explicit[0])
+            return tensor.packed(h, type_, explicit[0])
     if not given and not name.endswith("_") and name not in ("clone", "t", "flatten", "squeeze", "cpu"):
         return tensor.property(name)
     return (
@@ -173,27 +177,56 @@ def tensor_method(
     )
 
 
-def torch_function(m: HostMachine, name: str, given: list[Value], node: ir.Node, f: Frame) -> Value | None:
-    values = [m.read(item, node) for item in given]
-    if name.startswith("AT_DISPATCH_") and values and isinstance(values[-1].data, Closure):
-        closure = values[-1].data
-        alias, type_ = (
-            ("index_t", INT) if "INDEX" in name else ("scalar_t", INT if "INTEGRAL" in name else FLOAT)
-        )
-        frame = Frame(closure.frame.scope.child({alias: type_}), closure.frame.this)
-        frame.locals = closure.frame.locals
-        return m.call(Value(CALLABLE, closure._replace(frame=frame)), [], node, f)
-    if name.removesuffix("_like") not in _FACTORIES or not values:
+def _dispatch(call: ApiCall) -> Value | None:
+    closure = call.value(len(call.operands) - 1).data
+    if not isinstance(closure, Closure):
         return None
+    is_integer = "INDEX" in call.name or "INTEGRAL" in call.name
+    alias = {"index_t" if "INDEX" in call.name else "scalar_t": INT if is_integer else FLOAT}
+    frame = Frame(closure.frame.scope.child(alias), closure.frame.this)
+    frame.locals = closure.frame.locals
+    return call.m.call(Value(CALLABLE, closure._replace(frame=frame)), [], call.node, call.f)
+
+
+def _factory(call: ApiCall) -> Value | None:
+    h, name, node = call.h, call.name, call.node
+    values = [h.m.read(item, node) for item in call.operands]
     tensor, shape = Tensor("", blank=name.startswith("empty")), values[0].data
     source = shape.tensor if isinstance(shape, Sizes) else shape
     if isinstance(source, Tensor):
         tensor.sizes, tensor.rank, tensor.name = source.sizes, source.rank, f"{name}({source.name})"
     elif is_list(values[0]) or isinstance(values[0].type, IntType):
-        sizes = [m.read(item, node) for item in shape[0]] if is_list(values[0]) else values[:1]
+        sizes = [h.m.read(item, node) for item in shape[0]] if is_list(values[0]) else values[:1]
         tensor.sizes, tensor.rank = dict(enumerate(sizes)), len(sizes)
     else:
         return None
     tensor.name = receiver_of(node) or tensor.name
-    m.allocations.append(tensor.memory())
+    h.heap.allocations.append(tensor.memory())
     return Value(TENSOR, tensor)
+
+
+_NAMES = (
+    f"{space}::{name}{like}" for space in ("torch", "at") for name in _FACTORIES for like in ("", "_like")
+)
+models({" ".join(_NAMES): _factory, "AT_DISPATCH_*": _dispatch}, takes=1)
+models({"cuda::warp_size": lambda call: Value(INT, 32)})
+method_models(
+    Tensor.type_name,
+    {
+        "size": lambda call: _size(call, call.this.data),
+        "sizes": lambda call: Value(UNKNOWN, Sizes(call.this.data)),
+        "numel": lambda call: call.this.data.count(call.h),
+        "dim ndimension": lambda call: _rank(call.this.data),
+        "stride": _stride,
+        "data data_ptr const_data_ptr mutable_data_ptr": _data,
+        "contiguous cuda detach": lambda call: call.this,
+        "*": _other_method,
+    },
+)
+method_models(
+    Sizes.type_name,
+    {
+        "operator[]": lambda call: _size(call, call.this.data.tensor),
+        "size": lambda call: _rank(call.this.data.tensor),
+    },
+)

@@ -16,8 +16,8 @@ from warplens_rules.model import ir
 from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import CHAR, ArrayType, FloatType, IntType, PointerType, decayed, innermost
-from warplens_rules.modes.survey.trace import Allocation
 from warplens_rules.semantics.world import World
+from warplens_rules.values.host_records import Allocation
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import Ref, Value
 
@@ -25,10 +25,11 @@ _ARGV = re.compile(r"\bchar\s*\*\s*(\*|\w+\s*\[)")
 _USES_GPU_MEMORY = re.compile(r"<<\s*<|cuda(Malloc|Mem|Free|Host|Launch|\w*Synchronize)")
 _GPU_OR_EXIT = re.compile(
     r"<<\s*<|\b(?:cu(?:da|blas|fft|rand|sparse|solver|dnn)?|nccl|npp)[A-Z_]"
-    r"|(?:thrust|exit|abort|ABORT|fatal|FATAL|panic|throw|terminate)\b"
+    r"|(?:thrust|exit|abort|throw|terminate)\b"
 )
 _TEXT = re.compile(r"(?:const\s+)?(?:char\s*\*|(?:std::)?string\s*&?)")
-_TIMER = re.compile(r"(?i)\w*(timer|stopwatch)\w*[\s*&]+")
+# That of the CUDA samples' `helper_timer.h`.
+_TIMER = re.compile(r"StopWatchInterface[\s*&]+")
 _SUCCESS = r"(?:0|cudaSuccess|CUDA_SUCCESS|CUBLAS_STATUS_SUCCESS)"
 _NO_SIZE = ("void", "bool", "float", "double")
 _HOST_ONLY = ("host", "literal", "unknown")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.model.types import extent
-from warplens_rules.modes.survey.trace import DEFAULTED
 from warplens_rules.values.conversions import to_bits
+from warplens_rules.values.host_records import DEFAULTED
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, LOST, UNMODELLED
 from warplens_rules.values.value import Array, Value

@@ -5,21 +5,23 @@ from __future__ import annotations
 from typing import Protocol
 
 from warplens_rules.interpret.compile.code import points_to_const
-from warplens_rules.judge.streams import Work
-from warplens_rules.library.host.api import stream_of
+from warplens_rules.library.host.api import stream_of, unwrapped
+from warplens_rules.library.host.host import Host
+from warplens_rules.library.host.torch import TensorMemory
 from warplens_rules.model import ir
-from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, IntType, PointerType
+from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, VOID, IntType, PointerType
 from warplens_rules.modes.launch import Detacher, Launch
-from warplens_rules.modes.sampler import Sampler
-from warplens_rules.modes.survey.globals import HostGlobals
-from warplens_rules.modes.survey.memory import is_host_constant
-from warplens_rules.modes.survey.trace import UNSET, Allocation, Launched, Trace
+from warplens_rules.modes.survey.globals import Globals, is_host_constant
+from warplens_rules.modes.survey.inputs import Inputs
+from warplens_rules.modes.survey.replay import Replay
+from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.class_traits import shares_when_copied
 from warplens_rules.semantics.entities import Closure, Frame, Instance, Overloads, Pack, Static
 from warplens_rules.semantics.world import World
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.host_records import Allocation
 from warplens_rules.values.memory import Buffer, Memory
-from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.origins import UNSET
 from warplens_rules.values.value import ZERO, Ref, Value
 
 _ONE = Value(UNSIGNED, 1)
@@ -33,48 +35,35 @@ class Linker(Protocol):
     def definition(self, prototype: Instance) -> Instance | None: ...
 
 
-class HostLaunches(HostGlobals):
-    def __init__(self, trace: Trace, sampler: Sampler, linker: Linker, budget: int) -> None:
-        super().__init__(trace, sampler, budget)
-        self.linker = linker
-        self._opted_in: dict[str | None, int | None] = {}
-
-    def opt_in(self, kernel: Value, size: int | None) -> None:
-        name = kernel.data.functions[0].name if isinstance(kernel.data, Overloads) else None
-        earlier = self._opted_in.get(name, 0)
-        self._opted_in[name] = None if size is None or earlier is None else max(size, earlier)
-
-    def passed(self, argument: Value) -> None:
-        """A value is about to be handed to a kernel."""
-
-    def copy_exactly(self, target: Value, source: Value, count: int) -> bool:
-        """Whether the copy of `count` bytes has been made, as only the evaluation for a run does."""
-        return False
-
-    def fill_exactly(self, first: Value, value: Value, count: int | None, step: int = 0) -> bool:
-        """Likewise for `count` times `value`, which goes up by one if `step` is set."""
-        return False
+class Launches:
+    def __init__(
+        self, h: Host, inputs: Inputs, globals_: Globals, linker: Linker, replay: Replay | None
+    ) -> None:
+        self.h, self.m, self.log, self.trace, self.sampler = h, h.m, h.log, inputs.trace, inputs.sampler
+        self.globals, self.linker, self.replay = globals_, linker, replay
 
     def launch(self, kernel: Value, shape: list[Value], given: list[Value], node: ir.Node, f: Frame) -> None:
-        if not self.mask:
+        if not self.m.mask:
             return
         overloads = kernel.data if isinstance(kernel.data, Overloads) and len(shape) > 1 else None
-        chosen = self.chosen(overloads, given) if overloads else None
+        chosen = self.m.chosen(overloads, given) if overloads else None
         if chosen is None or not chosen[0].function.is_kernel:
-            self.opaque_call("a launch", given, node)
-            self.activity += 1
+            self.m.opaque_call("a launch", given, node)
+            self.log.activity += 1
             return
         instance, declared, _ = chosen
         parameters, frame = instance.function.parameters, Frame(instance.scope)
-        self.bind_parameters(instance.function, declared, given, node, frame)
+        self.m.bind_parameters(instance.function, declared, given, node, frame)
         bound = [(p, value) for p in parameters for value in self._arguments(p, frame.locals.get(p), node)]
         launch = self._detached(instance, shape, [value for _, value in bound], node, f)
+        if self.replay:
+            self.replay.reach(launch, self.globals.symbols)
         self.trace.launches.append(launch)
-        self.emit(Launched(self.site(node), launch))
+        self.log.emit(Launched(self.m.site(node), launch))
         for memory in launch.allocations:
-            self.check_alive(memory.whole(), node, launch)
-        stream = stream_of(self.unwrapped(shape[3], node, f) if len(shape) > 3 else ZERO)
-        self.start(Work(self.site(node), stream, self.context, launch))
+            self.h.heap.check_alive(memory.whole(), node, launch)
+        stream = stream_of(unwrapped(self.m, shape[3], node, f) if len(shape) > 3 else ZERO)
+        self.log.issue(node, stream, launch=launch)
         read_only = {value.memory for parameter, value in bound if points_to_const(parameter.type)}
         read_only -= {value.memory for parameter, value in bound if not points_to_const(parameter.type)}
         for memory in launch.allocations:
@@ -85,7 +74,7 @@ class HostLaunches(HostGlobals):
                     for at, item in memory.slots.items()
                     if item.memory and item.memory.space != "host"
                 }
-                self.forget(memory, 0)
+                self.m.forget(memory, 0)
                 memory.slots.update(pointers)
         for closure in (item.data for item in given if isinstance(item.data, Closure)):
             for copy in closure.frame.locals.values():
@@ -95,14 +84,14 @@ class HostLaunches(HostGlobals):
                     and copy.memory.space == "literal"
                     and shares_when_copied(copy.type)
                 ):
-                    self.destroy(copy, node, f)
+                    self.m.destroy(copy, node, f)
 
     def _arguments(self, parameter: ir.Variable, bound: Ref | Pack | None, node: ir.Node) -> list[Value]:
         if bound is None:
             return []
         if isinstance(bound, Pack):
-            return [self.load(item, node) for item in bound.items]
-        value = bound.address() if isinstance(parameter.type, ir.ReferenceTo) else self.load(bound, node)
+            return [self.m.load(item, node) for item in bound.items]
+        value = bound.address() if isinstance(parameter.type, ir.ReferenceTo) else self.m.load(bound, node)
         if value.origin is UNSET:
             # As null, it shows whether the kernel goes through it.
             value = value.retyped(value.type)
@@ -115,28 +104,29 @@ class HostLaunches(HostGlobals):
         self, instance: Instance, shape: list[Value], values: list[Value], node: ir.Node, f: Frame
     ) -> Launch:
         for value in values:
-            self.passed(value)
-        detacher = Detacher(self.known, _describe)
+            if isinstance(value.memory, TensorMemory):
+                value.memory.tensor.measure(self.h, getattr(value.type, "target", VOID))
+        detacher = Detacher(self.m.known, _describe)
         arguments = [detacher.value(value) for value in values]
         self._declare_managed(f)
-        for symbol in self.symbols:
+        for symbol in self.globals.symbols:
             if symbol.slots or symbol.space == "managed":
                 detacher.buffer(symbol)
         grid, block = (self._dimensions(item, node, f) for item in shape[:2])
-        opted = [self._opted_in.get(name, 0) for name in (instance.function.name, None)]
+        opted = [self.h.device.opted_in.get(name, 0) for name in (instance.function.name, None)]
         return Launch(
             self.linker.on_device(instance),
-            self.site(node),
+            self.m.site(node),
             grid,
             block,
-            self.known(self.read(shape[2], node)) if len(shape) > 2 else ZERO,
+            self.m.known(self.m.read(shape[2], node)) if len(shape) > 2 else ZERO,
             arguments,
             detacher.buffers,
             sample=self.trace.sample,
             inputs=self.sampler.inputs,
             forced=self.trace.forced,
             opted_in=None if None in opted else max(size or 0 for size in opted),
-            path=self.path | (CHOSEN if self.context else 0),
+            path=self.log.path,
             divisors=self.trace.divisors,
             allocations=detacher.originals,
             wrapped=detacher.wrapped,
@@ -146,14 +136,16 @@ class HostLaunches(HostGlobals):
         """Any kernel may touch a `__managed__` variable, also one that the host has not named yet."""
         world = f.scope.world
         for variable in _managed_variables(world):
-            self.static(Static(variable, world.scope(variable.scope)))
+            self.globals.static(Static(variable, world.scope(variable.scope)))
 
     def _dimensions(self, given: Value, node: ir.Node, f: Frame) -> tuple[Value, ...]:
-        value = self.known(self.read(given, node))
+        value = self.m.known(self.m.read(given, node))
         if isinstance(value.type, IntType):
             return convert(value, UNSIGNED, node), _ONE, _ONE
-        ref = self.temporary(self.coerce(value, DIM3, node, f))
-        return tuple(self.known(self.load(self.part(ref, 4 * axis, UNSIGNED), node)) for axis in range(3))
+        ref = self.m.temporary(self.m.coerce(value, DIM3, node, f))
+        return tuple(
+            self.m.known(self.m.load(self.m.part(ref, 4 * axis, UNSIGNED), node)) for axis in range(3)
+        )
 
 
 def _managed_variables(world: World) -> list[ir.Variable]:

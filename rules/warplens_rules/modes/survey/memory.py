@@ -1,14 +1,16 @@
-"""The host's view of memory: allocations, what callers hand in, and work still in flight."""
+"""The survey's loads and stores. What a caller hands in becomes an input when it is first read."""
 
 from __future__ import annotations
 
-import re
-from typing import Any
+from dataclasses import replace
 
-from warplens_rules.interpret.machine import DEVICE_STORAGE
-from warplens_rules.judge.streams import Context, Schedule, Stream, Work
+from warplens_rules.interpret.machine import Machine
+from warplens_rules.library.host.containers import VECTORS, Vector, new_vector, share, template_name
+from warplens_rules.library.host.host import Host
+from warplens_rules.library.host.torch import Tensor
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
+    UNSIGNED_LONG,
     IntType,
     OpaqueType,
     PointerType,
@@ -17,78 +19,35 @@ from warplens_rules.model.types import (
     extent,
     is_size_type,
 )
-from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.sampler import Sampler, Symbol
-from warplens_rules.modes.survey import trace as events
-from warplens_rules.modes.survey.paths import HostPaths
-from warplens_rules.modes.survey.trace import UNSET, Allocation, Trace, Transfer
-from warplens_rules.semantics.entities import Frame
+from warplens_rules.modes.survey.paths import Paths
+from warplens_rules.modes.survey.replay import Replay
 from warplens_rules.semantics.layout import scalars
-from warplens_rules.values.memory import Memory, Space
-from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE, SAMPLED, UNMODELLED
-from warplens_rules.values.value import Ref, Value, number
+from warplens_rules.values.arithmetic import binary
+from warplens_rules.values.host_records import Allocation
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import UNSET, Symbol
+from warplens_rules.values.taint import SAMPLED, UNMODELLED
+from warplens_rules.values.value import Ref, Value
 
 _MOST_FREE_SCALARS = 128
 _MOST_SLOTS = 512
-# What stands before the allocation in `name = (T *)malloc(...)`.
-_ASSIGNED = re.compile(r"(?<![.>\w])(\w+)\s*=\s*(?:\([^()]*\)|\w+_cast<[^()]*>\()?\s*$")
 
 
-class HostMemory(HostPaths):
-    def __init__(self, trace: Trace, sampler: Sampler, budget: int) -> None:
-        super().__init__(trace, sampler, budget)
-        self.schedule = Schedule()
-        self.allocations: list[Allocation] = []
-        # The copies from the device that filled only the start of their target, with what has read that part.
-        self.short_copies: dict[Memory, tuple[Transfer, set[ir.Node]]] = {}
-        self.copied_to: set[Memory] = set()
-        self._seen: set[Any] = set()
-
-    def emit(self, event: events.Event, once: Any = None) -> None:
-        key = (type(event), event.site, once)
-        if self.mask and not self.quiet and (once is None or key not in self._seen):
-            self._seen.add(key)
-            event.path, event.context = self.path | (CHOSEN if self.context else 0), self.context
-            self.trace.events.append(event)
-
-    def certainly_after(self, context: Context) -> bool:
-        return self.context[: len(context)] == context
-
-    # Allocation
-
-    def allocation(self, allocator: str, space: Space, size: Value, type_: Type, node: ir.Node) -> Allocation:
-        size = self.known(size)
-        gives_status = allocator.startswith(("cuda", "posix_"))
-        memory = Allocation("" if gives_status else receiver_of(node), space, number(size), type_, node)
-        memory.allocator, memory.site, memory.born = allocator, self.site(node), self.clock
-        memory.size_taint = size.taint & NOT_FROM_SOURCE
-        if size.wrap is not None or (memory.size or 0) < 0:
-            memory.size = None
-        if space == "global":
-            memory.filled = 0
-        self.allocations.append(memory)
-        self.emit(events.Allocated(self.site(node), memory, size))
-        return memory
-
-    def release(self, function: str, pointer: Value, node: ir.Node) -> None:
-        memory = pointer.memory
-        if memory is None:
-            return
-        freed = memory.freed if isinstance(memory, Allocation) else None
-        # Two indices into a caller's array of pointers may have got the same sample.
-        doubtful = pointer.taint & (CHOSEN | SAMPLED if memory.foreign else CHOSEN)
-        earlier = freed[0] if freed and self.certainly_after(freed[1]) and not doubtful else None
-        self.emit(events.Release(self.site(node), function, pointer, earlier))
-        if isinstance(memory, Allocation) and earlier is None and not doubtful:
-            memory.freed = (self.site(node), self.context)
-
-    def check_alive(self, pointer: Value, node: ir.Node, launch: Launch | None = None) -> None:
-        memory = pointer.memory
-        if isinstance(memory, Allocation) and memory.freed and self.certainly_after(memory.freed[1]):
-            self.emit(events.UseAfterFree(self.site(node), memory, memory.freed[0], launch), memory)
+class Accesses:
+    def __init__(self, h: Host, paths: Paths, replay: Replay | None) -> None:
+        self.h, self.m, self.heap, self.paths, self.replay = h, h.m, h.heap, paths, replay
+        self._root = paths.trace.root
+        # How many elements the rounds that are being skipped would append to each vector.
+        self.growth: dict[Allocation, Value] = {}
 
     def free_value(self, name: str, type_: Type) -> Value:
         """A value that comes from out of sight."""
+        if template_name(type_) == "Tensor":
+            return Value(type_, Tensor(name))
+        if template_name(type_) in VECTORS:
+            vector = new_vector(self.h, type_, self.free_value(f"{name}.size()", UNSIGNED_LONG), self._root)
+            vector.memory.name, vector.memory.site, vector.memory.node = name, None, None
+            return Value(type_, vector)
         value = Value(type_, None)
         if isinstance(type_, PointerType):
             memory = Allocation(name, "unknown", None, type_.target, None)
@@ -104,25 +63,26 @@ class HostMemory(HostPaths):
             value.origin = Symbol(name, sampled=is_size_type(type_))
         return value
 
-    # Access
-
     def load(self, ref: Ref, node: ir.Node) -> Value:
-        memory = ref.memory
-        if (isinstance(memory, Allocation) or self.short_copies) and not self.touch(ref, node, False):
+        if self.replay and (exact := self.replay.load(ref)):
+            return exact
+        memory, watched = ref.memory, self.heap.short_copies
+        if memory.__class__ is Memory and ref.data.__class__ is int and not (ref.taint or watched):
+            # Most loads are of a scalar in a variable that nothing watches.
+            found: Value | None = memory.slots.get(ref.data)
+            if found is not None and found.type is ref.type and found.data.__class__ is not dict:
+                return found
+        if (watched or isinstance(memory, Allocation)) and not self.heap.touch(ref, node, False):
             return Value(ref.type, None)
         if memory is not None and memory.foreign and ref.data.__class__ is int and memory.fill is None:
             self._materialise(memory, ref)
-        return super().load(ref, node)
-
-    def unwrapped(self, operand: Value, node: ir.Node, f: Frame) -> Value:
-        """The value of an argument; for a wrapper, the pointer or handle that it converts to."""
-        struct = operand.type
-        members = struct.scope.members if isinstance(struct, StructType) and struct.scope else ()
-        name = next((x for x in members if x.startswith("operator ") and x.endswith(("*", "_t"))), None)
-        return self.read(self.call_method(operand, name, None, [], node, f) if name else operand, node)
+        value = Machine.load(self.m, ref, node)
+        if value.data.__class__ is dict and ref.type.size is None:
+            for item in value.data.values():
+                share(item)
+        return value
 
     def _materialise(self, memory: Memory, ref: Ref) -> None:
-        """What a caller's object holds becomes an input when it is first read."""
         if len(memory.slots) > _MOST_SLOTS:
             return
         pieces = scalars(ref.type, ref.data) if ref.type.is_aggregate else [(ref.data, ref.type)]
@@ -133,66 +93,49 @@ class HostMemory(HostPaths):
                 memory.put(offset, self.free_value(name, type_), extent(type_))
 
     def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
-        memory = ref.memory
-        target = value.memory
-        if (
-            isinstance(target, Allocation)
-            and not target.name
-            and memory
-            and memory.name not in ("", "a temporary")
-        ):
-            target.name = memory.name + _member_name(memory.type, ref.data or 0)
-        if (isinstance(memory, Allocation) or self.short_copies) and not self.touch(ref, node, True):
+        memory, target = ref.memory, value.memory
+        if memory is None:
             return
-        if isinstance(memory, Allocation) and len(memory.slots) > _MOST_SLOTS:
+        if self.replay:
+            if self.replay.holds_back(memory, ref.data, value):
+                return
+            value = self.replay.to_store(memory, ref.data, value)
+        if isinstance(target, Allocation) and not target.name and memory.name not in ("", "a temporary"):
+            target.name = memory.name + _member_name(memory.type, ref.data or 0)
+        is_allocated = isinstance(memory, Allocation)
+        if (is_allocated or self.heap.short_copies) and not self.heap.touch(ref, node, True):
+            return
+        if is_allocated and len(memory.slots) > _MOST_SLOTS:
             self.forget(memory, 0)
-        super().store(ref, value, node)
-
-    def touch(self, ref: Value, node: ir.Node, writes: bool) -> bool:
-        """The host reads or writes memory. False if it can't."""
-        memory = ref.memory
-        offset = ref.data if isinstance(ref.data, int) else None
-        if memory is not None and memory in self.short_copies:
-            if writes:
-                del self.short_copies[memory]
-            elif offset is not None:
-                self._read_after_copy(memory, offset, ref, node)
-        if not isinstance(memory, Allocation):
-            return True
-        self.check_alive(ref, node)
-        if memory.space in ("global", "constant"):
-            if memory.symbol or not ref.taint & CHOSEN or not self.context:
-                self.emit(events.DeviceMemoryOnHost(self.site(node), memory, writes), memory)
-            memory.filled = None if writes else memory.filled
-            return False
-        end = (offset or 0) + extent(ref.type)
-        if memory.size is not None and end > max(memory.size, memory.overrun[0] if memory.overrun else 0):
-            memory.overrun = (end, ref.type, node)
-        if memory.space in ("managed", "pinned"):
-            for work in self.schedule.in_flight:
-                if memory in work.memories and self.certainly_after(work.context):
-                    event = events.EarlyAccess(self.site(node), memory, offset, writes, work)
-                    self.emit(event, (work, writes, offset))
-        return True
-
-    def _read_after_copy(self, memory: Memory, offset: int, ref: Value, node: ir.Node) -> None:
-        copy, readers = self.short_copies[memory]
-        if offset < copy.size.data:
-            readers.add(node)
-        elif (node in readers or copy.target_is_blank) and self.context == copy.context:
-            end = offset + extent(ref.type)
-            self.emit(events.ReadPastCopy(self.site(node), copy, end, ref.type, ref.taint), offset)
+        if self.m.mask:
+            self.paths.remember(memory)
+            Machine.store(self.m, ref, value, node)
 
     def forget(self, memory: Memory, taint: int = UNMODELLED) -> None:
-        self.short_copies.pop(memory, None)
+        self.heap.short_copies.pop(memory, None)
+        self.paths.remember(memory)
         if isinstance(memory, Allocation):
             memory.filled = None
         if memory.foreign:
             # It is read afresh, as new inputs.
-            self.remember(memory)
             memory.slots.clear()
-        else:
-            super().forget(memory, taint)
+            return
+        # A vector stays a vector, in the same kind of memory.
+        vectors = {at: item for at, item in memory.slots.items() if item.data.__class__ is Vector}
+        Machine.forget(self.m, memory, taint)
+        for at, item in vectors.items():
+            memory.slots[at] = Value(item.type, self._changed(item.data))
+
+    def _changed(self, vector: Vector) -> Vector:
+        old, added = vector.memory, self.growth.pop(vector.memory, None)
+        if added is not None:
+            self.heap.appended[old] += added.data
+            self.forget(old, 0)
+            return replace(vector, count=binary("+", vector.count, added)).measured()
+        memory = Allocation(old.name, old.space, None, old.type, old.node)
+        memory.allocator, memory.site, memory.born = old.allocator, old.site, self.m.clock
+        memory.fill, memory.grows_unseen, memory.shared = Value(old.type, None), True, True
+        return Vector(memory.start(), Value(UNSIGNED_LONG, None), memory)
 
     def uninitialised(self, ref: Ref, node: ir.Node) -> Value:
         value = Value(ref.type, None)
@@ -201,40 +144,6 @@ class HostMemory(HostPaths):
         if own and isinstance(ref.type, PointerType) and not ref.taint & SAMPLED:
             value.origin = UNSET
         return value
-
-    def skipped(self, mark: Any) -> None:
-        if mark != self.activity:
-            self.lose_track()
-
-    def lose_track(self) -> None:
-        """Code that was left out may have filled or waited for anything."""
-        self.schedule.wait()
-        self.short_copies.clear()
-        for allocation in self.allocations:
-            allocation.filled = None
-
-    def check_stream(self, stream: Stream | None, node: ir.Node) -> None:
-        if stream and stream.destroyed and self.certainly_after(stream.destroyed[1]):
-            self.emit(events.DeadStream(self.site(node), stream.destroyed[0]), stream)
-
-    def start(self, work: Work) -> None:
-        self.activity += 1
-        self.check_stream(work.stream, work.site.node)
-        for earlier in self.schedule.start(work):
-            if self.certainly_after(earlier.context) and not set(earlier.memories).isdisjoint(work.memories):
-                self.emit(events.Unordered(work.site, earlier, work), (earlier, work))
-
-
-def receiver_of(node: ir.Node) -> str:
-    """The variable that an expression is assigned to; empty for none."""
-    assigned = _ASSIGNED.search(node.at.chunk.text[max(node.at.start - 80, 0) : node.at.start])
-    return assigned[1] if assigned else ""
-
-
-def is_host_constant(memory: Memory) -> bool:
-    """Device code may name such a constant, but can't follow the host's pointer to it."""
-    declaration = memory.node if memory.space == "literal" else None
-    return isinstance(declaration, ir.Variable) and not declaration.specifiers & DEVICE_STORAGE
 
 
 def _member_name(type_: Type, offset: int) -> str:

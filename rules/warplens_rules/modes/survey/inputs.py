@@ -6,14 +6,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from warplens_rules.interpret.machine import Machine
+from warplens_rules.library.host.containers import Vector, bare, compare_vectors
+from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
 from warplens_rules.model.types import BOOL, FloatType, IntType, OpaqueType, PointerType, Type
 from warplens_rules.modes.launch import Input
-from warplens_rules.modes.sampler import Sampler, Symbol
-from warplens_rules.modes.survey.trace import Measure, Scaled, Trace, Truncation
+from warplens_rules.modes.sampler import Sampler
+from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.conversions import boolean, convert, same, truth
+from warplens_rules.values.origins import Measure, Scaled, Symbol, Truncation
 from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE, SAMPLED
 from warplens_rules.values.value import Value, number, unknown_from
 
@@ -65,19 +68,17 @@ def _is_object(value: Value) -> bool:
     return value.type.__class__ is OpaqueType and value.origin.__class__ is not Symbol
 
 
-class HostValues(Machine):
-    private_space = "host"
-
-    def __init__(self, trace: Trace, sampler: Sampler, budget: int) -> None:
-        super().__init__(budget)
+class Inputs:
+    def __init__(self, h: Host, trace: Trace, sampler: Sampler) -> None:
+        self.h, self.m = h, h.m
         self.trace = trace
         self.sampler = sampler
         # A symbol's assumed number or twin, and the outcome assumed for a `(subject, other)` test.
-        self._assumed: dict[Any, Any] = {}
+        self.assumed: dict[Any, Any] = {}
 
     def _representative(self, symbol: Any) -> Any:
-        while isinstance(symbol, Symbol) and symbol in self._assumed:
-            symbol = self._assumed[symbol]
+        while isinstance(symbol, Symbol) and symbol in self.assumed:
+            symbol = self.assumed[symbol]
         return symbol
 
     def settled(self, value: Value) -> Value:
@@ -148,6 +149,9 @@ class HostValues(Machine):
         return size
 
     def compare(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
+        if isinstance(left.data, Vector) or isinstance(right.data, Vector):
+            return compare_vectors(self.h, left, right, node)
+        left, right = bare(left), bare(right)
         if left.data is None or right.data is None:
             left, right = self.settled(left), self.settled(right)
             if symbol not in ("==", "!="):
@@ -184,7 +188,7 @@ class HostValues(Machine):
             return result
         if key is subject:
             return boolean(holds)
-        assumed = self._assumed.get((subject, key))
+        assumed = self.assumed.get((subject, key))
         if assumed is not None or (isinstance(subject, str) and isinstance(key, str)):
             return Value(BOOL, int((subject == key if assumed is None else assumed) == holds), CHOSEN)
         result = result.retyped(BOOL)
@@ -192,7 +196,7 @@ class HostValues(Machine):
         return result
 
     def as_condition(self, value: Value, node: ir.Node, f: Frame) -> Value:
-        value = self.settled(super().as_condition(value, node, f))
+        value = self.settled(Machine.as_condition(self.m, bare(value), node, f))
         if truth(value) is not None or isinstance(value.origin, (Test, AllOf, Limit)):
             return value
         return self._test(unknown_from(BOOL, value), self._subject(value), Value(BOOL, 0), False)
@@ -210,16 +214,16 @@ class HostValues(Machine):
         result.origin = AllOf((first.origin, second.origin), conjunction)
         return result
 
-    def _assume(self, origin: Any, outcome: bool) -> None:
+    def assume(self, origin: Any, outcome: bool) -> None:
         if isinstance(origin, AllOf) and (outcome != origin.negated) == origin.holds:
             for test in origin.tests:
-                self._assume(test, origin.holds)
+                self.assume(test, origin.holds)
         elif isinstance(origin, Test):
             subject, other = self._representative(origin.subject), origin.other
             equal = outcome == origin.holds
-            self._assumed[subject, other.data if isinstance(other, Value) else other] = equal
+            self.assumed[subject, other.data if isinstance(other, Value) else other] = equal
             if equal and isinstance(subject, Symbol) and self._representative(other) is not subject:
-                self._assumed[subject] = (
+                self.assumed[subject] = (
                     other.retyped(other.type, CHOSEN) if isinstance(other, Value) else other
                 )
 
@@ -229,7 +233,7 @@ class HostValues(Machine):
         kept = other if one.data is None and one.memory is None else one
         if isinstance(decider.origin, Limit) and decider.origin.caps(kept):
             return unknown_from(kept.type, one, other)
-        self._assume(decider.origin, kept is one)
+        self.assume(decider.origin, kept is one)
         return kept.retyped(kept.type, CHOSEN)
 
     def switch_value(self, value: Value) -> Value:

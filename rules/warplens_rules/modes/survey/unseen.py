@@ -1,0 +1,211 @@
+"""What the survey makes of code that it can't follow.
+
+Such code may wait for the GPU, write through its arguments, set globals, call lambdas and end the program.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from warplens_rules.interpret.compile.code import kept_on
+from warplens_rules.interpret.machine import Machine
+from warplens_rules.library.dispatch import modelled_method
+from warplens_rules.library.host.algorithms import check_device_algorithm
+from warplens_rules.library.host.api import ApiCall
+from warplens_rules.library.host.containers import Owner, Vector, template_name
+from warplens_rules.library.host.host import Host
+from warplens_rules.library.host.program import gives_status, lends, never_waits, read_all, require
+from warplens_rules.library.host.torch import Tensor
+from warplens_rules.library.table import Call
+from warplens_rules.model import ir
+from warplens_rules.model.types import (
+    BOOL,
+    DIM3,
+    INT,
+    UNKNOWN,
+    ArrayType,
+    IntType,
+    OpaqueType,
+    PointerType,
+    StructType,
+    Type,
+    is_size_type,
+)
+from warplens_rules.modes.survey.calls import Calls
+from warplens_rules.modes.survey.globals import Globals
+from warplens_rules.semantics.entities import CALLABLE, Closure, Foreign, Frame, Instance
+from warplens_rules.values.host_records import DEFAULTED, Allocation
+from warplens_rules.values.memory import Memory
+from warplens_rules.values.origins import Symbol
+from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
+from warplens_rules.values.value import ZERO, Ref, Value
+
+_NO_RETURN = re.compile(r"\b_*[Nn]oreturn_*\b")
+
+
+class Unseen:
+    def __init__(self, h: Host, calls: Calls, globals_: Globals) -> None:
+        self.m, self.log, self.heap = h.m, h.log, h.heap
+        self.calls, self.accesses, self.globals = calls, calls.accesses, globals_
+
+    def unknown_function(
+        self, name: Foreign, as_type_: Type, given: list[Value], node: ir.Node, f: Frame
+    ) -> Value:
+        if name.path.startswith("thrust"):
+            check_device_algorithm(ApiCall(Call(self.m, name, given, node, f)))
+        if gives_status(name.identifier):
+            for item in given:
+                if isinstance(item.type, PointerType):
+                    self.heap.check_alive(self.m.read(item, node), node)
+            self._library_call(name.path, given, node)
+            return ZERO
+        if not name.owner:
+            self.globals.ran_unseen()
+            if _may_assert(given, node, f):
+                require(self.m, given[0], node, f)
+        return self._library_call(name.path, given, node)
+
+    def foreign_method(
+        self, base: Value, name: str, explicit: tuple[Any, ...], given: list[Value], node: ir.Node, f: Frame
+    ) -> Value:
+        found = modelled_method(self.m, base, Foreign(name, explicit), given, node, f)
+        owner = base.type.name if isinstance(base.type, OpaqueType) else ""
+        return found or self._library_call(f"{owner}::{name}", [*given, base], node)
+
+    def _library_call(self, path: str, given: list[Value], node: ir.Node) -> Value:
+        waits = not never_waits(path) or any(item.type is CALLABLE for item in given)
+        return self._result(path.rpartition("::")[2], given, node, None, waits)
+
+    def opaque_call(
+        self, what: str, given: list[Value], node: ir.Node, callee: Instance | None = None
+    ) -> Value:
+        name = what.strip("`")
+        if callee and _never_returns(callee.function):
+            return self.m.abort(node)
+        if name == "operator>>":
+            return self._extract(given[0], node)
+        only_read = read_all(self.m, given, node) if callee is None and name == "operator<<" else None
+        return only_read or self._result(name, given, node, callee, True)
+
+    def _result(
+        self, name: str, given: list[Value], node: ir.Node, callee: Instance | None, waits: bool
+    ) -> Value:
+        if waits and _may_refuse(given, node, self.calls.frame):
+            return self.m.abort(node)
+        if waits:
+            self.log.gap(node, f"`{name}` is not followed")
+        if callee is not None:
+            self.globals.ran_unseen(callee)
+        self._hand_over(given, node, callee)
+        result = Machine.opaque_call(self.m, name, given, node, callee)
+        if isinstance(result.type, PointerType) or template_name(result.type) == "Tensor":
+            return self.accesses.free_value(f"{name}(...)", result.type)
+        if not isinstance(result.type, StructType):
+            # What is computed from sizes is no input of its own.
+            result.origin = Symbol(_short_text(node), sampled=not _are_sizes(given), ordered=False)
+        return result
+
+    def _extract(self, target: Value, node: ir.Node) -> Value:
+        """`stream >> target`."""
+        if isinstance(target, Ref):
+            name = node.right.text if isinstance(node, ir.Binary) else node.text
+            is_number = isinstance(target.type, IntType)
+            self.m.store(
+                target,
+                self.accesses.free_value(name, target.type) if is_number else Value(target.type, None),
+                node,
+            )
+        return Value(UNKNOWN, None)
+
+    def _hand_over(self, given: list[Value], node: ir.Node, callee: Instance | None) -> None:
+        for item in given:
+            if isinstance(item.data, Closure) and item.data.function.runs_on_host:
+                self._maybe_call(item, item.data.frame, node)
+            elif callee is None and isinstance(item, Ref) and item.slots and not item.const:
+                held = item.slots.get(0)
+                if held is not None and isinstance(item.type, IntType) and held.data == 0:
+                    # It may be taken by reference, to be set.
+                    self.m.store(item, held.retyped(held.type, CHOSEN), node)
+
+    def _maybe_call(self, closure: Value, frame: Frame, node: ir.Node) -> None:
+        self.m.fork_unknown(
+            Value(INT, None), node, lambda m, f: self.m.call(closure, [], node, f), None, frame
+        )
+
+    def passes_by_value(self, argument: Ref) -> bool:
+        type_, memory = argument.type, argument.memory
+        if isinstance(type_, PointerType) and memory is not None and isinstance(argument.data, int):
+            # A pointer to nothing is of use only to a function that sets it.
+            held = memory.get(argument.data, type_)
+            return held is not None and held.memory is not None and not getattr(held.memory, "freed", None)
+        return not isinstance(type_, (OpaqueType, StructType)) or type_ in (UNKNOWN, DIM3)
+
+    def writable(self, given: list[Value], callee: Instance | None) -> list[Memory]:
+        found = Machine.writable(self.m, given, callee)
+        for value in [item for memory in found for item in memory.slots.values()] + given if found else given:
+            inner = value.memory if value.data is None or value.data.__class__ is int else _pointed_to(value)
+            if isinstance(inner, Allocation) and not isinstance(value, Ref):
+                inner.filled, inner.shared = None, True
+                self.heap.short_copies.pop(inner, None)
+                if inner.space == "host" and inner.fill in (None, DEFAULTED):
+                    inner.fill = Value(inner.type, None)
+        # A tensor's shape outlasts a call.
+        return found and [m for m in found if Tensor not in [x.data.__class__ for x in m.slots.values()]]
+
+
+def _never_returns(function: ir.Function) -> bool:
+    return kept_on(
+        function, "_never_returns", lambda: bool(_NO_RETURN.search(function.text.partition("{")[0]))
+    )
+
+
+def _may_assert(given: list[Value], node: ir.Node, f: Frame) -> bool:
+    """A statement that hands over a test of the inputs may be what keeps the others out."""
+    if not given or given[0].type is not BOOL or isinstance(given[0], Ref) or f.function is None:
+        return False
+    is_open = given[0].data is None or given[0].taint & NOT_FROM_SOURCE
+    return bool(is_open) and any(
+        x.expression is node for x in f.function.walk() if isinstance(x, ir.Evaluate)
+    )
+
+
+def _may_refuse(given: list[Value], node: ir.Node, f: Frame) -> bool:
+    """One side of an `if` that ends by handing over a message may not return: past it lies no witness."""
+    if f.function is None or not _is_message(node) or lends(given):
+        return False
+    if any(isinstance(item.type, ArrayType) and not isinstance(item.origin, ir.String) for item in given):
+        return False
+    sides = ((_last(x.then), _last(x.otherwise)) for x in f.function.walk() if isinstance(x, ir.If))
+    return any(node in pair and not all(map(_is_message, pair)) for pair in sides)
+
+
+def _is_message(node: ir.Node | None) -> bool:
+    return (
+        isinstance(node, ir.Call)
+        and isinstance(node.callee, ir.Name)
+        and any(isinstance(each, ir.String) for each in node.arguments)
+    )
+
+
+def _last(statement: ir.Statement | None) -> ir.Expr | None:
+    while isinstance(statement, ir.Block) and statement.statements:
+        statement = statement.statements[-1]
+    return statement.expression if isinstance(statement, ir.Evaluate) else None
+
+
+def _are_sizes(given: list[Value]) -> bool:
+    return bool(given) and is_size_type(given[-1].type) and all(is_size_type(item.type) for item in given)
+
+
+def _short_text(node: ir.Node) -> str:
+    return kept_on(node, "_short_text", lambda: " ".join(node.text.split())[:40])
+
+
+def _pointed_to(value: Value) -> Memory | None:
+    data = value.data
+    if isinstance(data, Tensor):
+        return data.memory()
+    if isinstance(data, Vector):
+        return data.memory
+    return data.pointer.memory if isinstance(data, Owner) else value.memory
