@@ -60,6 +60,12 @@ def test_data_that_can_change_no_verdict_leaves_no_gap(body):
     assert_no_bugs(launched(body))
 
 
+def test_stores_of_one_value_hide_no_store_of_another():
+    body = "if (i == 0) *out = 0; __syncthreads(); if (in[i] < 0) *out = 1;"
+    assert_no_bugs(launched(body, "4, 64"), "partial")
+    assert_no_bugs(launched(body))
+
+
 def test_a_gap_hides_only_the_races_that_cross_it():
     found = report(launched("library::meet();" + SWAP.replace("t ^ 1", "255 - t") % ""))
     assert ([each.rule for each in alarms(found)], found.kernels[0].analysis) == (["data-race"], "partial")

@@ -35,20 +35,20 @@ class Pair(NamedTuple):
 
 
 class Conflicts:
-    """A plain read beside an atomic sum sees a part of it. With `any_atomic`, it meets other atomics too."""
+    """A plain read beside an atomic sum sees a part of it. A `thorough` search counts other atomics too."""
 
     def __init__(
-        self, threads: Threads, memory: Memory, accesses: Sequence[Access], any_atomic: bool = False
+        self, threads: Threads, memory: Memory, accesses: Sequence[Access], thorough: bool = False
     ) -> None:
         self.threads = threads
         self.memory = memory
         self._shared = memory.space == "shared"
-        self._any_atomic = any_atomic
+        self._thorough = thorough
         self._grain = gcd(*(access.size for access in accesses)) or 1
         self._cells: dict[Access, tuple[Any, Any]] = {}
 
     def _disturbs(self, access: Access) -> bool:
-        return access.kind == "atomic" and (self._any_atomic or access.operation in ("Add", "Sub"))
+        return access.kind == "atomic" and (self._thorough or access.operation in ("Add", "Sub"))
 
     def _cells_of(self, access: Access) -> tuple[Any, Any]:
         found = self._cells.get(access)
@@ -133,6 +133,9 @@ class Conflicts:
                 at = hits[pairs == pair]
                 one, other = divmod(pair, len(writers))
                 yield Pair(writers[one], lanes[at], writers[other], lanes[at + 1])
+            if self._thorough and hits.size:
+                # Neighbours that store the same value may stand between two that don't.
+                readers = [*readers, *writers]
         for reader in readers:
             alike = reader.offsets is writers[0].offsets and reader.guard is writers[0].guard
             if len(writers) == 1 and alike and reader.size == writers[0].size and not repeated.any():

@@ -98,7 +98,7 @@ class Races:
 
     def _open_conflicts(self, accesses: Sequence[Access]) -> Iterator[Pair]:
         """Those that had no witness, and that nothing is sure to order or to make harmless."""
-        conflicts = Conflicts(self.threads, self.memory, accesses, any_atomic=True)
+        conflicts = Conflicts(self.threads, self.memory, accesses, thorough=True)
         for level, stretch in self._stretches(conflicts, accesses, sure=True):
             for pair in conflicts.pairs(stretch, *self._parties[level]):
                 differs = differing(pair)

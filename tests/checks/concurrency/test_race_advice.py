@@ -156,7 +156,7 @@ def cured(name):
 
 @pytest.mark.parametrize("name", CURED)
 def test_one_fix_ends_every_alarm(name):
-    assert_no_bugs(cured(name), "partial" if "cp.async" in cured(name) else "complete")
+    assert_no_bugs(cured(name), "partial" if "async" in cured(name) else "complete")
 
 
 def test_an_unsigned_amount_is_converted_before_it_is_negated():

@@ -59,6 +59,7 @@ def _bytes(call: Call) -> Value:
 @primitive("__pipeline_memcpy_async", where=DEVICE, takes=3)
 def _copy_and_pad(call: Call) -> Value:
     target, source, count, zeros, *_ = (*call.values(), ZERO)
+    call.lanes.gap(call.node, "an asynchronous copy is taken to land at once")
     copied = binary("-", count, zeros)
     _write_bytes(call, target, source, copied, fills=False)
     _write_bytes(

@@ -36,7 +36,7 @@ class Log:
     def unknown_order(self, node: Node, what: str, among: Reach = Reach.GRID) -> None:
         self.gap(node, what, among)
 
-    def approximate(self, node: Node, what: str) -> None:
+    def approximate(self, node: Node, what: str, only_computes: bool = False) -> None:
         """An unknown value stands for the right one too."""
 
     # Meeting
