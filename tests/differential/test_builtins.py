@@ -17,7 +17,6 @@ TOLERANCES = {"double": 1e-12, "float": 1e-5, "__half": 2e-3, "__nv_bfloat16": 1
 ACROSS_LANES = re.compile(r"_sync|__syncthreads|tile|cg::")
 # Where the bits of a NaN depend on the instructions that the compiler picks.
 ANY_NAN = re.compile(r"copysign|clamp|__double2")
-REFUSED = re.compile(r"[-+]\((hh|bb)0\)|(hh|bb)0 [=!<>]=? (hh|bb)1")
 PARTS = 4
 
 
@@ -62,8 +61,6 @@ def faults(cases, single_lanes):
             stop = simulate(analysis, kernel, (), (1, 1, 1), (count, 1, 1), 0, arguments).stop
             lanes = slice(first, first + count)
             wrong = first + np.flatnonzero(differing(case, type_, out[lanes], theirs[lanes]))
-            if stop and stop.kind == "unsupported" and REFUSED.fullmatch(case):
-                break
             if stop or RESULTS[types[first]] != type_:
                 yield case, stop.message if stop else f"{RESULTS[types[first]]}, not {type_}"
             elif wrong.size:

@@ -116,7 +116,7 @@ def test_a_simulation_stops_at_what_is_wrong_or_cannot_be_modelled(cpu, body, st
     ("statement", "name"),
     [
         ("*y = clock();", "`clock`"),
-        ("using R = cub::BlockReduce<int, 1>; __shared__ R::TempStorage t; *y = R(t).Sum(1);", "BlockReduce"),
+        ("int v[1] = {*y}; cub::BlockRadixSort<int, 1, 1>().Sort(v); *y = v[0];", "BlockRadixSort"),
         ("*y = 5 / *y;", "division by zero"),
         ("float v = erfinvf(*y); *y = sqrtf(v) + 1;", "`erfinvf`"),
         ("if (*y + tex1Dfetch<int>(0, 1)) *y = 1;", "`tex1Dfetch`"),

@@ -94,8 +94,12 @@ class Runner:
         """Tries shapes until one is clean. What is left in its run went wrong with every shape that fits."""
         tried: list[Outcome] = []
         made_up = launch.origin == "made-up"
-        for shaped in shapes_for(launch, *((self.options.block, self.options.grid) if made_up else ())):
+        block, grid = (self.options.block, self.options.grid) if made_up else (None, None)
+        for shaped in shapes_for(launch, block, grid):
             run = self.run(shaped)
+            if shaped.guessed_block and run.required_block:
+                shaped = next(shapes_for(launch, run.required_block, grid))
+                return Outcome(shaped, self.run(shaped))
             if is_too_small(shaped, run, (earlier for _, earlier in tried if _fits(earlier))):
                 continue
             tried.append(Outcome(shaped, run))

@@ -88,7 +88,12 @@ def simulate(
             if done and spent > seconds / 10 and needed > seconds:
                 raise Halt("limit", kernel, f"All {total} blocks would take about {needed:.0f} s.")
             machine = ExactMachine(launch, Threads(grid, block, batch), device)
-            machine.execute()
+            try:
+                machine.execute()
+            except Halt as halt:
+                if not analysis.has(halt.node):
+                    halt.node = machine.site(kernel).node
+                raise
             machine.discard()
     except Halt as halt:
         return Simulation(device.output, _stop(analysis, halt))

@@ -273,15 +273,20 @@ def _enter(
         return m.opaque_call(f"`{function.name}`", [*given, *receiver], node, declared)
     m.ops += 3
     m.check_budget()
-    calls = m.calls
+    calls, behind = m.calls, m.library_call
     m.depth += 1
     try:
         m.bind_parameters(function, declared, given, node, f)
-        m.calls, f.older_temporaries = (*calls, node), len(m.temporaries)
-        result = m.run_body(function, f, outer)
+        is_model = function.at.chunk in f.scope.world.modelled
+        m.library_call = m.site(node) if is_model else None
+        m.calls, f.older_temporaries = calls if behind else (*calls, node), len(m.temporaries)
+        # A mode is told only of the user's functions.
+        result = run_body(m, function, f, outer) if is_model else m.run_body(function, f, outer)
     finally:
         m.calls = calls
         m.depth -= 1
+    # A run that stops inside a model still knows the call to blame.
+    m.library_call = behind
     return m.materialised(result, node) if result.type.__class__ is StructType else result
 
 

@@ -87,6 +87,7 @@ class Flow:
         "cancelled",
         "clock",
         "doubts",
+        "library_call",
         "mask",
         "ops",
         "path",
@@ -110,6 +111,8 @@ class Flow:
         # Whether a doubt hangs on more than a free flag, which the caller could set either way.
         self.unsure = False
         self.calls: tuple[Node, ...] = ()
+        # The user's call, while a library's model runs for it. All that happens meanwhile happens there.
+        self.library_call: Site | None = None
         # The private memory written since the innermost loop began.
         self.written: set[Memory] = set()
         self.cancelled: Callable[[], bool] | None = None
@@ -121,7 +124,7 @@ class Flow:
         vars(self).clear()
 
     def site(self, node: Node) -> Site:
-        return tuple.__new__(Site, (node, self.calls))
+        return self.library_call or tuple.__new__(Site, (node, self.calls))
 
     def check_budget(self) -> None:
         if self.ops > self.budget:
@@ -168,6 +171,7 @@ class Flow:
     def fork_unknown(
         self, condition: Value, node: Node, then: Action | None, otherwise: Action | None, f: Frame
     ) -> None:
+        node = self.library_call.node if self.library_call else node
         entered, outer, left_before = self.mask, self.doubts, self._oldest_left
         self._oldest_left = _NEVER
         start = self.clock + 1

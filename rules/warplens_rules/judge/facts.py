@@ -245,6 +245,8 @@ class KernelRun:
     branches: dict[Node, int] = field(default_factory=dict)
     # What was not modelled: the first at each place.
     gaps: dict[tuple[Node, bool], Gap] = field(default_factory=dict)
+    # The shape that a library's collective was instantiated for.
+    required_block: Shape | None = None
     ops: int = 0
     _reported: set[Any] = field(default_factory=set)
 

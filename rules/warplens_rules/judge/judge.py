@@ -50,7 +50,7 @@ class Judge:
         self.bounds = Bounds(flow, threads, run, self.guards)
         self.barriers = Barriers(flow, threads, run, exit_)
         self.freshness = Freshness(threads, exact)
-        usage = Usage(threads, run)
+        usage = Usage(flow, threads, run)
         self.listeners: dict[type[Event], list[Callable[[Any], None]]] = {
             Access: [self.bounds.access, log.access, order.access, self.guards.access, usage.access],
             Fence: [order.fence],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from warplens_rules.interpret.flow import Flow
 from warplens_rules.judge import facts
 from warplens_rules.values.events import Access
 from warplens_rules.values.memory import Buffer, Memory
@@ -12,14 +13,17 @@ from warplens_rules.values.value import Array, bounds, first_lane
 
 
 class Usage:
-    def __init__(self, threads: Threads, run: facts.KernelRun) -> None:
-        self.threads, self.run = threads, run
+    def __init__(self, flow: Flow, threads: Threads, run: facts.KernelRun) -> None:
+        self.flow, self.threads, self.run = flow, threads, run
 
     def access(self, access: Access) -> None:
         memory, key = access.address.memory, (access.site, access.kind == "read")
         assert memory is not None
         if isinstance(memory, Buffer):
             self._note_use(memory, access)
+        if self.flow.library_call and memory.space == "shared":
+            # A library lays out its storage otherwise than its model does.
+            return
         if access.offsets is not None and not access.doubts and key not in self.run.patterns:
             self.run.patterns[key] = self._pattern(access, memory)
 

@@ -6,19 +6,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.library import accessors, standard, tuples
+from warplens_rules.library import accessors, functors, headers, standard, tuples
 from warplens_rules.library.device import assembly as ptx
 from warplens_rules.library.device import atomics, barriers, control, groups, memory, warp, wmma
 from warplens_rules.library.host import algorithms, c_library, containers, helpers, program, runtime, torch
 from warplens_rules.library.lanes import NoLanes
 from warplens_rules.library.numbers import halves, integers, math
 from warplens_rules.library.table import (
+    DEVICE,
     Call,
     LibraryObject,
     Primitive,
     entries,
     is_standard,
     methods,
+    names_where,
     qualified_entries,
 )
 from warplens_rules.model import ir
@@ -32,6 +34,7 @@ from warplens_rules.values.value import Ref, Value, unknown_from
 # Importing a module enters its primitives.
 MODULES = (
     accessors,
+    functors,
     standard,
     tuples,
     halves,
@@ -53,12 +56,15 @@ MODULES = (
     torch,
 )
 
+model_of = headers.model_of
 construct_tuple = tuples.construct
 assign_tuple = tuples.assign
 
 
 def _run(call: Call, candidates: Iterable[Primitive]) -> Value | None:
     side = call.m.side
+    if call.m.library_call is not None:
+        call.node = call.m.library_call.node
     for entry in candidates:
         if len(call.given) < entry.takes:
             continue
@@ -90,6 +96,15 @@ def knows(m: Interpreter, name: str) -> bool:
 
 def is_pure(name: str) -> bool:
     return any(entry.pure for entry in entries(name))
+
+
+def is_generic(name: str) -> bool:
+    return any(entry.generic for entry in entries(name))
+
+
+# What every file has without a header: on the device, and there alone.
+BUILT_IN = names_where(lambda entry: entry.overloads and entry.where >= DEVICE)
+DEVICE_ONLY = names_where(lambda entry: entry.overloads and entry.where == DEVICE)
 
 
 def foreign_call(m: Interpreter, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:

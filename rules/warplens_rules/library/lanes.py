@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, Protocol
 
 from warplens_rules.model.ir import Node
+from warplens_rules.model.run_request import Shape
 from warplens_rules.values.events import MemoryOrder, Reach
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Mask, Ref, Value
@@ -94,6 +95,9 @@ class Lanes(Protocol):
 
     def clamped(self, value: Value, node: Node) -> None:
         """`value` is kept from falling below a constant, which is too late if it has wrapped around."""
+
+    def require_block(self, shape: Shape) -> None:
+        """The code is written for blocks of that shape, which settles one that would be guessed."""
 
     def print(self, given: list[Value], node: Node) -> None: ...
 

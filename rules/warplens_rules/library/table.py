@@ -75,6 +75,8 @@ class Primitive(NamedTuple):
     exact: bool = True
     # It only computes its result from its arguments.
     pure: bool = False
+    # Its result has its arguments' type, as that of `sqrt` or `max` does.
+    generic: bool = False
     # Whether it competes with a project's own function of that name, as an overload or a redeclaration.
     overloads: bool = False
 
@@ -133,6 +135,10 @@ def entries(identifier: str) -> list[Primitive]:
     return found or next((found for start, found in _FAMILIES.items() if identifier.startswith(start)), [])
 
 
+def names_where(holds: Callable[[Primitive], bool]) -> frozenset[str]:
+    return frozenset(name for name, found in _FUNCTIONS.items() if any(map(holds, found)))
+
+
 def methods(type_: str, name: str) -> list[Primitive]:
     return _METHODS.get((type_, name), []) + _METHODS.get((type_, "*"), [])
 
@@ -140,4 +146,5 @@ def methods(type_: str, name: str) -> list[Primitive]:
 class LibraryObject:
     """The data of a value that primitives make and take. It keeps its methods under any declared type."""
 
+    # Not a plain identifier, or an object of that type whose value is unknown would get the methods too.
     type_name: str

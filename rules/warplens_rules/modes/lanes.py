@@ -15,6 +15,7 @@ from warplens_rules.judge import facts
 from warplens_rules.judge.judge import Judge
 from warplens_rules.judge.wraps import below_zero
 from warplens_rules.model import ir
+from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED, VOLATILE, PointerType, Type, extent
 from warplens_rules.modes.launch import Launch
 from warplens_rules.semantics.entities import Frame
@@ -150,6 +151,9 @@ class DeviceLanes(ABC):
             self.judge.freshness.declare(memory)
             statics[key] = memory.whole()
         return ref_at(statics[key], type_)
+
+    def require_block(self, shape: Shape) -> None:
+        self.run.required_block = self.run.required_block or shape
 
     def end_threads(self) -> None:
         self.m.leave(self.exit)

@@ -132,6 +132,7 @@ def _namespace_members(
             if not home or home == declaration.at.chunk.scope or home in world.namespaces:
                 found.setdefault(home, []).append(declaration)
     if qualifier:
+        world.read_model(name)
         found |= {path[:-1]: [] for path in world.namespaces if path and path[-1] == name}
     return found
 

@@ -371,9 +371,7 @@ def _is_better(one: _Fit, other: _Fit, given: Sequence[Argument]) -> bool:
     if any(orders) or bool(mine.template) != bool(theirs.template):
         return any(orders) or not mine.template
     if mine.template:
-        count = max(len(mine.parameters), len(theirs.parameters))
-        count = len(one.conversions) if any(x.pack for x in mine.parameters + theirs.parameters) else count
-        count = min(count, len(one.conversions)) - (len(one.conversions) > count and is_method(one.instance))
+        count = len(one.conversions) - is_method(one.instance)
         if is_narrower_function(mine, theirs, count) or is_narrower_function(theirs, mine, count):
             return is_narrower_function(mine, theirs, count)
     if one.owner is not other.owner and one.owner.struct and other.owner.struct:

@@ -115,7 +115,10 @@ class Typer:
 
         Empty for a template parameter, and for what comes from a header that is not read.
         """
-        found = self._entity(node, part)
+        found = self._declared(self._entity(node, part), node)
+        return [each for each in found if each.at.chunk not in self.world.modelled]
+
+    def _declared(self, found: Any, node: ir.Node) -> Sequence[ir.Declaration]:
         match found:
             case Overloads():
                 return self._declarations(found)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.ir import Chunk, Declaration
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import BUILT_IN_TYPES, WINDOWS_TYPES, OpaqueType, StructType
@@ -61,6 +62,9 @@ class World:
         # Set by whoever builds the world: what evaluates constant expressions, and the built-ins.
         self.constants: Any = None
         self.library: Any = None
+        # The library models that have been named so far, by namespace, and their chunks.
+        self._models: dict[str, Program] = {}
+        self.modelled: set[Chunk] = set()
         self._scopes: dict[Path, Scope] = {}
 
     def scope(self, namespace: Path = ()) -> Scope:
@@ -70,7 +74,21 @@ class World:
         return scope
 
     def declarations(self, name: str) -> Sequence[Declaration]:
-        return self.program.declarations(name, self.device)
+        found = self.program.declarations(name, self.device)
+        for model in self._models.values():
+            # The project's own copy of a library comes first.
+            found = [
+                *found,
+                *(x for x in model.declarations(name) if all(x.scope != own.scope for own in found)),
+            ]
+        return found
+
+    def read_model(self, namespace: str) -> None:
+        """From now on the library's model of that namespace, if it has one, is in sight."""
+        if self.device and namespace not in self._models and (model := self.library.model_of(namespace)):
+            self._models[namespace] = model
+            self.modelled.update(model.chunks())
+            self.namespaces |= _namespaces_of(model.chunks())
 
     def opaque(self, name: str, identifier: str, arguments: tuple[Any, ...] = ()) -> OpaqueType:
         found: OpaqueType | None = self.resolved.get(("opaque", name))
@@ -80,9 +98,7 @@ class World:
 
     @cached_property
     def namespaces(self) -> frozenset[Path]:
-        one_of_each = {chunk.scopes: chunk for chunk in self.program.chunks(self.device)}
-        paths = [chunk.scope for chunk in one_of_each.values()]
-        return frozenset([(), *(path[: end + 1] for path in paths for end in range(len(path)))])
+        return _namespaces_of(self.program.chunks(self.device))
 
     @cached_property
     def _order(self) -> dict[Chunk, int]:
@@ -91,3 +107,8 @@ class World:
     def is_before(self, first: Chunk, second: Chunk | None) -> bool:
         """Whether code in `second` sees what `first` declares. Code that is in no file sees it all."""
         return second is None or self._order.get(first, 0) <= self._order.get(second, len(self._order))
+
+
+def _namespaces_of(chunks: Sequence[SourceChunk]) -> frozenset[Path]:
+    paths = [chunk.scope for chunk in {chunk.scopes: chunk for chunk in chunks}.values()]
+    return frozenset([(), *(path[: end + 1] for path in paths for end in range(len(path)))])

@@ -1,6 +1,6 @@
 """What the standard library and the runtime offer only on the host, and what device code can use instead."""
 
-from warplens_rules.checks import math_names
+from warplens_rules.library import dispatch
 
 
 def _each(advice: dict[str, str]) -> dict[str, str]:
@@ -57,17 +57,9 @@ ALGORITHMS = _each(
     }
 )
 
-DEVICE_ONLY = frozenset(
-    {"threadIdx", "blockIdx", "__syncthreads", "__syncwarp", "__shfl_sync", "__shfl_down_sync"}
-)
-
-ON_BOTH_SIDES = (
-    math_names.FLOATING
-    | math_names.GENERIC
-    | {f"{name}f" for name in math_names.FLOATING}
-    | {"printf", "assert"}
-)
-_MORE = "malloc free memcpy memset clock isnan isinf isfinite signbit ldexp frexp modf sincos norm"
+DEVICE_ONLY = dispatch.DEVICE_ONLY | {"threadIdx", "blockIdx"}
+ON_BOTH_SIDES = {name for name in dispatch.BUILT_IN - DEVICE_ONLY if name[0] != "_"} | {"printf", "assert"}
+_MORE = "malloc free memcpy memset clock frexp modf sincos norm"
 
 
 def may_be_built_in(name: str) -> bool:

@@ -40,7 +40,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks import math_names
 from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.finding import Fix, Related
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
@@ -57,6 +56,7 @@ _INTEGER_OPERATORS = ("%", "&", "|", "^", "<<", ">>", "~")
 
 # `s += x`, or an assignment of a sum.
 _ADDS_TO = re.compile(r"[-+]=|=[^;]*?[^-+;][-+](?![-+>])")
+_GIVE_WHOLE = ("ceil", "floor", "nearbyint", "rint", "round", "trunc", "sign", "sgn")
 _VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
 
@@ -160,7 +160,7 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
             parts = (value.operand,)
         case ir.Conditional():
             parts = value.then, value.otherwise
-        case ir.Call() if called_name(value).removesuffix("f") in (*math_names.ROUNDING, "sign", "sgn"):
+        case ir.Call() if called_name(value).removesuffix("f") in _GIVE_WHOLE:
             return False
         case ir.Member() if isinstance(made := tree.only_value(value.base), ir.Call) and _VECTOR.fullmatch(
             called_name(made)

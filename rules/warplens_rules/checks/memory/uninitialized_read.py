@@ -119,6 +119,9 @@ def _unwritten(analysis: Analysis, witness: Witness[Uninitialised]) -> Iterator[
     elif memory.space == "shared":
         why = "which no thread of its block has written"
         advice = "Write every slot that is read, with a neutral value from threads that have no data."
+    elif memory.node is not None and not analysis.has(memory.node):
+        why = "which the library leaves undefined in that thread"
+        advice = "Use it only in the thread that gets it, or pass it on through shared memory."
     else:
         why, advice = "which has no value yet", "Give it a value where it is declared."
     verb = "adds to" if fault.accumulates else "reads"

@@ -38,10 +38,10 @@ import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from warplens_rules.checks import math_names
 from warplens_rules.checks.fixing.edits import Edits, fixes, quoted, replace, wrap
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, has_device_code, trees_in_file, typer_of
+from warplens_rules.library.dispatch import is_generic, is_pure
 from warplens_rules.model import ir
 from warplens_rules.model.types import DOUBLE, FLOAT, UNKNOWN, FloatType, IntType, Type
 from warplens_rules.semantics.traits import DOUBLE_CONSTANTS
@@ -89,7 +89,7 @@ def _operands(node: ir.Node) -> tuple[ir.Expr, ...]:
             return (node.operand,)
         case ir.Conditional():
             return node.then, node.otherwise
-        case ir.Call(callee=ir.Name()) if called_name(node) in math_names.FLOATING | math_names.GENERIC:
+        case ir.Call(callee=ir.Name()) if is_generic(called_name(node)):
             return node.arguments
     return ()
 
@@ -182,7 +182,8 @@ def _destination(tree: Tree, typer: Typer, value: ir.Expr) -> Type:
             return typer.resolve(tree.owner(parent).result)
         case ir.Call() if value in parent.arguments:
             name, position = called_name(parent), parent.arguments.index(value)
-            if name in math_names.RETURNING_FLOAT or name.startswith(("make_float", "__float2")):
+            is_single = is_pure(name) and typer.of(parent) is FLOAT and not name.startswith("__double")
+            if is_single or name.startswith(("make_float", "__float2")):
                 return FLOAT
             taken = {typer.parameter_type(each, position) for each in typer.functions(parent.callee)}
             return taken.pop() if len(taken) == 1 else UNKNOWN

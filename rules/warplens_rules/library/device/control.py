@@ -5,7 +5,7 @@ from __future__ import annotations
 from warplens_rules.library.table import DEVICE, Call, primitive
 from warplens_rules.model.types import INT, LONG_LONG
 from warplens_rules.values.taint import VARYING
-from warplens_rules.values.value import NOTHING, Value
+from warplens_rules.values.value import NOTHING, Value, number
 
 
 @primitive(
@@ -30,6 +30,15 @@ def _assert(call: Call) -> Value:
 @primitive("__trap trap abort __brkpt", where=DEVICE)
 def _trap(call: Call) -> Value:
     return call.m.abort(call.node)
+
+
+@primitive("__warplens_require_block", where=DEVICE, takes=3)
+def _require_block(call: Call) -> Value:
+    """For the model headers."""
+    x, y, z, *_ = map(number, call.values())
+    if x and y and z:
+        call.lanes.require_block((x, y, z))
+    return NOTHING
 
 
 @primitive("printf", where=DEVICE, gives=INT)

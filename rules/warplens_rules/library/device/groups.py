@@ -11,7 +11,6 @@ import numpy as np
 from warplens_rules.library.device.warp import moved, shuffle, unknown_lanes, vote
 from warplens_rules.library.table import DEVICE, Call, LibraryObject, Run, method, primitive
 from warplens_rules.model.types import DIM3, INT, NO_RANK, UNSIGNED, UNSIGNED_LONG_LONG, OpaqueType, Type
-from warplens_rules.semantics.resolve import as_type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert, select, spoiled_by, truth
 from warplens_rules.values.taint import EXCHANGED, THREAD, VARYING
@@ -185,11 +184,6 @@ def _vote(call: Call) -> Value:
 def _exchanged(call: Call, type_: Type, value: Value) -> Value:
     _synchronise(call)
     return Value(type_, None, value.taint | EXCHANGED | THREAD)
-
-
-@primitive(" ".join(_OPERATIONS), where=DEVICE)
-def _functor(call: Call) -> Value | None:
-    return None if call.given else Value(as_type(call.name, call.f.scope), None)
 
 
 def _collective(call: Call, name: str, symbol: str, size: int, value: Value) -> Value:

@@ -32,12 +32,15 @@ def applied(function: Function, call: Call, given: list[Value]) -> Value | None:
         return None
 
 
-def define_pure(functions: Mapping[str, Function]) -> None:
+def define_pure(functions: Mapping[str, Function], **traits: bool) -> None:
     def entry(function: Function) -> Run:
         return lambda call: applied(function, call, operands(call))
 
     define(
-        {name: entry(function) for name, function in functions.items()}, takes=1, pure=True, overloads=True
+        {name: entry(function) for name, function in functions.items()},
+        takes=1,
+        pure=True,
+        **{"overloads": True, **traits},
     )
 
 

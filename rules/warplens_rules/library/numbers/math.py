@@ -185,8 +185,8 @@ def _rounding(apply: Callable[..., Any], type_: FloatType, mode: str) -> Functio
 
 
 def _reals() -> Iterator[tuple[str, Function]]:
+    yield from ((f"{name}f", _of_type(apply, FLOAT)) for name, apply in _REAL.items())
     for suffix, type_ in (("", None), ("f", FLOAT)):
-        yield from ((name + suffix, _of_type(apply, type_)) for name, apply in _REAL.items())
         yield from ((name + suffix, _of_type(apply, type_, to)) for name, (apply, to) in _TO_INTEGER.items())
         yield from ((name + suffix, _with_exponent(type_)) for name in ("ldexp", "scalbn"))
         yield f"nextafter{suffix}", _next_after(type_)
@@ -242,7 +242,8 @@ _EXTREMES = {
 }
 
 
-@primitive("min max umax", takes=1, pure=True, overloads=True)
+@primitive("min max", takes=1, pure=True, generic=True, overloads=True)
+@primitive("umax", takes=1, pure=True, overloads=True)
 def _min_or_max(call: Call) -> Value | None:
     given, name = operands(call), call.name.identifier
     on_device = call.m.side == "device"
@@ -275,6 +276,10 @@ def _maker(vector: Type) -> Function:
 
 
 define_pure(
+    {"abs": _absolute, **{name: _of_type(apply, None) for name, apply in _REAL.items()}}, generic=True
+)
+define_pure({"clamp": _clamp}, overloads=False)
+define_pure(
     {
         **{
             f"make_{name}": _maker(x) for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)
@@ -286,8 +291,6 @@ define_pure(
             for name in ("min", "max")
         },
         "umin": taking(UNSIGNED, _EXTREMES["min", False]),
-        "clamp": _clamp,
-        "abs": _absolute,
         "labs": taking(LONG, _absolute),
         "llabs": taking(LONG_LONG, _absolute),
         "__float_to_tf32": real(None, FLOAT),

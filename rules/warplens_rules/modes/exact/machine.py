@@ -67,7 +67,7 @@ class ExactMachine(Machine):
         if truth(condition) is None and not self.quiet:
             self._stops.lacks(condition, getattr(node, "condition", None) or node, "the condition")
         self._stops.if_undefined(condition)
-        if condition.data.__class__ is np.ndarray:
+        if condition.data.__class__ is np.ndarray and not self.library_call:
             self.lanes.diverged = node
         if condition.taint & SIGNALLED:
             self.lanes.heed_signal(node, repeats=isinstance(node, ir.Loop))

@@ -83,6 +83,6 @@ class Stops:
     def noted(self, result: Value, given: list[Value], node: ir.Node, name: str) -> Value:
         if result.data is None and result.type is not VOID and not self._m.quiet:
             from_unknown = self._unknown is not None and unknown_from(VOID, result, *given).taint & UNMODELLED
-            self._unknown = self._unknown if from_unknown else (node, f"`{name}`")
+            self._unknown = self._unknown if from_unknown else (self._m.site(node).node, f"`{name}`")
             return result if isinstance(result, Ref) else result.retyped(result.type, UNMODELLED)
         return result

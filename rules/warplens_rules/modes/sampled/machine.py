@@ -69,9 +69,8 @@ class SampledMachine(Machine):
             self.facts.report(fact)
         if condition.data is None and condition.taint & UNMODELLED:
             self.unmodelled(node, "a condition depends on code that is out of sight")
-        if condition.data.__class__ is Array or (
-            condition.data is None and condition.taint & self.lanes.threads.in_block
-        ):
+        varies = condition.data is None and condition.taint & self.lanes.threads.in_block
+        if (varies or condition.data.__class__ is Array) and not self.library_call:
             self.lanes.diverged = node
             self.facts.divergent.add(node)
 
@@ -90,7 +89,7 @@ class SampledMachine(Machine):
 
     def compare(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
         result = binary(symbol, left, right, node)
-        if symbol not in _FLIPPED or result.data is None or self.quiet:
+        if symbol not in _FLIPPED or result.data is None or self.quiet or self.library_call:
             return result
         if right.data.__class__ is not int or right.taint & POSITION:
             symbol, left, right = _FLIPPED[symbol], right, left

@@ -115,6 +115,9 @@ class Log:
     def clamped(self, value: Value, node: Node) -> None:
         """Its term tells whether it can wrap around."""
 
+    def require_block(self, shape: Any) -> None:
+        """It guesses no shape."""
+
     def print(self, given: list[Value], node: Node) -> None:
         """Printing orders nothing."""
 

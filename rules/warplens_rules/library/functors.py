@@ -1,0 +1,36 @@
+"""The function objects that reductions and scans take."""
+
+from __future__ import annotations
+
+from warplens_rules.library.table import Call, method, primitive
+from warplens_rules.model.types import VOID, Type
+from warplens_rules.semantics.resolve import as_type
+from warplens_rules.values.conversions import select, spoiled_by, truth
+from warplens_rules.values.value import Value, unknown_from
+
+_SYMBOLS = {"plus": "+", "Sum": "+", "multiplies": "*", "bit_and": "&", "bit_or": "|", "bit_xor": "^"}
+_GREATER, _LESSER = ("maximum", "Max"), ("minimum", "Min")
+
+
+# `less` and `greater` compare in `std`, and pick in cooperative groups.
+@primitive(" ".join((*_SYMBOLS, *_GREATER, *_LESSER, "less", "greater")))
+def _make(call: Call) -> Value | None:
+    return None if call.given else Value(as_type(call.name, call.f.scope), {})
+
+
+@method(" ".join((*_SYMBOLS, *_GREATER, *_LESSER)), "operator()", takes=2)
+def _apply(call: Call) -> Value:
+    m, node, f, functor = call.m, call.node, call.f, call.this.type
+    name, given = getattr(functor, "identifier", ""), call.values()[:2]
+    type_ = next(
+        (x for x in getattr(functor, "arguments", ()) if isinstance(x, Type) and x is not VOID), None
+    )
+    first, second = (m.coerce(item, type_, node, f) for item in given) if type_ else given
+    if name in _SYMBOLS:
+        result = m.operate(_SYMBOLS[name], first, second, node, f)
+        return m.coerce(result, type_, node, f) if type_ else result
+    is_less, second = m.operate("<", first, second, node, f), m.coerce(second, first.type, node, f)
+    if (holds := truth(is_less)) is None:
+        return unknown_from(first.type, first, second)
+    picked = select(holds, *((second, first) if name in _GREATER else (first, second)), is_less.taint)
+    return spoiled_by(picked, first, second)
