@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from warplens_rules.values.events import HOST, Access, Complete, Event, Gap, Issue, Wait
@@ -9,6 +10,11 @@ from warplens_rules.values.host_records import DEFAULT_STREAM, DEVICE, Marker, R
 from warplens_rules.values.memory import Memory
 
 _MOST_IN_FLIGHT = 12
+# What a kernel uses when it means to share memory while it runs: with the host, and with another kernel.
+_SYSTEM_WIDE = re.compile(r"volatile|(?:atomic[A-Z]\w+|__threadfence|thread_scope)_system")
+_DEVICE_WIDE = re.compile(
+    r"volatile|atomic(?:_ref|(?:Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(?:_system)?)?"
+)
 
 
 @dataclass(eq=False)
@@ -20,11 +26,19 @@ class EarlyAccess(Record):
     writes: bool
     work: Work
 
+    @property
+    def may_be_signalled(self) -> bool:
+        return _mentions(self.work, _SYSTEM_WIDE)
+
 
 @dataclass(eq=False)
 class Unordered(Record):
     first: Work
     second: Work
+
+    @property
+    def may_be_signalled(self) -> bool:
+        return _mentions(self.first, _DEVICE_WIDE) and _mentions(self.second, _DEVICE_WIDE)
 
 
 class Schedule:
@@ -102,6 +116,14 @@ def _is_behind(stream: object, followers: set[object]) -> bool:
     if stream is DEFAULT_STREAM:
         return any(map(_is_blocking, followers))
     return _is_blocking(stream) and DEFAULT_STREAM in followers
+
+
+def _mentions(work: Work, words: re.Pattern[str]) -> bool:
+    if work.launch is None:
+        return False
+    kernel, program = work.launch.kernel, work.launch.instance.scope.world.program
+    chunks = program.dependencies(kernel) if program.owns(kernel) else (kernel.at.chunk,)
+    return any(words.fullmatch(identifier) for chunk in chunks for identifier in chunk.identifiers)
 
 
 def _is_blocking(stream: object) -> bool:

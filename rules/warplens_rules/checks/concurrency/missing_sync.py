@@ -43,7 +43,6 @@ not allowed while a stream is being captured.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -65,12 +64,6 @@ from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
-
-# What a kernel uses when it means to share memory with the host while it runs.
-_SYSTEM_WIDE = re.compile(r"volatile|(?:atomic[A-Z]\w+|__threadfence|thread_scope)_system")
-_DEVICE_WIDE = re.compile(
-    r"volatile|atomic(?:_ref|(?:Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(?:_system)?)?"
-)
 
 _WORD = 4
 _WIDEST_ACCESS = 16
@@ -128,14 +121,6 @@ def _threads(work: Work) -> int:
     return prod(launch.grid_shape or (1,)) * prod(launch.block_shape or (1,)) if launch else 0
 
 
-def _mentions(work: Work, words: re.Pattern[str]) -> bool:
-    if work.launch is None:
-        return False
-    kernel, program = work.launch.kernel, work.launch.instance.scope.world.program
-    chunks = program.dependencies(kernel) if program.owns(kernel) else (kernel.at.chunk,)
-    return any(words.fullmatch(identifier) for chunk in chunks for identifier in chunk.identifiers)
-
-
 def _described(analysis: Analysis, work: Work) -> str:
     node = work.site.node
     called = called_name(node) if isinstance(node, ir.Call) else "the copy"
@@ -161,7 +146,7 @@ def _early(seen: Seen[EarlyAccess]) -> Iterator[Problem]:
         overlaps = whole or other.vague or (offset is not None and other.overlaps(offset, offset + 1))
         if not overlaps or not (event.writes or other.writes):
             continue
-        if _polls(analysis, event.site.node) or _mentions(work, _SYSTEM_WIDE):
+        if _polls(analysis, event.site.node) or event.may_be_signalled:
             return
         wait = "cudaDeviceSynchronize" if work.stream in (None, DEFAULT_STREAM) else "cudaStreamSynchronize"
         yield from seen.problem(
@@ -176,7 +161,7 @@ def _early(seen: Seen[EarlyAccess]) -> Iterator[Problem]:
 
 def _unordered(seen: Seen[Unordered]) -> Iterator[Problem]:
     analysis, first, second = seen.analysis, seen.event.first, seen.event.second
-    if _mentions(first, _DEVICE_WIDE) and _mentions(second, _DEVICE_WIDE):
+    if seen.event.may_be_signalled:
         return
     for memory in (each for each in first.memories if each in second.memories):
         for one in _footprints(analysis, first, memory):

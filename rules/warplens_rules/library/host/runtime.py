@@ -95,9 +95,8 @@ def _unregister(call: ApiCall) -> None:
 
 
 def _set_device(call: ApiCall) -> None:
-    call.h.device.is_one_of_several |= any(
-        each.allocator.startswith("cuda") for each in call.h.heap.allocations
-    )
+    h = call.h
+    h.device.is_one_of_several |= any(each.allocator.startswith("cuda") for each in h.heap.allocations)
 
 
 def _reset_device(call: ApiCall) -> None:

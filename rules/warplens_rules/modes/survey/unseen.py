@@ -155,9 +155,7 @@ class Unseen:
 
 
 def _never_returns(function: ir.Function) -> bool:
-    return kept_on(
-        function, "_never_returns", lambda: bool(_NO_RETURN.search(function.text.partition("{")[0]))
-    )
+    return _NO_RETURN.search(function.text.partition("{")[0]) is not None
 
 
 def _may_assert(given: list[Value], node: ir.Node, f: Frame) -> bool:
