@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import numpy as np
 import pytest
 
 from tests.lsp.test_any_history import MAIN, STAGE, TILE
@@ -62,6 +63,19 @@ async def test_plain_cpp_is_left_alone_unless_cuda_includes_it(editor):
     for name in ("plain.cpp", "plain.h"):
         assert not await editor.diagnostics(name) and not await editor.lenses(name)
         assert not await editor.hover(name, "main")
+
+
+@pytest.mark.parametrize("name", ["in.npy", "out.npy"])
+async def test_a_result_is_stale_once_a_file_of_its_data_changes(editor, name):
+    for each in ("in.npy", "out.npy"):
+        np.save(editor.root / each, np.arange(4))
+    comments = '// warplens: run <<<1, 4>>>(y = load("in.npy"))\n// warplens: expect y == load("out.npy")\n'
+    editor.open("a.cu", comments + "__global__ void fill(int *y) { y[threadIdx.x] *= 1; }")
+    await perform(editor, "run", "void fill(")
+    assert await labels(editor) == ["run: ok, simulated"]
+    np.save(editor.root / name, np.arange(5))
+    assert await labels(editor) == ["run: ok, simulated (stale)"]
+    assert f"{name} has changed" in await editor.hover("a.cu", "fill(")
 
 
 async def test_a_result_is_stale_while_its_flags_headers_or_launch_differ(editor):

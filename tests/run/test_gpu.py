@@ -10,6 +10,8 @@ from tests.support.runs import SAXPY, Bench, planner_for
 from warplens.cli import main
 from warplens.run.runner import Runner, Watch
 from warplens.worker.protocol import WorkerCancelled
+from warplens.worker.running.gpu import find_gpu
+from warplens.worker.running.job import GpuQuery
 
 ENDLESS = """
 // warplens: run <<<1, 1>>>(flag = zeros(1))
@@ -211,3 +213,9 @@ __global__ void k(int *y)
     assert main(["reduce", str(gpu.path), "--kernel", "k", "--keep-failure", "--on", "gpu"]) == 0
     reduced = capsys.readouterr().out
     assert "1ll << 40" in reduced and "12345" not in reduced
+
+
+def test_a_run_takes_the_branches_of_the_gpu(gpu, capsys):
+    gpu.path.write_text("__global__ void k(int *y) { *y = __CUDA_ARCH__; }")
+    assert main(["run", "--on", "gpu", str(gpu.path)]) == 0
+    assert f"): {find_gpu(GpuQuery()).arch.removeprefix('sm_')}0" in capsys.readouterr().out

@@ -1,8 +1,11 @@
 """A run with no comment has the data that the host code wrote, and owns up to what it made up."""
 
+import json
+
 import numpy as np
 import pytest
 
+from warplens.cli import main
 from warplens.worker.running.elements import decode, filled
 
 COPY = """#include <algorithm>
@@ -132,9 +135,20 @@ def test_literal_arrays_give_the_programs_own_result(cpu):
 
 def test_made_up_indices_give_way_to_some_that_suit(cpu):
     result = cpu.run(SPMV.replace("UNSEEN", "read_matrix(hs, hc);"))
-    assert result.status == "ok"
+    [doubt] = result.problems
+    assert (result.status, doubt.severity) == ("inconclusive", "information")
     assert "starts = iota(4)" in result.launch_text
-    assert "`starts`, `columns`" in result.notes[-1]
+    assert "`starts`, `columns`" in doubt.message and "columns[j]" in cpu.marked(doubt)
+
+
+def test_a_run_that_failed_with_some_integers_is_not_ok(tmp_path, capsys):
+    (tmp_path / "a.cu").write_text(LOOKUP.replace("BODY", "y[index[i] % 33] = 1;"))
+    command = ["run", "--on", "cpu", str(tmp_path / "a.cu")]
+    assert main(command) == 1
+    headline, *_, last = capsys.readouterr().out.splitlines()
+    assert headline.endswith(": inconclusive") and "a.cu:2:" in last
+    assert main([*command, "--format", "json"]) == 1
+    assert json.loads(capsys.readouterr().out)["status"] == "inconclusive"
 
 
 def test_a_device_variable_is_not_known_after_another_kernel(cpu):
@@ -163,7 +177,7 @@ void go() { int *index; float *y; cudaMalloc(&index, 128); cudaMalloc(&y, 128); 
         ("y[i + 1] = index[i];", "out-of-bounds"),
         ("if (index[i]) y[i + 1] = 1;", "out-of-bounds"),
         ("y[index[i] - 100] = 1;", "bad-arguments"),
-        ("assert(index[i] == i);", "ok"),
+        ("assert(index[i] == i);", "inconclusive"),
         ("y[index[i] % 8] += 1;", "race"),
         ("float v = y[index[i]]; __syncthreads(); y[i + 1] = v;", "out-of-bounds"),
     ],

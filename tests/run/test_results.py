@@ -190,3 +190,26 @@ def test_pictures_show_values_gaps_and_nan(cpu):
     width, height = struct.unpack(">II", image[16:24])
     rows = np.frombuffer(zlib.decompress(image[41:-16]), np.uint8).reshape(height, 1 + 3 * width)
     assert (width * 2, rows[0, -3:].tolist()) == (height * 5, [150, 150, 150])
+
+
+BY_TARGET = """
+// warplens: run <<<1, 1>>>(y = zeros(1))
+__global__ void k(int *y) {
+#if __CUDA_ARCH__ >= 900
+    *y = __CUDA_ARCH__;
+#else
+    *y = 111;
+#endif
+}"""
+
+
+@pytest.mark.parametrize(("settings", "value"), [({}, 900), ({"arch": "sm_80"}, 111)])
+def test_a_plan_takes_the_branches_of_the_gpu_at_hand(cpu, settings, value):
+    plan = cpu.plan(BY_TARGET, gpu_arch="sm_90", **settings)
+    assert f"*y = {value};" in plan.slice.source
+    assert cpu.runner.run(plan, "cpu").buffers[0].head == (value,)
+
+
+def test_a_kernel_that_the_gpu_at_hand_lacks_is_refused(cpu):
+    text = "#if __CUDA_ARCH__ < 900\n__global__ void k(int *y) { *y = 1; }\n#endif"
+    assert cpu.run(text, gpu_arch="sm_90").status == "mismatch"

@@ -33,11 +33,11 @@ def need_no_gpu():
         pytest.skip("needs a machine with no GPU")
 
 
-def planner_for(path, **settings):
+def planner_for(path, gpu_arch=None, **settings):
     """The planner, and the file's kernels by name."""
     project = Projects([Layer("the test", settings, trusted=True)]).of(str(path))
     analysis = Checker(project).analyse(str(path))
-    return Planner(analysis, project), {kernel.name: kernel for kernel in analysis.kernels}
+    return Planner(analysis, project, gpu_arch), {kernel.name: kernel for kernel in analysis.kernels}
 
 
 class Bench:

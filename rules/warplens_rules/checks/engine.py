@@ -9,6 +9,7 @@ from warplens_rules.checks.catalogue import all_rules, manual, rule_named
 from warplens_rules.checks.finding import Finding, Fix, KernelStatus, Offer, Report, Severity
 from warplens_rules.checks.ignores import EVERY_RULE, Ignores
 from warplens_rules.checks.rule import Problem, Rule
+from warplens_rules.checks.statuses import with_gaps
 from warplens_rules.checks.tree import functions_around
 from warplens_rules.interpret.stack import with_deep_stack
 from warplens_rules.syntax.span import Span
@@ -16,7 +17,7 @@ from warplens_rules.syntax.span import Span
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
-__all__ = ["all_rules", "check", "manual"]
+__all__ = ["all_rules", "check", "check_with_gaps", "manual"]
 
 _MOST_SEVERE_FIRST: tuple[Severity, ...] = get_args(Severity)
 
@@ -26,6 +27,12 @@ def check(analysis: Analysis, select: Collection[str] | None = None, ignore: Col
     chosen = {rule_named(name).name for name in (all_rules() if select is None else select)}
     chosen -= {rule_named(name).name for name in ignore}
     return with_deep_stack(lambda: _report(analysis, chosen))
+
+
+def check_with_gaps(analysis: Analysis, select: Collection[str] | None = None) -> Report:
+    """Also accounts for each kernel and launch in the text that was not analysed."""
+    report = check(analysis, select)
+    return with_deep_stack(lambda: with_gaps(analysis, report))
 
 
 def _report(analysis: Analysis, chosen: set[str]) -> Report:

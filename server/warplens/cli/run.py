@@ -16,7 +16,7 @@ from warplens.run import npy, wording
 from warplens.run.plan import Planner
 from warplens.run.results import CannotRun, Problem, RunResult, refused
 from warplens.run.runner import Runner
-from warplens.run.sources import lines_of
+from warplens.run.sources import Sources, lines_of
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_comments import comment_errors, kernel_comments
@@ -49,10 +49,11 @@ def run(arguments: argparse.Namespace) -> int:
         warn("--sanitize has no effect with --compare; run it on its own")
     project, path = open_file(arguments, arguments.file)
     analysis = Checker(project).analyse(path)
-    planner = Planner(analysis, project)
-    if planner.build.problem:
-        warn(planner.build.problem)
     with Runner(project.settings) as runner:
+        on = "gpu" if arguments.compare else project.settings.run_on
+        planner = Planner(analysis, project, runner.gpu_arch(analysis.program, on))
+        if planner.build.problem:
+            warn(planner.build.problem)
         if arguments.program:
             try:
                 result = runner.run_program(planner.program(), sanitize=arguments.sanitize)
@@ -65,9 +66,9 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError as error:
         raise UsageError(f"can't write to {arguments.save}: {error.strerror}") from None
     if arguments.format == "json":
-        print(json.dumps(_as_json(result, analysis), indent=2, allow_nan=False))
+        print(json.dumps(_as_json(result, planner.sources), indent=2, allow_nan=False))
     else:
-        print(_as_text(result, analysis), *(f"Saved {file}" for file in saved), sep="\n")
+        print(_as_text(result, planner.sources), *(f"Saved {file}" for file in saved), sep="\n")
     return CLEAN if result.status == "ok" else FAILED
 
 
@@ -113,7 +114,7 @@ def _listed(kernels: list[Function]) -> str:
     return ", ".join(kernel.qualified_name for kernel in kernels)
 
 
-def _as_text(result: RunResult, analysis: Analysis) -> str:
+def _as_text(result: RunResult, sources: Sources) -> str:
     details = [
         *wording.facts(result),
         *map(wording.contents, result.buffers),
@@ -126,11 +127,11 @@ def _as_text(result: RunResult, analysis: Analysis) -> str:
         printed = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", result.output.replace("\r\n", "\n"))
         lines += ["  Output:", *(f"    {line}" for line in printed.splitlines())]
     for problem in result.problems:
-        lines.append("{path}:{line}:{column}: {severity}: {message}".format(**_problem(problem, analysis)))
+        lines.append("{path}:{line}:{column}: {severity}: {message}".format(**_problem(problem, sources)))
     return "\n".join(lines)
 
 
-def _as_json(result: RunResult, analysis: Analysis) -> dict[str, Any]:
+def _as_json(result: RunResult, sources: Sources) -> dict[str, Any]:
     launch = result.launch
     return {
         "kernel": result.kernel,
@@ -157,7 +158,7 @@ def _as_json(result: RunResult, analysis: Analysis) -> dict[str, Any]:
             for summary in result.buffers
         },
         "output": result.output,
-        "problems": [_problem(problem, analysis) for problem in result.problems],
+        "problems": [_problem(problem, sources) for problem in result.problems],
         "passed": result.passed,
         "notes": result.notes,
     }
@@ -167,12 +168,12 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _problem(problem: Problem, analysis: Analysis) -> dict[str, object]:
-    line, column = analysis.lines(problem.span.path).position(problem.span.start)
+def _problem(problem: Problem, sources: Sources) -> dict[str, object]:
+    line, column = sources.position(problem.span)
     return {
         "path": shown(problem.span.path),
-        "line": line + 1,
-        "column": column + 1,
+        "line": line,
+        "column": column,
         "kind": problem.kind,
         "severity": problem.severity,
         "message": problem.message,

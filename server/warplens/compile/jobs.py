@@ -16,6 +16,15 @@ from warplens_rules.slicing.slice import Slice, instance_name, slice_kernel
 Output: TypeAlias = Literal["ptx", "cubin", "sass"]
 
 
+def twin_of(kernel: Function, analysed: Program, program: Program) -> Function | None:
+    """The kernel as another target's `program` has it."""
+    if program is analysed:
+        return kernel
+    place = analysed.span(kernel.name_at)
+    twins = [other for other in program.kernels if other.qualified_name == kernel.qualified_name]
+    return min(twins, key=lambda other: program.span(other.name_at) != place, default=None)
+
+
 def slice_job(
     program: Program,
     kernel: Function,

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from warplens.compile.flags import compiler_flags
 from warplens.compile.instances import Instance, instances
-from warplens.compile.jobs import file_job, job_for
+from warplens.compile.jobs import file_job, job_for, twin_of
 from warplens.compile.listing import SourceLine
 from warplens.project.build import Build, build_for
 from warplens.project.projects import Project
@@ -93,11 +93,7 @@ class Planner:
 
     def _as_compiled(self, kernel: Function) -> tuple[Program, Function]:
         analysed, program = self._analysis.program, self._program
-        if program is analysed:
-            return program, kernel
-        place = analysed.span(kernel.name_at)
-        twins = [other for other in program.kernels if other.qualified_name == kernel.qualified_name]
-        twin = min(twins, key=lambda other: program.span(other.name_at) != place, default=None)
+        twin = twin_of(kernel, analysed, program)
         return (program, twin) if twin else (analysed, kernel)
 
     def plan(

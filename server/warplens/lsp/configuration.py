@@ -5,27 +5,25 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from warplens.lsp.peer import Peer
+from warplens.lsp.scheduler import Scheduler
+from warplens.lsp.window import Window
 from warplens.project.projects import Project, Projects
 from warplens.settings.settings import editor_layer
 
-if TYPE_CHECKING:
-    from warplens.lsp.server import Server
-
-_PATIENCE = 1.0
-
 
 class Configuration:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, peer: Peer, window: Window, scheduler: Scheduler) -> None:
+        self._peer = peer
+        self._window = window
+        self._scheduler = scheduler
         self.projects = Projects()
         self._initial = self._current = editor_layer(None, trusted=False)
         self._trusts_workspace = False
-        self._ready = asyncio.Event()
         self._reported: dict[str, tuple[str, ...]] = {}
 
     def initialize(self, params: types.InitializeParams) -> None:
@@ -34,24 +32,17 @@ class Configuration:
         self._initial = editor_layer(params.initialization_options, trusted=True)
         self.projects.overrides = [self._initial]
 
-    async def ready(self) -> None:
-        """Waits for the editor's first answer, so that the first findings already follow its settings."""
-        if not self._ready.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._ready.wait(), _PATIENCE)
-            self._ready.set()
-
     async def fetch(self, pushed: object = None) -> None:
         section = pushed.get("warplens") if isinstance(pushed, dict) else None
-        if section is None and self._server.supports("workspace.configuration"):
+        if section is None and self._peer.supports("workspace.configuration"):
             params = types.ConfigurationParams(items=[types.ConfigurationItem(section="warplens")])
             with suppress(JsonRpcException, TimeoutError):
-                answers = await asyncio.wait_for(self._server.workspace_configuration_async(params), 10)
+                answers = await asyncio.wait_for(self._peer.workspace_configuration_async(params), 10)
                 section = answers[0] if answers else None
         self._current = editor_layer(section, trusted=self._trusts_workspace)
         self.projects.overrides = [self._initial, self._current]
         self.notice_changes()
-        self._ready.set()
+        self._scheduler.configured.set()
 
     def project_of(self, path: str) -> Project:
         project = self.projects.of(path)
@@ -59,23 +50,22 @@ class Configuration:
         return project
 
     def notice_changes(self) -> None:
-        server = self._server
-        for document in list(server.documents.values()):
+        for document in list(self._peer.documents.values()):
             project = self.project_of(document.path)
             if project is not document.project:
-                server.documents[document.uri] = replace(document, project=project)
-                server.scheduler.schedule(server.documents[document.uri])
-        self.projects.keep_only(document.project for document in server.documents.values())
+                self._peer.documents[document.uri] = replace(document, project=project)
+                self._scheduler.schedule(self._peer.documents[document.uri])
+        self.projects.keep_only(document.project for document in self._peer.documents.values())
 
     def _reload(self, project: Project) -> None:
         before = project.settings
         if project.reload(self.projects.overrides) and project.settings != before:
-            self._server.events.settings_changed.emit(project)
-            for document in self._server.documents.values():
+            self._peer.events.settings_changed.emit(project)
+            for document in self._peer.documents.values():
                 if document.project is project:
-                    self._server.scheduler.schedule(document)
-            self._server.window.refresh()
+                    self._scheduler.schedule(document)
+            self._window.refresh()
         for problem in project.problems:
             if problem not in self._reported.get(project.root, ()):
-                self._server.window.tell(f"Warplens: {problem}", warning=True)
+                self._window.tell(f"Warplens: {problem}", warning=True)
         self._reported[project.root] = project.problems

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from warplens.lsp.documents import Document
+from warplens.lsp.peer import Peer
 from warplens.lsp.shift import Shift
 from warplens_rules.checks.finding import Finding
-
-if TYPE_CHECKING:
-    from warplens.lsp.server import Server
 
 _SEVERITIES = {severity.name.lower(): severity for severity in types.DiagnosticSeverity}
 
@@ -34,8 +31,8 @@ class _Store:
 class Diagnostics:
     """Nothing is pushed for a version before its static findings are in."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
         self._stores: dict[str, _Store] = {}
 
     def set(self, document: Document, source: str, findings: Iterable[Finding]) -> None:
@@ -43,7 +40,7 @@ class Diagnostics:
 
         A finding follows later edits until one touches it.
         """
-        if document.uri in self._server.documents:
+        if document.uri in self._peer.documents:
             store = self._stores.setdefault(document.uri, _Store())
             store.others[source] = _Batch(document, list(findings))
             self._push(document.uri)
@@ -59,7 +56,7 @@ class Diagnostics:
     def close(self, uri: str) -> None:
         if self._stores.pop(uri, None):
             params = types.PublishDiagnosticsParams(uri=uri, diagnostics=[])
-            self._server.text_document_publish_diagnostics(params)
+            self._peer.text_document_publish_diagnostics(params)
 
     def findings(self, document: Document) -> list[Finding]:
         """All that is shown for this version."""
@@ -79,7 +76,7 @@ class Diagnostics:
         related = [
             types.DiagnosticRelatedInformation(location=location, message=other.message)
             for other in finding.related
-            if (location := self._server.location(other.span, document))
+            if (location := self._peer.location(other.span, document))
         ]
         return types.Diagnostic(
             range=document.range(finding.span.start, finding.span.end),
@@ -91,7 +88,7 @@ class Diagnostics:
         )
 
     def _push(self, uri: str) -> None:
-        document, store = self._server.documents[uri], self._stores[uri]
+        document, store = self._peer.documents[uri], self._stores[uri]
         if store.static is None or store.static.document is not document:
             return
         diagnostics = [self.convert(document, finding) for finding in self.findings(document)]
@@ -100,4 +97,4 @@ class Diagnostics:
             params = types.PublishDiagnosticsParams(
                 uri=uri, version=document.version, diagnostics=diagnostics
             )
-            self._server.text_document_publish_diagnostics(params)
+            self._peer.text_document_publish_diagnostics(params)

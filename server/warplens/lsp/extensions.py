@@ -137,6 +137,8 @@ class Events:
         self.analysed = Event[Snapshot](tasks)
         # In place of `analysed`: the file was refused, or is plain C++.
         self.not_analysed = Event[Document](tasks)
+        # About each second, for those who watch files of their own.
+        self.glanced = Event[None](tasks)
         self.settings_changed = Event[Project](tasks)
         # Once, however the server ends. Listeners must be plain functions: the event loop may be gone.
         self.shutdown = Event[None](tasks)

@@ -7,22 +7,22 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from warplens.lsp.analyses import Analyses, Inputs, PlainCpp
 from warplens.lsp.analysis_thread import AnalysisThread, Job
+from warplens.lsp.diagnostics import Diagnostics
 from warplens.lsp.documents import Document, Snapshot
+from warplens.lsp.peer import Peer
 from warplens.lsp.sweep_effect import SweepEffect
 from warplens.lsp.tasks import log, timed
+from warplens.lsp.window import Window
 from warplens.project.checker import Checker
 from warplens.project.projects import Project
 from warplens_rules.analysis.analysis import Analysis, Cancelled
 from warplens_rules.checks.finding import Finding
 from warplens_rules.syntax.limits import Refusal
 from warplens_rules.syntax.span import Span
-
-if TYPE_CHECKING:
-    from warplens.lsp.server import Server
 
 T = TypeVar("T")
 
@@ -32,13 +32,16 @@ _PAUSE = 0.3
 _REST = 2.0
 # eglot blocks on requests and gives up after ten seconds.
 _LONGEST_WAIT = 8.0
+_SETTINGS_WAIT = 1.0
 
 
 class Scheduler:
     """Edits have no debounce: a new one cancels the analysis of the last."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, peer: Peer, window: Window, diagnostics: Diagnostics) -> None:
+        self._peer = peer
+        self._window = window
+        self._diagnostics = diagnostics
         self._thread = AnalysisThread()
         self._analyses = Analyses()
         self._results: dict[str, SweepEffect] = {}
@@ -48,6 +51,7 @@ class Scheduler:
         self._behind: dict[str, None] = {}
         self._last_edit = ("", 0.0)
         self._disk_changes = 0
+        self.configured = asyncio.Event()
 
     def snapshot(self, uri: str) -> Snapshot | None:
         return self._results[uri].snapshot if uri in self._results else None
@@ -57,7 +61,7 @@ class Scheduler:
             with suppress(TimeoutError):
                 await asyncio.wait_for(settled.wait(), _LONGEST_WAIT)
         snapshot = self.snapshot(uri)
-        return snapshot if snapshot and self._server.is_current(snapshot.document) else None
+        return snapshot if snapshot and self._peer.is_current(snapshot.document) else None
 
     async def query(
         self, document: Document, ask: Callable[[Analysis], T], *, speculative: bool, saved: bool
@@ -66,7 +70,7 @@ class Scheduler:
 
         def job(cancelled: Callable[[], bool]) -> T:
             def unwanted() -> bool:
-                return cancelled() or (speculative and not self._server.is_current(document))
+                return cancelled() or (speculative and not self._peer.is_current(document))
 
             if unwanted():
                 raise Cancelled
@@ -82,7 +86,7 @@ class Scheduler:
         inputs = self._inputs(document)
 
         def job(cancelled: Callable[[], bool]) -> T | None:
-            is_current = self._server.is_current(document)
+            is_current = self._peer.is_current(document)
             return self._analyses.ask_swept(inputs, ask, cancelled) if is_current else None
 
         return await self._thread.run_when_calm(job)
@@ -96,15 +100,15 @@ class Scheduler:
     def refresh(self, project: Project) -> None:
         """After a change on disk."""
         self._disk_changes += 1
-        for document in self._server.documents.values():
+        for document in self._peer.documents.values():
             if document.project is project and document.is_source:
                 self._start_again(document)
 
     def follow_edit(self, edited: Document) -> None:
         """Has the other documents analysed again: soon where the edit bears on them, else at `catch_up`."""
         self._last_edit = (edited.uri, time.monotonic())
-        self._server.tasks.cancel("catch up")
-        for document in self._server.documents.values():
+        self._peer.tasks.cancel("catch up")
+        for document in self._peer.documents.values():
             if document.uri != edited.uri and document.is_source:
                 if self._bears_on(edited, document):
                     self._start_again(document)
@@ -132,11 +136,11 @@ class Scheduler:
         async def one_by_one() -> None:
             # The edited one comes last, so that the caches are as the next keystroke needs them.
             for uri in [*self._behind, self._last_edit[0]]:
-                if document := self._server.documents.get(uri):
+                if document := self._peer.documents.get(uri):
                     await asyncio.wait([self._start_again(document, pause=0)])
 
-        if self._behind and not self._server.tasks.is_running("catch up"):
-            self._server.tasks.spawn(one_by_one(), key="catch up")
+        if self._behind and not self._peer.tasks.is_running("catch up"):
+            self._peer.tasks.spawn(one_by_one(), key="catch up")
 
     async def has_new_flags(self, project: Project) -> tuple[bool, float]:
         """Whether the build now gives a document other flags than its findings had, and what asking cost."""
@@ -147,14 +151,14 @@ class Scheduler:
         return await self._thread.run_when_calm(lambda cancelled: timed(partial(ask, cancelled)))
 
     def forget(self, uri: str) -> None:
-        self._server.tasks.cancel(("analysis", uri))
+        self._peer.tasks.cancel(("analysis", uri))
         if settled := self._settled.pop(uri, None):
             settled.set()
         self._results.pop(uri, None)
         self._behind.pop(uri, None)
 
     def _is_running(self, uri: str) -> bool:
-        return self._server.tasks.is_running(("analysis", uri))
+        return self._peer.tasks.is_running(("analysis", uri))
 
     def _is_pending(self, document: Document) -> bool:
         return document.uri in self._settled and not self._settled[document.uri].is_set()
@@ -167,7 +171,7 @@ class Scheduler:
         self, document: Document, analyse: Callable[[Document], Awaitable[None]]
     ) -> asyncio.Task[None]:
         async def guarded() -> None:
-            await self._server.configuration.ready()
+            await self._wait_for_settings()
             try:
                 await analyse(document)
             except PlainCpp:
@@ -179,7 +183,14 @@ class Scheduler:
                 self._fail(document, f"Warplens crashed on this file, which is its own bug: {error!r}", None)
 
         self._behind.pop(document.uri, None)
-        return self._server.tasks.spawn(guarded(), key=("analysis", document.uri))
+        return self._peer.tasks.spawn(guarded(), key=("analysis", document.uri))
+
+    async def _wait_for_settings(self) -> None:
+        """For the editor's first answer, so that the first findings already follow its settings."""
+        if not self.configured.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.configured.wait(), _SETTINGS_WAIT)
+            self.configured.set()
 
     async def _analyse_edit(self, document: Document) -> None:
         quick = await self._thread.run(self._job(document, sweep=False))
@@ -204,7 +215,7 @@ class Scheduler:
         return partial(self._analyses.snapshot, self._inputs(document), sweep=sweep)
 
     def _inputs(self, document: Document, *, saved: bool = False) -> Inputs:
-        documents = (*self._server.documents.values(), document)
+        documents = (*self._peer.documents.values(), document)
         overlays = {each.path: each.text for each in ([document] if saved else documents) if each.is_source}
         projects = frozenset(each.project for each in documents)
         return Inputs(document, document.project.settings, overlays, projects, self._disk_changes)
@@ -215,15 +226,15 @@ class Scheduler:
         self._results[document.uri] = result
         for failure in set(snapshot.report.failures).difference(last.report.failures if last else ()):
             log.error("%s: %s", document.path, failure)
-        self._server.diagnostics.set_static(document, snapshot.report.findings)
+        self._diagnostics.set_static(document, snapshot.report.findings)
         self._settled[document.uri].set()
         if last is None or (
             last.document.version == document.version
             and (announce or last.report.kernels != snapshot.report.kernels)
         ):
-            self._server.window.refresh()
+            self._window.refresh()
         if announce:
-            self._server.events.analysed.emit(snapshot)
+            self._peer.events.analysed.emit(snapshot)
 
     def _fail(self, document: Document, message: str, span: Span | None) -> None:
         if span is None or span.path != document.path:
@@ -232,7 +243,7 @@ class Scheduler:
 
     def _do_without(self, document: Document, findings: list[Finding]) -> None:
         if self._results.pop(document.uri, None):
-            self._server.window.refresh()
-        self._server.diagnostics.set_static(document, findings, alone=True)
+            self._window.refresh()
+        self._diagnostics.set_static(document, findings, alone=True)
         self._settled[document.uri].set()
-        self._server.events.not_analysed.emit(document)
+        self._peer.events.not_analysed.emit(document)

@@ -11,23 +11,20 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from warplens.lsp.documents import Document
-
-if TYPE_CHECKING:
-    from warplens.lsp.server import Server
+from warplens.lsp.peer import Peer
 
 # How long to wait for a client that leaves a request unanswered.
 _PATIENCE = 2.0
 
 
 class Window:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
         self._said: set[str] = set()
         self._tokens = count()
         self._folder: Path | None = None
@@ -41,14 +38,14 @@ class Window:
         # VS Code turns `[text](command:...)` in a message into a link that runs the command.
         text = message.replace("](", "] (")
         kind = types.MessageType.Warning if warning else types.MessageType.Info
-        self._server.window_show_message(types.ShowMessageParams(type=kind, message=text))
+        self._peer.window_show_message(types.ShowMessageParams(type=kind, message=text))
 
     def set_status(self, document: Document, **fields: object) -> None:
         """Sends `warplens/status` with the document's `uri` and all fields so far, when one has changed."""
         status = self._status.get(document.uri, {})
-        if document.uri in self._server.documents and status != status | fields:
+        if document.uri in self._peer.documents and status != status | fields:
             self._status[document.uri] = status | fields
-            self._server.protocol.notify("warplens/status", self.status(document.uri))
+            self._peer.protocol.notify("warplens/status", self.status(document.uri))
 
     def clear_status(self, document: Document) -> None:
         self.set_status(document, **dict.fromkeys(self._status.get(document.uri, ())))
@@ -61,22 +58,22 @@ class Window:
 
     def refresh(self) -> None:
         """Asks the client to fetch lenses and inlay hints again. Calls in quick succession count as one."""
-        self._server.tasks.spawn(self._refresh(), key="refresh")
+        self._peer.tasks.spawn(self._refresh(), key="refresh")
 
     async def _refresh(self) -> None:
         await asyncio.sleep(0.02)
-        if self._server.supports("workspace.code_lens.refresh_support"):
-            self._server.workspace_code_lens_refresh(None)
-        if self._server.supports("workspace.inlay_hint.refresh_support"):
-            self._server.workspace_inlay_hint_refresh(None)
+        if self._peer.supports("workspace.code_lens.refresh_support"):
+            self._peer.workspace_code_lens_refresh(None)
+        if self._peer.supports("workspace.inlay_hint.refresh_support"):
+            self._peer.workspace_inlay_hint_refresh(None)
 
     @asynccontextmanager
     async def progress(
         self, title: str, *, cancellable: bool = False
     ) -> AsyncIterator[Callable[[str], None]]:
         """Gives a function that reports a step. The user's cancel cancels the calling task."""
-        progress, token = self._server.work_done_progress, f"warplens-{next(self._tokens)}"
-        if self._server.supports("window.work_done_progress"):
+        progress, token = self._peer.work_done_progress, f"warplens-{next(self._tokens)}"
+        if self._peer.supports("window.work_done_progress"):
             with suppress(JsonRpcException, TimeoutError):
                 await asyncio.wait_for(progress.create_async(token), _PATIENCE)
         if token not in progress.tokens:
@@ -104,12 +101,12 @@ class Window:
         return draft.replace(path)
 
     async def show(self, path: Path, *, line: int | None = None) -> None:
-        if self._server.supports("window.show_document.support"):
+        if self._peer.supports("window.show_document.support"):
             start = types.Position(line=line or 0, character=0)
             selection = None if line is None else types.Range(start=start, end=start)
             params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=False, selection=selection)
             with suppress(JsonRpcException, TimeoutError):
-                if (await asyncio.wait_for(self._server.window_show_document_async(params), 10)).success:
+                if (await asyncio.wait_for(self._peer.window_show_document_async(params), 10)).success:
                     return
         self.tell(f"Warplens wrote {path}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from warplens.project.build import Build, build_for
 from warplens.project.languages import refuse_hip, refuse_other_language
@@ -12,12 +13,10 @@ from warplens.project.toolkit_api import toolkit_api
 from warplens.settings.installation import find_toolkit, toolkit_version
 from warplens_rules.analysis.analysis import Analyser, Analysis
 from warplens_rules.analysis.options import Options
-from warplens_rules.checks.engine import check
+from warplens_rules.checks.engine import check, check_with_gaps
 from warplens_rules.checks.finding import Report
 from warplens_rules.checks.other_targets import EVERY_TARGET, with_other_targets
-from warplens_rules.checks.statuses import with_gaps
 from warplens_rules.checks.unused_ignores import UNUSED_IGNORE, unused_ignore
-from warplens_rules.interpret.stack import with_deep_stack
 from warplens_rules.model.workspace import Workspace
 
 
@@ -67,16 +66,12 @@ class Checker:
 
     def findings(self, analysis: Analysis) -> Report:
         """What fixes rest on. It spares the other targets, unless an ignore may be there for one of them."""
-        report = self._check(analysis)
+        report = check(analysis, self._rules(analysis))
         return self.report(analysis) if report.unused_ignores else report
 
     def report(self, analysis: Analysis) -> Report:
         """A sweep also takes in the code for other GPUs: all, or those of the build, unless one is set."""
-
-        def accounted(each: Analysis) -> Report:
-            report = self._check(each)
-            return with_deep_stack(lambda: with_gaps(each, report))
-
+        accounted = partial(check_with_gaps, select=self._rules(analysis))
         report = accounted(analysis)
         if analysis.options.sweep and analysis.program.readings[1].target_tests:
             build = self.build(analysis.path)
@@ -84,8 +79,8 @@ class Checker:
             report = with_other_targets(analysis, report, targets, accounted)
         return self._with_unused_ignores(analysis, report)
 
-    def _check(self, analysis: Analysis) -> Report:
-        return check(analysis, [x for x in self.project.rules_for(analysis.path) if x != UNUSED_IGNORE])
+    def _rules(self, analysis: Analysis) -> list[str]:
+        return [rule for rule in self.project.rules_for(analysis.path) if rule != UNUSED_IGNORE]
 
     def _with_unused_ignores(self, analysis: Analysis, report: Report) -> Report:
         # Without a sweep, an ignore may seem unused only because its finding needs one.

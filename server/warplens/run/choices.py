@@ -20,10 +20,11 @@ from warplens_rules.analysis.launch_view import ArgumentView, BufferView, Launch
 from warplens_rules.model.ir import Function, Variable
 from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest, Shape
 from warplens_rules.model.types import ArrayType, IntType, PointerType, StructType, Type, innermost
-from warplens_rules.modes.survey.contents import MOST_BYTES
 
 _UNKNOWN_COUNT = 1024
 _MOST_LISTED = 32
+# A larger buffer is not built here only to see whether `ones` or `iota` would say the same.
+_MOST_COMPARED_BYTES = 1 << 26
 
 
 def device_variables(analysis: Analysis, kernel: Function) -> Iterator[tuple[Variable, ParameterView]]:
@@ -143,7 +144,7 @@ def _host_contents(element: Type, buffer: BufferView) -> ArgumentRequest | None:
     if not buffer.contents:
         return BufferRequest("zeros", count)
     data = buffer.contents[: count * layout.size]
-    if count * layout.size > MOST_BYTES:
+    if count * layout.size > _MOST_COMPARED_BYTES:
         return BufferRequest("host", count, data=data)
     whole = np.frombuffer(data.ljust(count * layout.size, b"\0"), np.uint8)
     for fill in ("ones", "iota") if count > 1 else ():

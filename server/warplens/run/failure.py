@@ -16,8 +16,9 @@ def failure_signature(
     analysis: Analysis, kernel: Function, project: Project, runner: Runner
 ) -> tuple[str, int, str] | None:
     """The kind, line and wording of the run's first failure; None when it passes or can't be made."""
+    gpu_arch = runner.gpu_arch(analysis.program, project.settings.run_on)
     try:
-        plan = Planner(analysis, project).plan(kernel)
+        plan = Planner(analysis, project, gpu_arch).plan(kernel)
     except CannotRun:
         return None
     result = runner.run(plan, project.settings.run_on)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
-from warplens.run.results import Problem, RunResult
+from warplens.run.results import INCONCLUSIVE, Problem, RunResult
 from warplens.worker.running.job import Launch
 from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest
 
@@ -48,11 +48,12 @@ def settled(
     for fill in REFILLS:
         result = results[fill] = results.get(fill) or run(fill)
         if not result.failures:
-            note = (
-                f"Warplens does not know what the program has in {listed}. This run has `{fill}` there, "
-                f"since random values failed: {fault.message}"
+            message = (
+                f"Warplens does not know what the program has in {listed}: give it in a run comment. "
+                f"The run passes with `{fill}` there, and fails with random values: {fault.message}"
             )
-            return fill, replace(result, notes=(*result.notes, note))
+            doubt = replace(fault, kind=INCONCLUSIVE, severity="information", message=message)
+            return fill, replace(result, problems=(doubt, *result.problems))
     plain = [results[fill].failures[0] for fill in ("ones", "zeros")]
     if fault.kind not in _BAD_ACCESS and all(other.span == fault.span for other in plain):
         return None, first

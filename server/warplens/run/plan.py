@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from warplens.compile.flags import compiler_flags
-from warplens.compile.jobs import file_job, slice_job
+from warplens.compile.jobs import file_job, slice_job, twin_of
 from warplens.project.build import build_for
 from warplens.project.projects import Project
 from warplens.run import npy
@@ -87,14 +87,20 @@ class ProgramPlan:
 
 
 class Planner:
-    def __init__(self, analysis: Analysis, project: Project) -> None:
+    def __init__(self, analysis: Analysis, project: Project, gpu_arch: str | None = None) -> None:
+        """`gpu_arch` is what `Runner.gpu_arch` says."""
         self._analysis = analysis
         self.build = build_for(project, analysis.path, lambda: analysis.workspace.includers(analysis.path))
         self._flags = compiler_flags(project, self.build)
         self._keep_arch = self.build.arch_source == "setting"
         self._memory_limit = project.settings.run_memory_mb << 20
         program = analysis.program
-        self.sources = Sources({path: program.text(path) for path in program.files})
+        # The device code as it is compiled, which is for the GPU at hand unless a target is set.
+        self._compiled = program
+        is_free = not (self._keep_arch or self._flags.virtual_arch)
+        if gpu_arch and is_free and gpu_arch != self.build.arch.rstrip("af"):
+            self._compiled = analysis.workspace.program(program.path, replace(program.build, arch=gpu_arch))
+        self.sources = Sources({path: x.text(path) for x in (program, self._compiled) for path in x.files})
 
     def program(self) -> ProgramPlan:
         """Raises `CannotRun` when the file has no `main`."""
@@ -209,7 +215,11 @@ class Planner:
         except CannotRun as refusal:
             refusal.span = refusal.span or request.span
             raise
-        sources = self.sources
+        sources, compiled = self.sources, self._compiled
+        if (twin := twin_of(kernel, program, compiled)) is None:
+            raise CannotRun(
+                f"An `#if` leaves `{kernel.name}` out for this GPU, {compiled.build.arch}.", "mismatch"
+            )
         names = tuple(symbol.name for symbol in symbols)
         return Plan(
             kernel=kernel.qualified_name + (f"<{', '.join(template)}>" if template else ""),
@@ -220,11 +230,17 @@ class Planner:
             origin=origin,
             sources=sources,
             launch=launch,
-            slice=slice_job(program, kernel, flags, template, symbols=names),
-            whole_file=file_job(program, flags, kernel, template, symbols=names),
+            slice=slice_job(compiled, twin, flags, template, symbols=names),
+            whole_file=file_job(compiled, flags, twin, template, symbols=names),
             keep_arch=self._keep_arch,
             cpu=CpuRun(
-                span.path, span.start, template, launch, program.build, self.build.arch, sources.texts
+                span.path,
+                compiled.span(twin.name_at).start,
+                template,
+                launch,
+                compiled.build,
+                self.build.arch,
+                sources.texts,
             ),
             notes=tuple(
                 f"`{symbol.name}` is given no value, so it holds zeros."

@@ -10,6 +10,9 @@ from warplens_rules.syntax.span import Span
 if TYPE_CHECKING:
     from warplens.worker.running.job import Buffer, Launch, Severity, Summary, Timing
 
+# The run passed with some made-up data and failed with other: neither ok nor the kernel's proven fault.
+INCONCLUSIVE = "inconclusive"
+
 
 class CannotRun(Exception):
     """Why no run was attempted; `str()` is the message for the user. `status` is that of the JSON."""
@@ -62,8 +65,12 @@ class RunResult:
         return sorted(failing, key=lambda problem: problem.severity != "error")
 
     @property
+    def doubts(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.kind == INCONCLUSIVE]
+
+    @property
     def status(self) -> str:
-        return self.failures[0].kind if self.failures else "ok"
+        return next((problem.kind for problem in (*self.failures, *self.doubts)), "ok")
 
     def buffer(self, name: str) -> Buffer:
         assert self.launch

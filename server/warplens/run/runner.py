@@ -14,7 +14,7 @@ from warplens.run.comparison import compared
 from warplens.run.expectations import why_not
 from warplens.run.made_up_data import may_rest_on_data, settled
 from warplens.run.plan import Plan, ProgramPlan
-from warplens.run.results import Problem, RunResult
+from warplens.run.results import INCONCLUSIVE, Problem, RunResult
 from warplens.settings.settings import Settings
 from warplens.worker.client import Worker
 from warplens.worker.connection import Location
@@ -27,7 +27,8 @@ from warplens.worker.protocol import (
     WorkerUnavailable,
 )
 from warplens.worker.running import job as jobs
-from warplens.worker.running.job import Fault, GpuQuery, GpuRun, Outcome, ProgramRun
+from warplens.worker.running.job import Fault, Gpu, GpuQuery, GpuRun, Outcome, ProgramRun
+from warplens_rules.model.program import Program
 
 # After this long without a run, a worker ends and so lets go of its GPU.
 _IDLE_SECONDS = 300
@@ -81,7 +82,7 @@ class Runner:
         notes = []
         if on == "auto":
             try:
-                missing = self._missing_gpu(watch)
+                missing = self._find_gpu(watch).missing
             except WorkerCancelled:
                 raise
             except WorkerError as error:
@@ -125,10 +126,22 @@ class Runner:
             passed=passed,
         )
 
-    def _missing_gpu(self, watch: Watch) -> str | None:
+    def gpu_arch(self, program: Program, on: str, watch: Watch = Watch()) -> str | None:
+        """That of the GPU which a run would take, if the program's code may rest on it. A plan needs it."""
+        if on == "cpu" or program.readings[0] is program.readings[1]:
+            return None
+        try:
+            return self._find_gpu(watch).arch or None
+        except WorkerCancelled:
+            raise
+        except WorkerError:
+            # The run itself will meet the error, and report it.
+            return None
+
+    def _find_gpu(self, watch: Watch) -> Gpu:
         timeout = self.settings.compile_timeout
         query = GpuQuery(self.settings.gpu)
-        return self._gpu.call(jobs.FIND_GPU, query, timeout=timeout, cancelled=watch.cancelled).missing
+        return self._gpu.call(jobs.FIND_GPU, query, timeout=timeout, cancelled=watch.cancelled)
 
     def _simulated(self, plan: Plan, watch: Watch) -> tuple[Plan, RunResult]:
         """The plan that was simulated, and its result."""
@@ -167,7 +180,7 @@ class Runner:
         return GpuRun((*slices, plan.whole_file), plan.keep_arch, plan.launch, self.settings.gpu)
 
     def _sanitized(self, plan: Plan, result: RunResult, watch: Watch) -> RunResult:
-        if result.status not in ("ok", "assert", "fault", "out-of-bounds", "unstable"):
+        if result.status not in ("ok", INCONCLUSIVE, "assert", "fault", "out-of-bounds", "unstable"):
             return result
         seconds = self.settings.run_timeout * _SANITIZER_SLOWDOWN
         outcome = self._call(self._gpu, jobs.SANITIZE, self._gpu_request(plan), watch, seconds)

@@ -35,15 +35,15 @@ def headline(result: RunResult) -> str:
     where = (
         " in a simulation on the CPU" if result.simulated else f" on {result.device}" if result.device else ""
     )
-    outcome = "ok" if result.status == "ok" else f"failed ({result.status})"
+    outcome = f"failed ({result.status})" if result.failures else result.status
     time = f", {milliseconds(result.timing.median)}" if result.timing else ""
     return f"Run of `{result.kernel}`{where}: {outcome}{time}"
 
 
 def gist(result: RunResult) -> list[str]:
     """The little that fits in a message: the first failure, or else the first output and the last check."""
-    if result.failures:
-        return [result.failures[0].message]
+    if reasons := result.failures or result.doubts:
+        return [reasons[0].message]
     outputs = [summary for summary in result.buffers if summary.changed or summary.unwritten]
     return [*(f"{contents(summary)}." for summary in outputs[:1]), *result.passed[-1:]]
 

@@ -7,15 +7,15 @@ from weakref import WeakKeyDictionary
 
 from warplens.lsp.documents import Kernel, Snapshot
 from warplens.lsp.extensions import Command, Hint, Lens
-from warplens.lsp.features.run_orders import (
+from warplens.lsp.features.runs import runs_of
+from warplens.lsp.markup import Section
+from warplens.lsp.running.orders import (
     KERNEL_COMMANDS,
     PROGRAM,
     PROGRAM_COMMANDS,
     main_function,
 )
-from warplens.lsp.features.run_views import hover_section
-from warplens.lsp.features.runs import runs_of
-from warplens.lsp.markup import Section
+from warplens.lsp.running.views import hover_section
 from warplens.lsp.server import Server
 from warplens.run import wording
 from warplens_rules.model.program import Program

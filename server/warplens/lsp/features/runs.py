@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from warplens.lsp.compiling.compilations import compilations_of
 from warplens.lsp.documents import Document, Snapshot
 from warplens.lsp.extensions import CommandError, Target
-from warplens.lsp.features.run_orders import (
+from warplens.lsp.running.orders import (
     KERNEL_COMMANDS,
     PROGRAM,
     PROGRAM_COMMANDS,
@@ -24,8 +24,9 @@ from warplens.lsp.features.run_orders import (
     main_function,
     prepare,
 )
-from warplens.lsp.features.run_views import Record, findings, write_report
+from warplens.lsp.running.views import Record, findings, write_report
 from warplens.lsp.server import Server
+from warplens.project.files import stamp
 from warplens.run import wording
 from warplens.settings.settings import Settings
 
@@ -45,6 +46,7 @@ def register(server: Server) -> None:
     server.events.analysed.listen(runs.review)
     compilations_of(server).picked.listen(runs.review)
     server.events.not_analysed.listen(lambda document: runs.outdate(document, "the file can't be analysed"))
+    server.events.glanced.listen(runs.look_at_data)
     server.events.saved.listen(runs.rerun)
     server.events.closed.listen(runs.forget)
     server.events.shutdown.listen(runs.stop)
@@ -117,6 +119,10 @@ class Runs:
             if edited := _edited(record, document):
                 self._mark(record, edited)
 
+    def look_at_data(self, _: None) -> None:
+        for record in (record for records in self.records.values() for record in records.values()):
+            self._mark(record, record.stale or _changed_data(record))
+
     def outdate(self, document: Document, reason: str) -> None:
         for record in self.records[document.uri].values():
             self._mark(record, reason)
@@ -129,10 +135,10 @@ class Runs:
         document = snapshot.document
         present = {PROGRAM, *(kernel.function.qualified_name for kernel in snapshot.kernels)}
         for record in list(self.records[document.uri].values()):
-            stale = _edited(record, document) or _other_change(record, snapshot)
-            if not stale and record.order.kernel != PROGRAM:
+            stale = _edited(record, document) or _changed_data(record)
+            if not stale:
                 now = await self._prepare(document, record.order, speculative=True)
-                stale = None if now and now.launch == record.launch else "its launch has changed since"
+                stale = _changed_plan(record, now)
             if (is_orphaned := record.order.kernel not in present) != record.is_orphaned:
                 record.is_orphaned = is_orphaned
                 self._publish(record)
@@ -172,6 +178,12 @@ class Runs:
         try:
             server.window.refresh()
             async with server.window.progress(f"Running {order.kernel}", cancellable=True) as report:
+                if order.kernel != PROGRAM and (snapshot := await server.fresh_snapshot(document.uri)):
+                    on = "gpu" if order.compare else order.on or document.project.settings.run_on
+                    ask = partial(
+                        self._runner(document).gpu_arch, snapshot.program, on, Watch(cancelled.is_set)
+                    )
+                    order = replace(order, gpu_arch=await asyncio.to_thread(ask))
                 prepared = await self._prepare(document, order)
                 if prepared is None:
                     return
@@ -192,7 +204,8 @@ class Runs:
                 del running[order.kernel]
             server.window.refresh()
         await self._finish(
-            Record(document, order, prepared.sources, prepared.build, prepared.launch, result), asked
+            Record(document, order, prepared.sources, prepared.build, prepared.launch, result, prepared.data),
+            asked,
         )
 
     async def _finish(self, record: Record, asked: bool) -> None:
@@ -223,7 +236,7 @@ class Runs:
                 said.append(f"Saved {len(saved)} buffers in {folder}.")
             except OSError as error:
                 said.append(f"The buffers can't be saved in {folder}: {error.strerror}.")
-        window.tell(" ".join(said), warning=bool(result.failures))
+        window.tell(" ".join(said), warning=result.status != "ok")
         if order.kernel == PROGRAM:
             await self._show(record)
 
@@ -255,11 +268,19 @@ def _edited(record: Record, now: Document) -> str | None:
     return None if is_same else f"edited since version {record.document.version}, which ran"
 
 
-def _other_change(record: Record, snapshot: Snapshot) -> str | None:
-    if snapshot.build != record.build:
+def _changed_plan(record: Record, plan: Prepared | None) -> str | None:
+    if plan is None:
+        return "its launch has changed since"
+    if plan.build != record.build:
         return "its flags have changed since"
-    now, then = {path: snapshot.texts[path] for path in snapshot.program.files}, record.sources.texts
-    changed = (path for path in (*then, *now) if now.get(path) != then.get(path))
+    now, then = plan.sources.texts, record.sources.texts
+    if changed := next((path for path in (*then, *now) if now.get(path) != then.get(path)), None):
+        return f"{Path(changed).name} has changed since"
+    return None if plan.launch == record.launch else "its launch has changed since"
+
+
+def _changed_data(record: Record) -> str | None:
+    changed = (path for path, then in record.data.items() if stamp(path) != then)
     return next((f"{Path(path).name} has changed since" for path in changed), None)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warplens.compile.plan import keyed
 from warplens.lsp.documents import Document, Kernel
 from warplens.project.build import Build
+from warplens.project.files import Stamp, stamp
 from warplens.run.results import CannotRun, RunResult, refused
 from warplens.run.sources import Sources, lines_of, main_of
 from warplens_rules.analysis.analysis import Analysis
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     Work = Callable[[Runner, Watch], RunResult]
 
 PROGRAM = "main"
+_LOADED = re.compile(r'\bload\s*\(\s*"([^"]+)"')
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Order:
     sanitize: bool = False
     compare: bool = False
     save: bool = False
+    # That of the GPU which it was run on, where the code rests on it.
+    gpu_arch: str | None = None
 
     def again(self) -> Order:
         """The plain run that a save repeats."""
@@ -51,6 +57,7 @@ class Prepared:
     # The instantiation, shape and arguments, which may come from another file or from the settings.
     launch: str
     work: Work
+    data: Mapping[str, Stamp]
 
 
 KERNEL_COMMANDS = {
@@ -76,18 +83,25 @@ def commented_kernels(analysis: Analysis) -> list[str]:
     return [k.qualified_name for k in analysis.kernels if kernel_comments(program, k, analysis.constant).runs]
 
 
+def _data_files(analysis: Analysis) -> dict[str, Stamp]:
+    """Those that the file's comments load, as they are now."""
+    comments = " ".join(comment.text for comment in analysis.program.comments(analysis.path))
+    paths = (str(Path(analysis.path).parent / name) for name in _LOADED.findall(comments))
+    return {path: stamp(path) for path in paths}
+
+
 def prepare(
     document: Document, order: Order, picked: Mapping[str, tuple[str, ...]], analysis: Analysis
 ) -> Prepared | None:
     """On the analysis thread. None when the kernel is gone."""
     from warplens.run.plan import Planner
 
-    planner = Planner(analysis, document.project)
+    planner = Planner(analysis, document.project, order.gpu_arch)
 
     def prepared(launch: str, work: Work) -> Prepared:
-        return Prepared(order, planner.sources, planner.build, launch, work)
+        return Prepared(order, planner.sources, planner.build, launch, work, _data_files(analysis))
 
-    if order.kernel == PROGRAM:
+    if order.kernel == PROGRAM and main_of(analysis.program):
         program = planner.program()
         return prepared(
             "", lambda runner, watch: runner.run_program(program, sanitize=order.sanitize, watch=watch)

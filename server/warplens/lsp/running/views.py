@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from warplens.lsp.documents import Document
-from warplens.lsp.features.run_orders import Order
 from warplens.lsp.markup import Code, Section, escape, fenced
+from warplens.lsp.running.orders import Order
 from warplens.lsp.window import Window
 from warplens.project.build import Build
+from warplens.project.files import Stamp
 from warplens.run import wording
 from warplens.run.results import RunResult
 from warplens.run.sources import Sources
@@ -32,6 +33,8 @@ class Record:
     build: Build
     launch: str
     result: RunResult
+    # The `.npy` files, as they were.
+    data: Mapping[str, Stamp]
     # Why a run might end otherwise now.
     stale: str | None = None
     # Whether the file no longer has the kernel, so that no new run could take its problems away.

@@ -1,0 +1,1 @@
+"""What the features that run kernels share."""
