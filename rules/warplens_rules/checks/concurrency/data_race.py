@@ -5,9 +5,12 @@ memory, within a block and between blocks, across loop rounds and helper functio
 same value are not a race, and no claim is made across a call that can't be followed. Loaded data is
 unknown, so a race that depends on it is reported only as a warning, and only in these forms: it holds for
 every index that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or
-the threads whose data passes a test all use one variable that another thread is sure to write. A fence and
-an atomic order blocks, but only for the stores that a barrier has put before the atomic. So does a
-fence after a loop that polls a `volatile` flag.
+the threads whose data passes a test all use one variable that another thread is sure to write.
+
+An atomic or a `volatile` flag orders threads only where one stores it after its access, and the other waits
+for it before its own. Whether such a lock or flag works depends on real values, so the rule is quiet there
+and the kernel's analysis is `partial`. It does report a block that announces its results while some of its
+warps may still be writing them.
 
 ## Example
 

@@ -12,8 +12,8 @@ from warplens_rules.checks.finding import KernelStatus
 
 _LONGEST_LENS = 90
 _MEANINGS = {
-    "complete": "Every statement that affects an address or a branch was modelled. That is no proof of "
-    "correctness.",
+    "complete": "In the launches that were tried, all code was followed and every check was decided. "
+    "That is no proof of correctness.",
     "partial": "Bugs that depend on what was not modelled go unreported.",
     "skipped": "Races and bad accesses in this kernel go unreported.",
 }
