@@ -213,3 +213,19 @@ async def test_definition_in_a_half_typed_function(editor):
     editor.open("a.cu", BY_TYPE + "__global__ void more(Grid g, int N) {\n    int k = g.at(3) + N *\n}\n")
     assert [line for _, line, _ in places(await editor.definition("a.cu", "N *"))] == [13]
     assert 1 in [line for _, line, _ in places(await editor.definition("a.cu", "at(3)"))]
+
+
+async def test_no_definition_leads_into_the_model_of_a_library(project):
+    text = """using Reduce = cub::BlockReduce<int, 64>;
+__global__ void k(int *y) { __shared__ Reduce::TempStorage room; *y = Reduce(room).Sum(1); }
+#if 0
+BlockScan scan;
+#endif
+"""
+    project.write("sums.cu", text)
+    project.open("sums.cu", text)
+    found = {}
+    for name in ("BlockReduce", "TempStorage", "Sum(", "BlockScan", "Reduce(room"):
+        params = types.DefinitionParams(project.identifier("sums.cu"), project.position("sums.cu", name))
+        found[name] = places(await project.client.text_document_definition_async(params))
+    assert {name: at for name, at in found.items() if at} == {"Reduce(room": [("sums.cu", 1, "Reduce")]}

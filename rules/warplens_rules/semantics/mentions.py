@@ -54,7 +54,7 @@ class Mentions:
         """All that has the name: what lies outside classes, or else their `members`."""
         found: list[Meaning] = []
         for world in self._worlds:
-            declared: list[ir.Declaration] = [] if members else [*world.declarations(self._identifier)]
+            declared = [] if members else [*world.program.declarations(self._identifier, world.device)]
             for chunk in () if declared else world.program.chunks(world.device):
                 if not chunk.is_function and self._identifier in chunk.identifiers:
                     declared += (x for each in chunk.declarations for x in getattr(each, "members", ()))

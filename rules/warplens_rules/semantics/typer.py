@@ -154,7 +154,8 @@ class Typer:
         elif struct := overloads.owner.struct:
             this = Argument(struct, types.CONST * ("const" in self.context.specifiers))
         choice = None if any("?" in each.type.name for each in given) else choose(overloads, given, this)
-        return choice.definition.function if choice else None
+        function = choice.definition.function if choice else None
+        return function if function and function.at.chunk not in self.world.modelled else None
 
     def _argument(self, expression: ir.Expr) -> Argument:
         type_, cv, reference, *_ = self._asked(expression)
