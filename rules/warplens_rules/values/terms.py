@@ -7,6 +7,7 @@ it, but for a test, which gives 0 or 1. With no type, nothing wraps. A pointer's
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
@@ -97,6 +98,7 @@ def term(op: str, type_: Type | None, *operands: Term, label: Any = None) -> Ter
     return found
 
 
+@lru_cache(maxsize=1024)
 def constant(value: int) -> Term:
     return term("number", None, label=value)
 
@@ -104,6 +106,7 @@ def constant(value: int) -> Term:
 ZERO, ONE = constant(0), constant(1)
 
 
+@cache
 def built_in(variable: str, axis: str) -> Term:
     op = {"threadIdx": "thread", "blockIdx": "block"}.get(variable, "size")
     return term(op, UNSIGNED, label=f"{variable}.{axis}")

@@ -14,7 +14,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import extent, innermost
 from warplens_rules.modes.launch import Launch
 from warplens_rules.values.memory import Buffer, Memory
-from warplens_rules.values.taint import BLOCK, SAMPLED
+from warplens_rules.values.taint import BLOCK, SAMPLED, THREAD
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -37,12 +37,17 @@ def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], G
 def admitted_counts(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary, Memory]]:
     """Where the count is loaded or differs between threads, so that no run has tried it."""
     for kernel in analysis.kernels:
-        tried = {site.node for _, run in analysis.outcomes(kernel) for site in run.guards}
-        for launch, _ in analysis.outcomes(kernel)[:1]:
-            indices = indices_of(analysis.summary(launch))
-            for node, name, *_ in indices.summary.operations:
-                if name in ("<=", ">") and isinstance(node, ir.Binary) and node not in tried:
-                    test = inclusive(indices, node)
+        outcomes = analysis.outcomes(kernel)
+        tried = {site.node for _, run in outcomes for site in run.guards}
+        branches = {
+            node: launch for launch, run in outcomes for node, taint in run.branches.items() if taint & THREAD
+        }
+        for branch, launch in branches.items():
+            condition = getattr(branch, "condition", branch)
+            for node in condition.walk() if isinstance(condition, ir.Expr) else ():
+                if isinstance(node, ir.Binary) and node.operator in ("<=", ">") and node not in tried:
+                    tried.add(node)
+                    test = inclusive(indices_of(analysis.summary(launch)), node)
                     if access := test and test.overrun_of_count():
                         yield kernel, node, access.memory
 

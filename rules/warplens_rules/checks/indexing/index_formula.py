@@ -71,16 +71,25 @@ if TYPE_CHECKING:
 # For a kernel with no launch in sight. A formula that is judged with it has one axis only.
 _USUAL_GRID, _USUAL_BLOCK = 4, 32
 _MOST_INSTANTIATIONS = 4
+_SIZES = frozenset({"blockDim", "gridDim"})
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
     for kernel in analysis.kernels:
         for launches in islice(_by_instantiation(analysis, kernel), _MOST_INSTANTIATIONS):
-            indices, shapes = indices_of(analysis.summary(launches[0])), [*_configurations(launches)]
+            shapes = [*_configurations(launches)]
+            if not shapes and not _reads_sizes(analysis, kernel):
+                continue
+            indices = indices_of(analysis.summary(launches[0]))
             yield from _wrong_formulas(analysis, kernel, indices, shapes)
             for configuration in shapes:
                 for find in (wrong_extents, unguarded_extents, wrong_splits, wrong_lane_numbers):
                     yield from find(analysis, kernel, indices, configuration)
+
+
+def _reads_sizes(analysis: Analysis, kernel: ir.Function) -> bool:
+    """With no launch, only formulas that have the sizes of the block or the grid can be judged."""
+    return any(not _SIZES.isdisjoint(chunk.identifiers) for chunk in analysis.program.dependencies(kernel))
 
 
 def _by_instantiation(analysis: Analysis, kernel: ir.Function) -> Iterable[list[Launch]]:

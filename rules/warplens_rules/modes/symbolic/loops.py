@@ -13,7 +13,7 @@ from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.loops import run_round
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.model.types import LONG, IntType, Type
-from warplens_rules.modes.symbolic.paths import Paths, narrowed
+from warplens_rules.modes.symbolic.paths import Contents, Paths, is_unknown, narrowed
 from warplens_rules.modes.symbolic.summary import Counter, Summary
 from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.memory import Memory
@@ -49,7 +49,7 @@ class Loops:
             ref.memory: None
             for ref, way in named
             if isinstance(ref, Ref) and ref.memory and ref.memory.space == "local"
-            if ref.type.is_aggregate or not way
+            if (ref.type.is_aggregate or not way) and not is_unknown(ref.memory)
         }
         self._rounds += (term("round", None, label=f"round{next(self._serials)}"),)
         while True:
@@ -70,7 +70,7 @@ class Loops:
         m.mask = False
         paths.resume(done)
         f.breaks, f.continues, self._rounds = outer
-        self._finish(done)
+        self._finish(done, held)
 
     def _carry(self, changing: dict[Memory, None]) -> _Carried:
         carried: _Carried = {}
@@ -114,10 +114,11 @@ class Loops:
                     self.definitions[before.term] = term("+", type_, start, term("*", type_, round_, step))
                     self._summary.counters.append(Counter(node, before.term, round_, test))
 
-    def _finish(self, done: Target) -> None:
+    def _finish(self, done: Target, before: dict[Memory, Contents]) -> None:
         """Nothing after the loop speaks of its round."""
         m, paths = self._m, self._paths
-        for memory in [x for x in paths.held if x.born < done.born] if m.mask is not False else ():
+        changed = [x for x, now in paths.held.items() if x.born < done.born and now is not before.get(x)]
+        for memory in changed if m.mask is not False else ():
             for at, item in memory.slots.items():
                 if item.term and self._has_ended(item.term):
                     last = self.definitions.get(item.term, item.term)

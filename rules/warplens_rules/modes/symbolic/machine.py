@@ -18,6 +18,7 @@ from warplens_rules.model.types import (
     LONG,
     UNSIGNED,
     VOLATILE,
+    ArrayType,
     FloatType,
     PointerType,
     Type,
@@ -25,7 +26,7 @@ from warplens_rules.model.types import (
 )
 from warplens_rules.modes.symbolic.log import Log
 from warplens_rules.modes.symbolic.loops import Loops
-from warplens_rules.modes.symbolic.paths import Paths, narrowed
+from warplens_rules.modes.symbolic.paths import Paths, is_unknown, narrowed
 from warplens_rules.modes.symbolic.summary import Operation, Summary
 from warplens_rules.semantics.entities import Foreign, Frame, Instance, Static
 from warplens_rules.semantics.layout import scalars
@@ -42,6 +43,7 @@ from warplens_rules.values.value import NOTHING, Ref, Value, ref_at, symbolic, t
 _PRIVATE = ("local", "literal", "proxy")
 _IMPURE = EXCHANGED | LOADED | UNMODELLED | VARYING
 _MOST_FIELDS = 64
+_NAMELESS = term("unknown", None, label="unknown")
 
 
 class SymbolicMachine(Machine):
@@ -137,7 +139,7 @@ class SymbolicMachine(Machine):
 
     def _note(self, node: ir.Node, name: str, operands: list[Value], result: Value) -> None:
         if not self.quiet:
-            terms = tuple([term_of(each) or self.loops.unknown() for each in operands])
+            terms = tuple([term_of(each) or _NAMELESS for each in operands])
             unit = extent(result.type.target) if isinstance(result.type, PointerType) else 1
             self.summary.operations.append(Operation(node, name, terms, result.term, unit))
 
@@ -189,6 +191,13 @@ class SymbolicMachine(Machine):
 
     # Memory
 
+    def allocate(self, name: str, type_: Type, node: ir.Node | None) -> Ref:
+        """Most arrays stay unknown, and then cost branches and loops nothing."""
+        ref = super().allocate(name, type_, node)
+        if ref.memory and isinstance(type_, ArrayType):
+            ref.memory.forget()
+        return ref
+
     def static(self, static: Static) -> Ref:
         variable, scope = static
         return self.static_local(variable, resolve_type(variable.type, scope), None, Frame(scope))
@@ -238,12 +247,12 @@ class SymbolicMachine(Machine):
             self.forget(memory)
 
     def forget(self, memory: Memory, taint: int = UNMODELLED) -> None:
-        if memory.space == "local":
+        if memory.space == "local" and not is_unknown(memory):
             self.summary.escaped |= {each.memory for each in memory.slots.values() if each.memory}
             self.paths.about_to_change(memory)
             memory.forget()
             self.paths.changed(memory)
-        elif memory.space != "literal":
+        elif memory.space not in _PRIVATE:
             self.summary.escaped.add(memory)
             self.lanes.stored.add(memory)
 

@@ -32,6 +32,10 @@ class Path(NamedTuple):
     value: Value | None
 
 
+def is_unknown(memory: Memory) -> bool:
+    return not memory.slots and memory.fill is not None and memory.fill.data is None
+
+
 def narrowed(guard: Term, test: Term) -> Term:
     return term("&&", None, guard, test)
 
@@ -62,7 +66,7 @@ class Paths:
         self.held[memory] = Contents(dict(memory.slots), memory.fill, memory.grain, node)
 
     def restore(self, held: dict[Memory, Contents]) -> None:
-        for memory in self.held.keys() | held.keys():
+        for memory in self.held.keys() | held.keys() if held != self.held else ():
             if self.held.get(memory) is not held.get(memory):
                 slots, memory.fill, memory.grain, _ = held.get(memory) or self._at_birth[memory]
                 memory.slots.clear()
@@ -98,7 +102,7 @@ class Paths:
         self, test: Term, one: dict[Memory, Contents], other: dict[Memory, Contents], parted: int
     ) -> dict[Memory, Contents]:
         held = one | other
-        for memory in held:
+        for memory in held if one != other else ():
             first, second = one.get(memory), other.get(memory)
             if first is not second and (memory.born < parted or (first and second)):
                 at_birth = self._at_birth[memory]
