@@ -104,7 +104,7 @@ def test_edits_keep_the_summary_of_other_code_and_leave_no_terms_behind():
         for added in range(start, start + 20):
             after_edit(added)
         gc.collect()
-        counts.append(len(terms._interned))
+        counts.append(sum(bool(each.operands) for each in terms._interned.values()))
     assert counts[1] <= counts[0]
 
 

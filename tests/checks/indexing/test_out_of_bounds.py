@@ -135,8 +135,9 @@ def test_a_bound_that_the_code_treats_as_a_count_is_a_warning(body, grid):
     assert severities(UNSIZED % f"if (i <= n) {body}" + launch) == ["warning"]
 
 
-def test_the_last_index_that_the_host_passes_is_quiet():
-    launch = "void run(float *x, int n) { k<<<(n + 255) / 256, 256>>>(x, n - 1); }"
+@pytest.mark.parametrize(("count", "last"), [("n", "n - 1"), ("n + 1", "n")])
+def test_the_last_index_that_the_host_passes_is_quiet(count, last):
+    launch = f"void run(float *x, int n) {{ int all = {count}; k<<<(all + 255) / 256, 256>>>(x, {last}); }}"
     assert severities(UNSIZED % "if (i <= n) x[i] = 0;" + launch) == []
 
 

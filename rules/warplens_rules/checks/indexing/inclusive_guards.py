@@ -79,17 +79,31 @@ def _culprit(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive |
     accesses = [each for each in accesses if _counts_back_to(test, each) in (None, -1)]
     if not accesses or _is_deliberate(analysis, guard, accesses) or (test and test.bound_is_index):
         return None
-    # The host has taken one from a size.
-    if any(
-        x.is_size and x.value > 2 and (guard.bound + 1) % x.value == 0
-        for x in launch.inputs_of(guard.bound_taint)
-    ):
+    if _is_last_on_host(analysis, guard, launch, test):
         return None
     # A buffer that was seen to have room for the bound shows that it is meant, unless another has none.
     if any(each.at_bound and each.direct and _has_room(each) for each in accesses):
         accesses = [x for x in accesses if is_dynamic(x.memory) or (x.at_bound and _ends_at(guard, x))]
     ordered = sorted(accesses, key=lambda each: (not each.at_bound, not each.direct))
     return next((each for each in ordered if _goes_past_end(guard, each)), None)
+
+
+def _is_last_on_host(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive | None) -> bool:
+    """Whether the host has taken one from a size, or adds one to the variable that it passes."""
+    sizes = (each.value for each in launch.inputs_of(guard.bound_taint) if each.is_size and each.value > 2)
+    if any((guard.bound + 1) % size == 0 for size in sizes):
+        return True
+    call = launch.site and launch.site.node
+    caller = function_of(analysis, call) if call else None
+    if caller is None or test is None:
+        return False
+    tree, pairs = tree_of(caller), zip(launch.kernel.parameters, getattr(call, "arguments", ()), strict=False)
+    passed = next((tree.variable(given) for each, given in pairs if each.name == test.bound.label), None)
+    sums = (tree.parent[use] for use in (tree.uses(passed) if passed else ()))
+    return any(
+        isinstance(each, ir.Binary) and each.operator == "+" and getattr(each.right, "value", None) == 1
+        for each in sums
+    )
 
 
 def _tests_inside(guard: Guard, access: UnderGuard) -> bool:
