@@ -13,7 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from warplens_rules.analysis.launch_view import LaunchView
-from warplens_rules.checks.finding import Related
+from warplens_rules.checks.evidence import related
+from warplens_rules.checks.finding import Fix, Severity
+from warplens_rules.checks.rule import Problem
+from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import LONG
 from warplens_rules.values.conversions import wrapped
@@ -49,6 +52,8 @@ _LARGEST = 1 << 40
 class Configuration:
     """`launch` is None for a shape that we made up. `arguments` may be samples."""
 
+    analysis: Analysis
+    kernel: ir.Function
     grid: Shape
     block: Shape
     launch: LaunchView | None = None
@@ -62,9 +67,11 @@ class Configuration:
         grid, block = (shape_text(each) for each in (self.grid, self.block))
         return f"with{'' if self.launch else ', say,'} a grid of {grid} and blocks of {block}"
 
-    def related(self, analysis: Analysis) -> tuple[Related, ...]:
-        node = self.launch.node if self.launch else None
-        return (Related(analysis.span(node), "launched here"),) if node else ()
+    def problem(
+        self, severity: Severity, node: ir.Node, message: str, mended: tuple[Fix, ...] = ()
+    ) -> Problem:
+        launch = related(self.analysis, self.launch.node if self.launch else None, "launched here")
+        return Problem(severity, self.analysis.span(node), message, launch, mended, (self.kernel,))
 
     def size(self, size: Term) -> int:
         return (self.block if size.label.startswith("block") else self.grid)["xyz".index(axis_of(size))]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace as replace_fields
 from itertools import permutations
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from warplens_rules.analysis.launch_view import BufferView
 from warplens_rules.analysis.made_up import dimensions
@@ -19,18 +19,8 @@ from warplens_rules.checks.tree import remembered
 from warplens_rules.judge.facts import OutOfBounds, Race
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType
-from warplens_rules.values.sums import (
-    is_linear,
-    origin,
-    plus,
-    stride,
-    times,
-    upper_bound,
-)
+from warplens_rules.values.sums import is_linear, origin, plus, stride, times, upper_bound
 from warplens_rules.values.terms import ZERO, Term
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 class _Flattening(NamedTuple):
@@ -60,9 +50,8 @@ def _flattenings(indices: Indices) -> list[_Flattening]:
     return found
 
 
-def wrong_extents(
-    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
-) -> Iterator[Problem]:
+def wrong_extents(indices: Indices, configuration: Configuration) -> Iterator[Problem]:
+    analysis = configuration.analysis
     for each in _flattenings(indices):
         rows, columns = (configuration.number(limit, arguments=True) for limit in (each.rows, each.columns))
         if rows and columns and rows != columns and _goes_wrong(each, configuration, rows, columns):
@@ -73,19 +62,17 @@ def wrong_extents(
             name = (
                 source_text(analysis, right) if isinstance(right, ir.Name | ir.Number | ir.Member) else None
             )
-            yield Problem(
+            yield configuration.problem(
                 "warning",
-                analysis.span(node),
-                _message(analysis, each.formula, each.access, rows, columns, f"`{name}`" if name else "that"),
-                configuration.related(analysis),
+                node,
+                _message(
+                    configuration, each.formula, each.access, rows, columns, f"`{name}`" if name else "that"
+                ),
                 fixes(f"Use `{name}`", replace(analysis, wrong, name), safe=False) if wrong and name else (),
-                subjects=(kernel,),
             )
 
 
-def unguarded_extents(
-    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
-) -> Iterator[Problem]:
+def unguarded_extents(indices: Indices, configuration: Configuration) -> Iterator[Problem]:
     """With one thread per element and no guards, the launch shows how many rows and columns there are."""
     for formula, access in _unguarded(indices):
         index, length = formula.value, _length(configuration, access.memory.name)
@@ -103,25 +90,15 @@ def unguarded_extents(
                 and _counts(down, rows, configuration)
                 and _counts(across, 1, configuration)
             ):
-                message = _message(analysis, formula, access, rows, columns, "that")
-                yield Problem(
-                    "warning",
-                    analysis.span(formula.node),
-                    _with_crossed_grid(analysis, kernel, indices, configuration, access, message),
-                    configuration.related(analysis),
-                    subjects=(kernel,),
+                message = _message(configuration, formula, access, rows, columns, "that")
+                yield configuration.problem(
+                    "warning", formula.node, _with_crossed_grid(indices, configuration, access, message)
                 )
 
 
-def _with_crossed_grid(
-    analysis: Analysis,
-    kernel: ir.Function,
-    indices: Indices,
-    configuration: Configuration,
-    access: Access,
-    message: str,
-) -> str:
+def _with_crossed_grid(indices: Indices, configuration: Configuration, access: Access, message: str) -> str:
     """The formula may be right and the grid's axes swapped. The kernel's other accesses may tell which."""
+    analysis, kernel = configuration.analysis, configuration.kernel
     (across, down, deep), (width, height, _) = configuration.grid, configuration.block
     x, y = across * width, down * height
     node = configuration.launch and configuration.launch.node
@@ -169,20 +146,16 @@ def _counts(strides: dict[Term, int | None], step: int, configuration: Configura
     return True
 
 
-def wrong_splits(
-    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
-) -> Iterator[Problem]:
+def wrong_splits(indices: Indices, configuration: Configuration) -> Iterator[Problem]:
     for node, divisor, modulus in _splits(indices):
         first, second = (configuration.number(each, arguments=True) or 0 for each in (divisor, modulus))
         if 1 < first != second > 1:
             effect = f"0 and {second} both give (0, 0)" if second < first else f"no index gives (0, {first})"
-            yield Problem(
+            yield configuration.problem(
                 "warning",
-                analysis.span(node),
-                f"{quoted(analysis, node)} divides by {first}, but the remainder is taken by {second}: "
-                f"{effect} as row and column. Use the length of a row for both.",
-                configuration.related(analysis),
-                subjects=(kernel,),
+                node,
+                f"{quoted(configuration.analysis, node)} divides by {first}, but the remainder is taken by "
+                f"{second}: {effect} as row and column. Use the length of a row for both.",
             )
 
 
@@ -207,15 +180,15 @@ def _splits(indices: Indices) -> list[tuple[ir.Node, Term, Term]]:
 
 
 def _message(
-    analysis: Analysis, formula: Formula, access: Access, rows: int, columns: int, right: str
+    configuration: Configuration, formula: Formula, access: Access, rows: int, columns: int, right: str
 ) -> str:
     if columns < rows:
         effect = f"no row and column give {columns}"
     else:
         effect = f"row 0, column {rows} and row 1, column 0 both give {rows}"
     return (
-        f"{quoted(analysis, formula.node)} multiplies the row by the number of rows ({rows}), but a row of "
-        f"`{access.memory.name}` has {columns} elements: {effect}. Multiply by {right}."
+        f"{quoted(configuration.analysis, formula.node)} multiplies the row by the number of rows ({rows}), "
+        f"but a row of `{access.memory.name}` has {columns} elements: {effect}. Multiply by {right}."
     )
 
 

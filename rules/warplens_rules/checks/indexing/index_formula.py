@@ -56,13 +56,9 @@ from warplens_rules.checks.indexing.formulas import Indices, indices_of
 from warplens_rules.checks.indexing.lane_numbers import wrong_lane_numbers
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
+from warplens_rules.model.run_request import Shape
 from warplens_rules.modes.launch import Launch
-from warplens_rules.values.sums import (
-    is_linear,
-    products,
-    stride,
-    without,
-)
+from warplens_rules.values.sums import is_linear, products, stride, without
 from warplens_rules.values.terms import ONE, Term, built_in
 
 if TYPE_CHECKING:
@@ -77,14 +73,14 @@ _SIZES = frozenset({"blockDim", "gridDim"})
 def _check(analysis: Analysis) -> Iterator[Problem]:
     for kernel in analysis.kernels:
         for launches in islice(_by_instantiation(analysis, kernel), _MOST_INSTANTIATIONS):
-            shapes = [*_configurations(launches)]
+            shapes = [*_configurations(analysis, kernel, launches)]
             if not shapes and not _reads_sizes(analysis, kernel):
                 continue
             indices = indices_of(analysis.summary(launches[0]))
             yield from _wrong_formulas(analysis, kernel, indices, shapes)
             for configuration in shapes:
                 for find in (wrong_extents, unguarded_extents, wrong_splits, wrong_lane_numbers):
-                    yield from find(analysis, kernel, indices, configuration)
+                    yield from find(indices, configuration)
 
 
 def _reads_sizes(analysis: Analysis, kernel: ir.Function) -> bool:
@@ -100,13 +96,15 @@ def _by_instantiation(analysis: Analysis, kernel: ir.Function) -> Iterable[list[
     return ([*each.values()] for each in found.values())
 
 
-def _configurations(launches: list[Launch]) -> Iterator[Configuration]:
+def _configurations(
+    analysis: Analysis, kernel: ir.Function, launches: list[Launch]
+) -> Iterator[Configuration]:
     for view in (launch_view(each) for each in launches if each.origin != "made-up"):
         if view.grid and view.block and min(*view.grid, *view.block) > 0 and max(view.grid) < 1 << 31:
             arguments = {
                 each.name: value for each, value in zip(view.parameters, view.arguments, strict=False)
             }
-            yield Configuration(view.grid, view.block, view, arguments)
+            yield Configuration(analysis, kernel, view.grid, view.block, view, arguments)
 
 
 def _wrong_formulas(
@@ -116,29 +114,25 @@ def _wrong_formulas(
     for candidate in candidates(indices):
         if any(each <= set(candidate.coordinates) for each in blamed):
             continue
-        for configuration in shapes or [_usual_shape(candidate)]:
+        for configuration in shapes or [Configuration(analysis, kernel, *_usual_shape(candidate))]:
             if found := fault(indices, candidate, configuration):
                 blamed.append(set(candidate.coordinates))
-                yield _problem(analysis, kernel, indices, candidate, configuration, found)
+                yield _problem(indices, candidate, configuration, found)
                 break
 
 
-def _usual_shape(candidate: Candidate) -> Configuration:
+def _usual_shape(candidate: Candidate) -> tuple[Shape, Shape]:
     axis = axis_of(candidate.coordinates[-1 if "thread" in candidate.index.kinds else 0])
     x, y, z = (each == axis for each in "xyz")
-    return Configuration(
-        (_USUAL_GRID**x, _USUAL_GRID**y, _USUAL_GRID**z), (_USUAL_BLOCK**x, _USUAL_BLOCK**y, _USUAL_BLOCK**z)
+    return (_USUAL_GRID**x, _USUAL_GRID**y, _USUAL_GRID**z), (
+        _USUAL_BLOCK**x,
+        _USUAL_BLOCK**y,
+        _USUAL_BLOCK**z,
     )
 
 
-def _problem(
-    analysis: Analysis,
-    kernel: ir.Function,
-    indices: Indices,
-    candidate: Candidate,
-    configuration: Configuration,
-    found: Fault,
-) -> Problem:
+def _problem(indices: Indices, candidate: Candidate, configuration: Configuration, found: Fault) -> Problem:
+    analysis, launch = configuration.analysis, configuration.launch
     node, buffer = candidate.formula.node, found.access.memory.name
     subject = f"The step {quoted(analysis, node)}" if candidate.formula.round else quoted(analysis, node)
     if found.threads:
@@ -153,17 +147,11 @@ def _problem(
     if remedy and target is not node:
         advice += f" for {quoted(analysis, target)}, or change the launch"
     editable = remedy and not any(isinstance(each, ir.Cast) for each in target.walk())
-    launch = configuration.launch
     certain = found.certain and configuration.block_is_fixed and launch and launch.grid_is_fixed
-    return Problem(
-        "error" if certain else "warning",
-        analysis.span(node),
-        f"{subject} {effect}. {advice}.",
-        configuration.related(analysis),
-        fixes(f"Use `{remedy}`", replace(analysis, target, remedy), safe=False)
-        if remedy and editable
-        else (),
-        subjects=(kernel,),
+    edits = replace(analysis, target, remedy) if remedy and editable else None
+    mended = fixes(f"Use `{remedy}`", edits, safe=False)
+    return configuration.problem(
+        "error" if certain else "warning", node, f"{subject} {effect}. {advice}.", mended
     )
 
 

@@ -38,6 +38,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks.evidence import (
+    basis_of,
     callers,
     function_of,
     node_in_file,
@@ -46,13 +47,15 @@ from warplens_rules.checks.evidence import (
     witnesses,
 )
 from warplens_rules.checks.finding import Fix
-from warplens_rules.checks.fixing.edits import fixes, quoted, replace
-from warplens_rules.checks.indexing.wrapping import cast_fix, goes_below_zero, host_wraps
+from warplens_rules.checks.fixing.edits import fixes, quoted, replace, wrap
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES
+from warplens_rules.values.events import Site
+from warplens_rules.values.host_records import Allocated, Fill, Transfer
+from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -67,8 +70,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         if witness.basis != "sampled" and not goes_below_zero(fault):
             used = related(analysis, fault.use.node, "used as an index here")
             yield from witness.problem(_ADVICE, more=used, fixes=_widen(analysis, fault.site.node))
-    for site, value, use, basis in host_wraps(analysis):
-        node = node_in_file(analysis, site)
+    for site, value, use in _host_wraps(analysis):
+        node, basis = node_in_file(analysis, site), basis_of(value.taint)
         assert value.wrap is not None
         if node is not None and basis != "sampled" and value.wrap.exact > 0:
             yield Problem(
@@ -79,6 +82,36 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 callers(analysis, site),
                 _widen(analysis, site.node),
             )
+
+
+def goes_below_zero(fault: Wrapped) -> bool:
+    """An unsigned value that should have been negative, rather than a value that grew too large."""
+    return not fault.type.signed and fault.actual > fault.exact
+
+
+def _host_wraps(analysis: Analysis) -> Iterator[tuple[Site, Value, str]]:
+    """Wrapped values that become a size, a launch's shape or a kernel's argument."""
+    for trace in analysis.traces:
+        uses = [(e.site, e.size, "size") for e in trace.events if isinstance(e, Allocated | Transfer | Fill)]
+        for launch in trace.launches:
+            assert launch.site is not None
+            arguments = (value for value in launch.wrapped if not _is_bit_pattern(value, launch.kernel))
+            uses += [(launch.site, value, "launch") for value in (*launch.grid, *arguments)]
+        for site, value, use in () if trace.forced else uses:
+            if value.wrap is not None and value.wrap.exact != value.data:
+                where = f"{use} on {analysis.where(site.node)}"
+                yield Site(value.wrap.node, site.calls), value, where
+
+
+def _is_bit_pattern(value: Value, kernel: ir.Function) -> bool:
+    """A cast that keeps every bit, for a kernel that reads integers as the bits of floats."""
+    wrap = value.wrap
+    return (
+        wrap is not None
+        and isinstance(wrap.node, ir.Cast)
+        and 0 <= wrap.exact < 1 << wrap.type.bits
+        and "int_as_float" in kernel.text
+    )
 
 
 def _is_narrow(written: ir.TypeExpr) -> bool:
@@ -100,7 +133,7 @@ def _widen(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
         outer = tree.parent[outer]
     if isinstance(parent := tree.parent[outer], ir.Variable):
         holder = parent
-    cast = cast_fix(analysis, first, _WIDE, safe=False) if first else ()
+    cast = _cast(analysis, first) if first else ()
     if holder is None or not _is_narrow(holder.type):
         return cast
     declaration = tree.parent[holder]
@@ -109,6 +142,12 @@ def _widen(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
     const = "const " * getattr(holder.type, "const", False)
     retyped = replace(analysis, holder.type, const + _WIDE)
     return fixes(f"Compute `{holder.name}` as `{_WIDE}`", retyped, *(fix.edits for fix in cast), safe=False)
+
+
+def _cast(analysis: Analysis, operand: ir.Node) -> tuple[Fix, ...]:
+    simple = isinstance(operand, ir.Name | ir.Member | ir.Index | ir.Call | ir.Number)
+    edits = wrap(analysis, operand, f"({_WIDE})" + "(" * (not simple), ")" * (not simple))
+    return fixes(f"Cast `{' '.join(operand.text.split())}` to `{_WIDE}`", edits, safe=False)
 
 
 RULE = Rule("index-overflow", "bug", _check)

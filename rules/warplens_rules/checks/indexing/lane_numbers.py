@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 from operator import floordiv, mod
-from typing import TYPE_CHECKING
 
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.indexing.configuration import Configuration, Threads
@@ -13,21 +12,14 @@ from warplens_rules.checks.indexing.formulas import Indices
 from warplens_rules.checks.rule import Problem
 from warplens_rules.model import ir
 from warplens_rules.modes.symbolic.summary import Operation
-from warplens_rules.values.sums import (
-    normal,
-)
+from warplens_rules.values.sums import normal
 from warplens_rules.values.terms import built_in, constant
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _WARP_SIZE = 32
 _THREAD_X = built_in("threadIdx", "x")
 
 
-def wrong_lane_numbers(
-    analysis: Analysis, kernel: ir.Function, indices: Indices, configuration: Configuration
-) -> Iterator[Problem]:
+def wrong_lane_numbers(indices: Indices, configuration: Configuration) -> Iterator[Problem]:
     width, height, depth = configuration.block
     if not configuration.block_is_fixed or width % _WARP_SIZE == 0 or height * depth == 1:
         return
@@ -36,20 +28,16 @@ def wrong_lane_numbers(
         return
     flat = "(threadIdx.z * blockDim.y + threadIdx.y)" if depth > 1 else "threadIdx.y"
     flat += " * blockDim.x + threadIdx.x"
+    analysis = configuration.analysis
     for node, value in indices.divisions:
-        if (
-            value.operands == (_THREAD_X, constant(_WARP_SIZE))
-            and isinstance(node, ir.Binary)
-            and (witness := _witness(value.op, configuration))
-        ):
-            yield Problem(
+        witness = value.operands == (_THREAD_X, constant(_WARP_SIZE)) and _witness(value.op, configuration)
+        if witness and isinstance(node, ir.Binary):
+            yield configuration.problem(
                 "error",
-                analysis.span(node),
+                node,
                 f"{quoted(analysis, node)} is not the {witness}. `{call.name}` works on whole warps. "
                 f"Number the threads with `{flat}`.",
-                configuration.related(analysis),
                 fixes("Flatten the thread's index", replace(analysis, node.left, f"({flat})"), safe=False),
-                subjects=(kernel,),
             )
 
 

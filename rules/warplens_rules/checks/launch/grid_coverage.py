@@ -121,29 +121,14 @@ def _guarded(analysis: Analysis, launch: Launch, run: KernelRun, guard: Guard) -
         f"on {analysis.where(guard.site.node)} admits"
     )
     if cut is not None:
-        cause += f": {quoted(analysis, cut.node)} drops the remainder of {cut.dividend} / {cut.divisor}."
-        yield from _problem(
-            analysis,
-            launch,
-            taint,
-            cut,
-            f"{cause} {{}} Round the division up.",
-            _round_up(analysis, cut),
-            guard,
-        )
+        why = f"{quoted(analysis, cut.node)} drops the remainder of {cut.dividend} / {cut.divisor}"
     else:
-        short = (
+        why = (
             "the block is too small" if axis is None else f"`gridDim.{'xyz'[axis]}` is only {run.grid[axis]}"
         )
-        yield from _problem(
-            analysis,
-            launch,
-            taint,
-            None,
-            f"{cause}: {short}. {{}} Launch enough threads, or stride over the grid.",
-            (),
-            guard,
-        )
+    advice = "Round the division up." if cut else "Launch enough threads, or stride over the grid."
+    mended = _round_up(analysis, cut) if cut else ()
+    yield from _problem(analysis, launch, taint, cut, f"{cause}: {why}. {{}} {advice}", mended, guard)
 
 
 def _goes_on_from(guard: Guard, other: Guard) -> bool:

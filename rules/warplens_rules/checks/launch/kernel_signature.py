@@ -30,6 +30,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.checks.changes import takes
 from warplens_rules.checks.finding import Related
 from warplens_rules.checks.fixing.edits import quoted
 from warplens_rules.checks.rule import Problem, Rule
@@ -129,12 +130,8 @@ def _may_be_several(typer: Typer, argument: ir.Expr) -> bool:
 
 
 def _takes(kernel: ir.Function, count: int) -> bool:
-    parameters = kernel.parameters
     # A macro from an unread header looks like a type with no name.
-    if kernel.variadic or any(not each.name and each.type.text.isupper() for each in parameters):
-        return True
-    required = sum(not each.initial and not each.pack for each in parameters)
-    return required <= count and (count <= len(parameters) or any(each.pack for each in parameters))
+    return takes(kernel, count) or any(not x.name and x.type.text.isupper() for x in kernel.parameters)
 
 
 def _mismatches(

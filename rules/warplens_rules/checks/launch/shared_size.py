@@ -153,12 +153,8 @@ def _too_large(analysis: Analysis, launch: Launch) -> Iterator[Problem]:
         if dynamic <= launch.opted_in or dynamic + static <= arch.shared_per_block:
             return
         limit = f"the kernel has opted in to only {launch.opted_in}. Opt in to the full size."
-    elif dynamic + static <= arch.shared_per_block:
+    elif dynamic + static <= arch.shared_per_block or _may_have_opted_in(analysis, launch):
         return
-    elif launch.inputs or not any(t.root.name == "main" for t in analysis.traces):
-        if _opts_in_somewhere(analysis):
-            return
-        limit, mended = _needs_opt_in(analysis, launch)
     else:
         limit, mended = _needs_opt_in(analysis, launch)
     yield Problem(
@@ -179,8 +175,10 @@ def _static_bytes(analysis: Analysis, launch: Launch) -> int:
     return sum(memory.size or 0 for memory in runs[0].shared if not is_dynamic(memory)) if runs else 0
 
 
-def _opts_in_somewhere(analysis: Analysis) -> bool:
+def _may_have_opted_in(analysis: Analysis, launch: Launch) -> bool:
     """Without `main` in sight, an opt-in anywhere may have come first."""
+    if not launch.inputs and any(trace.root.name == "main" for trace in analysis.traces):
+        return False
     return any("cudaFuncSetAttribute" in analysis.text(path) for path in analysis.program.files)
 
 

@@ -52,11 +52,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import INT, UNSIGNED, ArrayType, IntType, PointerType, Type
 from warplens_rules.semantics.typer import Typer
-from warplens_rules.values.sums import (
-    normal,
-    stride,
-    times,
-)
+from warplens_rules.values.sums import normal, stride, times
 from warplens_rules.values.terms import ONE, built_in, constant
 
 if TYPE_CHECKING:

@@ -61,8 +61,8 @@ from warplens_rules.checks.evidence import (
 )
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import add_include, fixes, insert_before, quoted
+from warplens_rules.checks.indexing.index_overflow import goes_below_zero
 from warplens_rules.checks.indexing.out_of_bounds import is_bug
-from warplens_rules.checks.indexing.wrapping import goes_below_zero
 from warplens_rules.checks.launch.remainders import is_computed, is_taken_over
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of

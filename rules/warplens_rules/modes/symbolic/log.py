@@ -37,7 +37,9 @@ class Log:
         self.gap(node, what, among)
 
     def approximate(self, node: Node, what: str, only_computes: bool = False) -> None:
-        """An unknown value stands for the right one too."""
+        """An unknown value stands for the right one too, but nothing does for an access."""
+        if not only_computes:
+            self.gap(node, f"{what} is modelled only in part")
 
     # Meeting
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from itertools import islice
 
 from warplens_rules.interpret.compile.code import Code
-from warplens_rules.interpret.compile.leaves import BUILT_IN_INDICES
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.compile.statements import compile_function
 from warplens_rules.interpret.flow import Action, OutOfBudget, Target
@@ -14,7 +13,6 @@ from warplens_rules.interpret.machine import Machine
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
-    DIM3,
     LONG,
     UNSIGNED,
     VOLATILE,
@@ -24,17 +22,16 @@ from warplens_rules.model.types import (
     Type,
     extent,
 )
+from warplens_rules.modes import lane_hooks
 from warplens_rules.modes.symbolic.log import Log
 from warplens_rules.modes.symbolic.loops import Loops
 from warplens_rules.modes.symbolic.paths import Paths, is_unknown, narrowed
 from warplens_rules.modes.symbolic.summary import Operation, Summary
-from warplens_rules.semantics.entities import Foreign, Frame, Instance, Static
+from warplens_rules.semantics.entities import Foreign, Frame, Instance
 from warplens_rules.semantics.layout import scalars
-from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.values.arithmetic import COMPARISONS, binary
 from warplens_rules.values.conversions import convert, truth
-from warplens_rules.values.events import Reach
 from warplens_rules.values.memory import Memory, Space
 from warplens_rules.values.taint import EXCHANGED, LOADED, UNMODELLED, VARYING
 from warplens_rules.values.terms import ONE, applied, built_in, constant, negated, term
@@ -49,6 +46,9 @@ _NAMELESS = term("unknown", None, label="unknown")
 class SymbolicMachine(Machine):
     side = "device"
     guesses = False
+    static = lane_hooks.static
+    may_call = lane_hooks.may_call
+    opaque_call = lane_hooks.opaque_call
 
     def __init__(self, budget: int) -> None:
         super().__init__(budget)
@@ -97,10 +97,8 @@ class SymbolicMachine(Machine):
         return symbolic(UNSIGNED, built_in(name, "xyz"[axis]))
 
     def foreign_value(self, name: Foreign, node: ir.Node) -> Value:
-        if name.identifier in BUILT_IN_INDICES:
-            return Value(DIM3, {4 * axis: self.built_in(name.identifier, axis, node) for axis in range(3)})
-        value = super().foreign_value(name, node)
-        value.term = term("parameter", None, label=name.path)
+        value = lane_hooks.foreign_value(self, name, node)
+        value.term = None if value.data else term("parameter", None, label=name.path)
         return value
 
     def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:
@@ -198,10 +196,6 @@ class SymbolicMachine(Machine):
             ref.memory.forget()
         return ref
 
-    def static(self, static: Static) -> Ref:
-        variable, scope = static
-        return self.static_local(variable, resolve_type(variable.type, scope), None, Frame(scope))
-
     def static_local(self, variable: ir.Variable, type_: Type, initial: Code | None, f: Frame) -> Ref:
         key = "dynamic" if {"extern", "__shared__"} <= variable.specifiers else (variable, type_)
         if key not in self.statics:
@@ -218,15 +212,11 @@ class SymbolicMachine(Machine):
             is_filler = value.term and memory.fill and value.term is memory.fill.term
             return self.known(Value(ref.type, None) if is_filler else value)
         self.lanes.access(ref, node, "read")
+        is_steady = memory not in self.lanes.stored and not ref.cv & VOLATILE
 
         def loaded(at: int, type_: Type) -> Value:
             value = Value(type_, None)
-            if (
-                memory is not None
-                and memory.space == "global"
-                and memory not in self.lanes.stored
-                and not ref.cv & VOLATILE
-            ):
+            if memory is not None and memory.space == "global" and is_steady:
                 offset = applied("+", LONG, term_of(ref), constant(at)) if at else term_of(ref)
                 value.term = applied("load", type_, offset, label=memory.name)
             return self.known(value)
@@ -258,21 +248,10 @@ class SymbolicMachine(Machine):
 
     # Calls
 
-    def may_call(self, function: ir.Function) -> bool:
-        return (
-            function.runs_on_device or "constexpr" in function.specifiers or not function.name.isidentifier()
-        )
-
-    def opaque_call(
-        self, what: str, given: list[Value], node: ir.Node, callee: Instance | None = None
-    ) -> Value:
-        self.lanes.gap(node, f"{what} can't be followed", Reach.GRID)
-        return self.known(super().opaque_call(what, given, node, callee))
-
     def foreign_call(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         operands = [self.read(x, node) if _is_at_hand(x) else Value(x.type, None) for x in given]
         result = super().foreign_call(name, given, node, f)
-        if result.data is not None or result.__class__ is Ref or result is NOTHING:
+        if result.data is not None or result.__class__ is Ref:
             return result
         is_pure = not result.taint & _IMPURE
         result = self._function(result, name.identifier, operands) if is_pure else self.known(result)
