@@ -14,7 +14,6 @@ _MACRO_LIKE = re.compile(r"\b(?:_*[A-Z][A-Z0-9_]{2,}|__\w+__|_[A-Z]\w+)\b")
 _KNOWN = frozenset(
     {"__host__", "__forceinline__", "__inline__", "__noinline__", "__attribute__", "__restrict__"}
 )
-_STANDS_FOR_MORE = re.compile(r"[A-Z0-9_]*(?:KERNEL|GLOBAL|DEVICE|CUDA|GPU|FUNC)[A-Z0-9_]*")
 _NOT_CODE = re.compile(r"/\*.*?\*/|//[^\r\n]*|^[ \t]*#(?:\\\r?\n|[^\r\n])*", re.S | re.M)
 
 
@@ -29,6 +28,6 @@ def is_plain_host(analysis: Analysis, declaration: ir.Function | ir.Variable) ->
     explained = {*_KNOWN, *(each.name for each in declaration.template or ())}
     spelled = written.text if written else ""
     # A lone macro may stand for `__global__ void`.
-    if not _STANDS_FOR_MORE.fullmatch(spelled) or analysis.program.declarations(spelled):
+    if not _MACRO_LIKE.fullmatch(spelled) or analysis.program.declarations(spelled):
         explained.update(re.findall(r"\w+", spelled))
     return all(word in explained or word in analysis.program.macros for word in _MACRO_LIKE.findall(head))

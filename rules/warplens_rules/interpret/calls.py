@@ -55,6 +55,7 @@ from warplens_rules.semantics.signatures import (
     parameter_type,
     result_type,
 )
+from warplens_rules.semantics.translation import translate, translate_scope
 from warplens_rules.values.value import (
     BY_REFERENCE,
     BY_RVALUE_REFERENCE,
@@ -93,7 +94,7 @@ def call(m: Interpreter, callee: Any, given: list[Value], node: ir.Node, f: Fram
         return m.call_method(callee, "operator()", None, given, node, f)
     target = m.read(callee, node)
     if isinstance(target.data, Closure):
-        return _call_lambda(m, target.data, given, node)
+        return _call_lambda(m, target.data, given, node, f)
     if isinstance(target.data, Overloads) and isinstance(callee, Ref) and not is_one_function(target.data):
         return m.opaque_call("a pointer to an overloaded function", given, node)
     if isinstance(target.data, (Overloads, Foreign)):
@@ -223,8 +224,10 @@ def _call_defaulted(
     return this
 
 
-def _call_lambda(m: Interpreter, closure: Closure, given: list[Value], node: ir.Node) -> Value:
+def _call_lambda(m: Interpreter, closure: Closure, given: list[Value], node: ir.Node, f: Frame) -> Value:
     function, made_in = closure.function, closure.frame
+    if f.scope.world.device and not made_in.scope.world.device:
+        made_in = _on_device(made_in, f)
     types = {d.name: item for d, item in made_in.locals.items() if isinstance(item, (Type, Qualified))}
     key = (function, *types.values(), *map(argument_of, given))
     if (instance := made_in.scope.cache.get(key)) is None:
@@ -233,6 +236,21 @@ def _call_lambda(m: Interpreter, closure: Closure, given: list[Value], node: ir.
     frame = Frame(instance.scope, made_in.this)
     frame.locals.update(made_in.locals)
     return _enter(m, instance, instance, given, node, frame, closure.visible)
+
+
+def _on_device(made_in: Frame, f: Frame) -> Frame:
+    """A lambda that the host has made calls the device's functions, for which `__CUDA_ARCH__` is defined."""
+
+    def moved(item: Any) -> Any:
+        return (
+            ref_at(item, translate(item.type, f.scope), item.cv)
+            if isinstance(item, Ref)
+            else translate(item, f.scope)
+        )
+
+    frame = Frame(translate_scope(made_in.scope, f.scope.world), moved(made_in.this))
+    frame.locals = {declaration: moved(item) for declaration, item in made_in.locals.items()}
+    return frame
 
 
 def invoke(

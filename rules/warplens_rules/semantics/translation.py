@@ -21,7 +21,7 @@ from warplens_rules.semantics.lookup import (
     lookup,
 )
 from warplens_rules.semantics.resolve import apply_arguments, inside, settle
-from warplens_rules.semantics.world import Scope
+from warplens_rules.semantics.world import Scope, World
 from warplens_rules.values.value import Value
 
 
@@ -49,6 +49,20 @@ def translate(entity: Any, scope: Scope) -> Any:
         found = apply_arguments(found, tuple(translate(item, scope) for item in entity.scope.arguments))
         return found if isinstance(found, StructType) and found.name == entity.name else entity
     return entity
+
+
+def translate_scope(scope: Scope, world: World) -> Scope:
+    """The same namespace, class and template arguments in another reading."""
+    if scope.parent is None:
+        return world.scope(scope.namespace)
+    if scope not in world.resolved:
+        outer = translate_scope(scope.parent, world)
+        bindings = {name: translate(each, outer) for name, each in scope.bindings.items()}
+        world.resolved[scope] = (
+            translate(scope.struct, outer).scope if scope.struct else outer.child(bindings)
+        )
+    found: Scope = world.resolved[scope]
+    return found
 
 
 def _counterpart(declaration: ir.Declaration, scope: Scope, outer: StructType | None = None) -> Any:

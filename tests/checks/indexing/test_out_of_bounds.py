@@ -366,3 +366,17 @@ def test_the_compilers_bit_counts_are_constants(eight):
     body = f"constexpr int SHIFT = {eight}; if (t == 0) out[(1 << SHIFT) - %d] = 0;"
     assert_no_bugs(launched(body % 1))
     assert_only("out-of-bounds", "`out[256]`", launched(body % 0))
+
+
+def test_a_lambda_from_the_host_calls_the_devices_version_of_a_function():
+    text = """
+        __host__ __device__ int slot() {
+        #ifdef __CUDA_ARCH__
+            return 32;
+        #endif
+            return 0;
+        }
+        template <class T> __global__ void k(T f) { __shared__ int s[32]; s[f() + threadIdx.x] = 1; }
+        void start() { k<<<1, 32>>>([] __device__() { return slot(); }); }
+    """
+    assert [each.severity for each in report(text, "out-of-bounds").findings] == ["error"]

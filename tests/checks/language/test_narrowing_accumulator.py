@@ -61,3 +61,9 @@ def test_sums_are_found_and_fixed_where_possible(body, safety):
 )
 def test_other_additions_are_quiet(body):
     expect(kernel(body), RULE)
+
+
+@pytest.mark.parametrize(("result", "count"), [("v < 0 ? -1.0f : 1.0f", 0), ("v / 2", 1)])
+def test_a_helper_is_judged_by_what_it_returns(result, count):
+    helper = f"__device__ float sign(float v) {{ return {result}; }}\n"
+    assert len(report(helper + kernel("for (;;) s += sign(x[0]);"), RULE).findings) == count

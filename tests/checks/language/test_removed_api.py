@@ -54,7 +54,6 @@ def test_nothing_is_an_error_without_a_toolkit_that_lacks_it():
     [
         "void f() {\n#if CUDART_VERSION < 4000\ncudaThreadSynchronize();\n#endif\n}",
         "void f() {\n#if MY_CUDA_VERSION >= 10\n#else\ncudaThreadSynchronize();\n#endif\n}",
-        "#ifdef HAVE_SHFL_SYNC\n#else\n__device__ int f(int x) { return __shfl(x, 0); }\n#endif",
         "__device__ int f(int x) {\n#if __CUDA_ARCH__ < 700\nx = __shfl(x, 0);\n#endif\nreturn x; }",
         "#define __shfl(x, l) __shfl_sync(~0u, x, l)\n__device__ int f(int x) { return __shfl(x, 0); }",
         "#define CUDA_FORCE_CDP1_IF_SUPPORTED\n__global__ void k() { cudaDeviceSynchronize(); }",
@@ -67,3 +66,12 @@ def test_nothing_is_an_error_without_a_toolkit_that_lacks_it():
 )
 def test_guarded_replaced_and_current_code_is_quiet(code):
     expect(code, RULE)
+
+
+@pytest.mark.parametrize(
+    ("macro", "severity"),
+    [("HAVE_SHFL_SYNC", "information"), ("MODERN", "information"), ("__HIPCC__", "error")],
+)
+def test_a_switch_that_the_build_may_set_leaves_only_a_note(macro, severity):
+    text = f"#ifdef {macro}\n#else\n__device__ int f(int x) {{ return __shfl(x, 0); }}\n#endif"
+    assert [each.severity for each in report(text, RULE).findings] == [severity]

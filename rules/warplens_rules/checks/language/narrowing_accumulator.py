@@ -44,9 +44,9 @@ from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.finding import Fix, Related
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import Tree, called_name, contains, trees_in_file, typer_of
+from warplens_rules.checks.tree import Tree, called_name, contains, tree_of, trees_in_file, typer_of
 from warplens_rules.model import ir
-from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, FloatType, IntType, Type
+from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, UNKNOWN, FloatType, IntType, Type
 from warplens_rules.semantics.typer import Typer, element_type
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ _INTEGER_OPERATORS = ("%", "&", "|", "^", "<<", ">>", "~")
 
 # `s += x`, or an assignment of a sum.
 _ADDS_TO = re.compile(r"[-+]=|=[^;]*?[^-+;][-+](?![-+>])")
-_GIVE_WHOLE = ("ceil", "floor", "nearbyint", "rint", "round", "trunc", "sign", "sgn")
+_GIVE_WHOLE = ("ceil", "floor", "nearbyint", "rint", "round", "trunc")
 _VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
 
@@ -143,7 +143,7 @@ def _sum_type(terms: Type) -> str:
     return "double" if terms is DOUBLE else "float"
 
 
-def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
+def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr, follows_calls: bool = True) -> bool:
     """Whether the value is floating-point and not a whole number by construction."""
     if not isinstance(typer.of(value), FloatType):
         return False
@@ -162,6 +162,12 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
             parts = value.then, value.otherwise
         case ir.Call() if called_name(value).removesuffix("f") in _GIVE_WHOLE:
             return False
+        case ir.Call() if follows_calls and (helper := typer.chosen(value)) and helper.body:
+            inside = tree_of(helper)
+            results = (each.value for each in inside.all(ir.Return) if each.value)
+            own = Typer(typer.world, inside)
+            # What a template returns may be anything.
+            return any(own.of(each) is UNKNOWN or _has_fraction(inside, own, each, False) for each in results)
         case ir.Member() if isinstance(made := tree.only_value(value.base), ir.Call) and _VECTOR.fullmatch(
             called_name(made)
         ):
@@ -180,7 +186,7 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr) -> bool:
             parts = (given,)
         case _:
             return True
-    return any(_has_fraction(tree, typer, part) for part in parts)
+    return any(_has_fraction(tree, typer, part, follows_calls) for part in parts)
 
 
 def _only_assigned(tree: Tree, name: ir.Name) -> ir.Expr | None:

@@ -6,8 +6,8 @@ parameters of `cudaMemPrefetchAsync` and others. Shuffles and votes without `_sy
 on.
 
 It is an error only if the toolkit in use lacks the name for the target. What that toolkit still has is
-information, and so is everything when no toolkit is installed. Code that a test of the version, or of an
-unknown `HAVE_` macro, may leave out is not reported.
+information, and so is everything when no toolkit is installed, or under an `#ifdef` of a macro that the build
+may define. Code that a comparison with an unknown version may leave out is not reported.
 
 ## Example
 
@@ -59,13 +59,21 @@ _WORDS = frozenset(
     | {"cudaDeviceSynchronize"}
 )
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|elif|endif)(.*)", re.M)
-_PROBE = re.compile(r"\b\w*(?:VERSION|_VER|_MAJOR|HAVE_|HAS_|SUPPORT)\w*")
+_COMPARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?:[<>]|[=!]=)")
+# Names that start with `_` are the compiler's, and those are all known.
+_BUILD_SWITCH = re.compile(r"(?:^n?def\s+|\bdefined[\s(]+)([A-Za-z]\w*)", re.M)
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     for problem in _problems(analysis):
-        if not _under_unknown_probe(analysis, problem.span):
-            yield problem if analysis.options.has_toolkit else replace(problem, severity="information")
+        conditions, known = _conditions_around(analysis, problem.span), analysis.program.macros
+        if all(each in known for each in _COMPARED.findall(conditions)):
+            is_certain = all(each in known for each in _BUILD_SWITCH.findall(conditions))
+            yield (
+                problem
+                if analysis.options.has_toolkit and is_certain
+                else replace(problem, severity="information")
+            )
 
 
 def _problems(analysis: Analysis) -> Iterator[Problem]:
@@ -174,15 +182,15 @@ def _version(toolkit: tuple[int, int]) -> str:
     return f"{toolkit[0]}.{toolkit[1]}".removesuffix(".0")
 
 
-def _under_unknown_probe(analysis: Analysis, span: Span) -> bool:
-    """Whether an enclosing `#if` tests a version or feature that the build or an unread header defines."""
+def _conditions_around(analysis: Analysis, span: Span) -> str:
+    """Those of the enclosing `#if`s, one a line. The build or an unread header may define their macros."""
     conditions: list[str] = []
     for keyword, condition in _CONDITIONAL.findall(analysis.text(span.path), 0, span.start):
         if keyword == "if":
             conditions.append(condition)
         elif conditions:
             conditions[-1:] = [conditions[-1] + condition] if keyword == "elif" else []
-    return any(each not in analysis.program.macros for each in _PROBE.findall(" ".join(conditions)))
+    return "\n".join(conditions)
 
 
 RULE = Rule("removed-api", "bug", check)

@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
+from warplens_rules.checks.language import retired
 from warplens_rules.checks.tree import Tree, called_name, contains, remembered, tree_of
 from warplens_rules.model import ir
+from warplens_rules.model.api import shipped_api
 from warplens_rules.model.project import nearness
 from warplens_rules.syntax.limits import Refusal
 from warplens_rules.syntax.text import occurrences
@@ -25,12 +27,13 @@ if TYPE_CHECKING:
 
 LAST_ERROR = frozenset({"cudaGetLastError", "cudaPeekAtLastError"})
 
-# Wrappers from unread headers are known by their names, such as `getLastCudaError`,
-_NAMES_THE_LAUNCH = re.compile(
-    r"(?=.*(?:last|launch|kernel))(?=.*(?:check|err|verify))|RAFT_CHECK_CUDA", re.I
+# Wrappers of widely used libraries, which need no header here.
+_WELL_KNOWN = re.compile(r"getLastCudaError|\w+_KERNEL_LAUNCH_CHECK|RAFT_CHECK_CUDA")
+# What the toolkit, the C library and their kin offer with no arguments, or with only a text.
+_NO_WRAPPER = re.compile(
+    r"(?:cublas|cudnn|nccl|nvtx|gl|MPI_|omp_)[A-Za-z]\w*|f?printf|puts|perror|getchar|system|abort|clock|rand"
+    r"|remove|rename|unlink|chdir|rmdir|(?:put|unset)env"
 )
-# or, when they are given no status to test, `cudaCheckErrors("copy")`.
-_NAMES_A_CHECK = re.compile(r"(?=.*(?:check|chk))(?=.*(?:cu|gpu|err))", re.I)
 _CHECK_IN_TEXT = re.compile(r"cuda(?:Get|PeekAt)LastError|getLastCudaError|KERNEL_LAUNCH_CHECK")
 _FUNCTION_END = re.compile(r"\n\}|\}\s*\n(?=[a-z_][^\n:]*\()")
 _RESULT_TYPE = re.compile(r"\w[^;=(]*")
@@ -75,11 +78,22 @@ class ErrorFlow:
             return not _is_dropped(tree, call) or self._in_macro(tree.parent[call])
         if self._helper_reads_error(name):
             return True
-        if not _sounds_like_a_check(name) or self._bodies(name):
+        if _WELL_KNOWN.fullmatch(name):
+            return not self._bodies(name)
+        # What is out of sight and is handed no data, as in `check_errors("copy")`, may be a wrapper.
+        is_bare = isinstance(tree.parent[call], ir.Evaluate) and call.callee.text == name and not variable
+        has_data = not all(isinstance(x, ir.String) or x.text.startswith("__") for x in call.arguments)
+        if (
+            has_data
+            or not is_bare
+            or _NO_WRAPPER.fullmatch(name)
+            or name in shipped_api().functions
+            or name in retired.FUNCTIONS
+        ):
             return False
-        if _NAMES_THE_LAUNCH.match(name):
-            return True
-        return all(isinstance(each, ir.String) or each.text.startswith("__") for each in call.arguments)
+        # A method is not known by name, and a function that takes no text is hardly a check.
+        is_known = self._program.declarations(name) or tree.function.scope
+        return not self._bodies(name) and bool(call.arguments or not is_known)
 
     def _in_macro(self, node: ir.Node) -> bool:
         span = self._program.span(node)
@@ -188,11 +202,6 @@ class ErrorFlow:
         return False
 
 
-@lru_cache(maxsize=4096)
-def _sounds_like_a_check(name: str) -> bool:
-    return bool(_NAMES_THE_LAUNCH.match(name) or _NAMES_A_CHECK.match(name))
-
-
 def _calls_in_text(text: str, name: str, line_start: str) -> list[int]:
     """Where the name ends, outside `//` comments, on the lines that start as a function's statements do."""
     return [
@@ -241,7 +250,7 @@ def _direct_checks(tree: Tree) -> list[ir.Expr]:
     calls = (each for each in tree.all(ir.Call) if called_name(each) in LAST_ERROR)
     return [
         *(each for each in calls if not _is_dropped(tree, each)),
-        *(each for each in words if _sounds_like_a_check(each.text)),
+        *(each for each in words if not tree.variable(each)),
     ]
 
 

@@ -32,8 +32,8 @@ _WELL_KNOWN = (
 _TORCH_HEADERS = ("torch/", "ATen/", "c10/")
 _STATUS = "warplens_status"
 _STATUS_TYPE = re.compile(r"\bcudaError(?:_t)?\b")
-_PLAUSIBLE_NAME = re.compile(r"cu|gpu|ch[e]?c?k|err|safe|try|call|assert|handle|verify|^[A-Z_]{1,4}$", re.I)
-_OTHER_LIBRARY = re.compile(r"blas|dnn|fft|rand|solver|sparse|nccl|mpi|nvrtc|nvml|npp|jpeg|drv|driver", re.I)
+# The statuses of other libraries.
+_OTHER_STATUS = re.compile(r"\b(?:\w+_SUCCESS|ncclSuccess|\w+(?:Status|Result)(?:_t)?|CUresult)\b")
 _NO_THROW = re.compile(r"\bnoexcept\b(?!\s*\(\s*false)|\bthrow\s*\(\s*\)")
 _GIVEN_A_STATUS = re.compile(r"\b(\w++)\s*\(\s*cuda[A-Z]\w*\s*\(")
 _UNDEFINED = re.compile(r"#\s*undef\s+(\w+)")
@@ -91,7 +91,8 @@ def torch_include(analysis: Analysis) -> tuple[Edit, ...] | None:
 @remembered
 def _wrappers(analysis: Analysis) -> list[Wrapper]:
     program, text = analysis.program, analysis.text(analysis.path)
-    found = [*_testing_macros(program), *_testing_functions(program, text)]
+    used = set(_GIVEN_A_STATUS.findall(text))
+    found = [*_testing_macros(program, used), *_testing_functions(program, used)]
     for name in _WELL_KNOWN:
         if (
             name in text
@@ -103,16 +104,16 @@ def _wrappers(analysis: Analysis) -> list[Wrapper]:
     return sorted(found, key=lambda each: (not each.evaluates_once, -uses[each.name], each.name))
 
 
-def _testing_macros(program: Program) -> Iterator[Wrapper]:
+def _testing_macros(program: Program, used: set[str]) -> Iterator[Wrapper]:
     for name, macro in program.macros.items():
         if macro.parameters is None or len(macro.parameters) - macro.variadic > 1 or not macro.parameters:
             continue
-        if "<<<" in macro.body or _OTHER_LIBRARY.search(name):
-            continue
-        if not (_PLAUSIBLE_NAME.search(name) or "cudaSuccess" in macro.body):
+        if "<<<" in macro.body or not _CALLED.search(macro.body):
             continue
         code = _STRING.sub('""', program.expand(f"{name}({_STATUS})"))
-        if _STATUS not in code or not (_tests_inline(code) or _hands_on(program, name, code)):
+        if _STATUS not in code or (_OTHER_STATUS.search(code) and "cudaSuccess" not in code):
+            continue
+        if not (_tests_inline(code) or _hands_on(program, code, name in used or name in _WELL_KNOWN)):
             continue
         asserted = re.search(rf"\bassert\s*\([^;]*{_STATUS}", code)
         jumps = re.search(rf"\b(?:return|goto|break|continue)\b|(?:^|[;{{(])\s*\w+\s*=[\s(]*{_STATUS}", code)
@@ -139,8 +140,11 @@ def _tests_inline(code: str) -> bool:
     return bool(tested and ("cudaSuccess" in code or _STATUS_TYPE.search(code)))
 
 
-def _hands_on(program: Program, macro: str, code: str) -> bool:
-    """Whether the status goes to a function that tests it, straight or through a variable."""
+def _hands_on(program: Program, code: str, any_type: bool) -> bool:
+    """Whether the status goes to a function that tests it, straight or through a variable.
+
+    A template counts only with `any_type`: for a macro that is known to be handed a status.
+    """
     kept = re.search(rf"(\w+)\s*=[\s(]*{_STATUS}", code)
     for name in re.findall(rf"(\w+)\s*\([\s(]*(?:{_STATUS}|{kept[1] if kept else _STATUS})\b", code):
         if name in _WELL_KNOWN and not program.declarations(name):
@@ -148,19 +152,14 @@ def _hands_on(program: Program, macro: str, code: str) -> bool:
         if _is_checker_elsewhere(program, name):
             return True
         for function in program.declarations(name):
-            if isinstance(function, ir.Function) and _tests_parameter(function, "cuda" in macro.lower()):
+            if isinstance(function, ir.Function) and _tests_parameter(function, any_type):
                 return True
     return False
 
 
-def _testing_functions(program: Program, text: str) -> Iterator[Wrapper]:
+def _testing_functions(program: Program, used: set[str]) -> Iterator[Wrapper]:
     """One whose body is out of sight counts if this file already hands it a call's status."""
-    used = set(_GIVEN_A_STATUS.findall(text))
-    defined = [
-        each
-        for each in program.functions(mentioning="cudaError")
-        if (each.name in used or _PLAUSIBLE_NAME.search(each.name)) and _tests_parameter(each, False)
-    ]
+    defined = [each for each in program.functions(mentioning="cudaError") if _tests_parameter(each, False)]
     declared = (program.declarations(name)[0] for name in used if _is_checker_elsewhere(program, name))
     for function in (*defined, *declared):
         if isinstance(function, ir.Function) and _acts_itself(function):
