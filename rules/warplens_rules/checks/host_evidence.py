@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic
+from typing import Generic
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.runner import can_run
 from warplens_rules.checks.evidence import (
     basis_of,
@@ -27,9 +28,6 @@ from warplens_rules.values.events import Site
 from warplens_rules.values.host_records import Allocation, Record
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.value import Value
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 # How many launches are run for the host's rules alone, while typing and in a sweep.
 _MOST_EXTRA_RUNS = {False: 4, True: 16}

@@ -144,9 +144,7 @@ class Interpreter(Flow, ABC):
     def may_call(self, function: ir.Function) -> bool:
         return True
 
-    def unknown_function(
-        self, name: Foreign, as_type_: Type, given: list[Value], node: ir.Node, f: Frame
-    ) -> Value:
+    def unknown_function(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         return self.opaque_call(f"`{name.path}`", given, node)
 
     def foreign_construct(self, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:

@@ -124,7 +124,7 @@ def foreign_call(m: Interpreter, name: Foreign, given: list[Value], node: ir.Nod
         return m.make(type_, given, node, f)
     if type_.identifier in EMPTY_TEMPLATES:
         return Value(type_, None)
-    return m.unknown_function(name, type_, given, node, f)
+    return m.unknown_function(name, given, node, f)
 
 
 def operator(m: Interpreter, symbol: str, given: list[Value], node: ir.Node, f: Frame) -> Value | None:

@@ -112,30 +112,29 @@ class Allocated(Record):
 
 
 @dataclass(eq=False)
-class Transfer(Record):
-    """`nodes` holds the arguments as written, by role. `size` is the width of a 2D copy."""
+class Bulk(Record):
+    """A copy or a fill. `nodes` holds the arguments as written, by role. In 2D, `size` is the width."""
 
-    function: str
     target: Value
-    source: Value
     size: Value
-    kind: Value | None
     nodes: dict[str, ir.Node]
-    # For a 2D copy: the target's pitch, the source's, and the height.
-    rows: tuple[Value, Value, Value] | None = None
+    # In 2D: the target's pitch, a copy's source's, and the height.
+    rows: tuple[Value, ...] | None
+
+
+@dataclass(eq=False)
+class Transfer(Bulk):
+    function: str
+    source: Value
+    kind: Value
     # Whether nothing had been written to the source.
     source_is_blank: bool = False
     target_is_blank: bool = False
 
 
 @dataclass(eq=False)
-class Fill(Record):
-    target: Value
+class Fill(Bulk):
     value: Value
-    size: Value
-    nodes: dict[str, ir.Node]
-    # For a 2D fill: the pitch and the height.
-    rows: tuple[Value, Value] | None = None
 
 
 @dataclass(eq=False)

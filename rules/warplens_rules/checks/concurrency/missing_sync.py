@@ -45,8 +45,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import function_of, related
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_before
@@ -61,9 +62,6 @@ from warplens_rules.values.host_records import DEFAULT_STREAM, Work
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _WORD = 4
 _WIDEST_ACCESS = 16

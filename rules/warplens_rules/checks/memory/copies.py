@@ -8,7 +8,7 @@ from warplens_rules.checks.host_evidence import name, uncast
 from warplens_rules.library.host.containers import VECTORS, template_name
 from warplens_rules.model import ir
 from warplens_rules.model.types import VOID, ArrayType, PointerType, Type, innermost
-from warplens_rules.values.host_records import Allocation, Fill, Transfer
+from warplens_rules.values.host_records import Allocation, Bulk, Transfer
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value, number
@@ -50,10 +50,10 @@ class End(NamedTuple):
         return memory.size - offset
 
 
-def ends(event: Transfer | Fill) -> tuple[End, ...]:
-    if isinstance(event, Fill):
+def ends(event: Bulk) -> tuple[End, ...]:
+    if not isinstance(event, Transfer):
         return (End("target", event.target, event.nodes["target"], True),)
-    kind = number(event.kind) if event.kind and not event.kind.taint & CHOSEN else None
+    kind = number(event.kind) if not event.kind.taint & CHOSEN else None
     target, source = ON_DEVICE[kind] if kind is not None and 0 <= kind < len(ON_DEVICE) else (None, None)
     return (
         End("target", event.target, event.nodes["target"], target),
@@ -79,7 +79,7 @@ def is_vector(type_: Type) -> bool:
     return template_name(type_) in VECTORS
 
 
-def mistaken_addresses(event: Transfer | Fill) -> list[End]:
+def mistaken_addresses(event: Bulk) -> list[End]:
     """The ends that are `&p` where only `p` can be meant, or `&v` for the elements of a vector."""
     size = number(event.size) or 0
     return [

@@ -38,8 +38,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import Edits, fixes, quoted, replace, swap
 from warplens_rules.checks.host_evidence import (
@@ -68,9 +68,6 @@ from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.traits import COPY_KINDS
 from warplens_rules.values.host_records import Transfer
 from warplens_rules.values.value import number
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _IS_DEVICE = {"global": True, "constant": True, "host": False, "pinned": False}
 

@@ -35,8 +35,8 @@ Multiplies by `sizeof`, or takes the `sizeof` of the element. Both are unsafe, a
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import related
 from warplens_rules.checks.host_evidence import (
     Seen,
@@ -50,30 +50,29 @@ from warplens_rules.checks.host_evidence import (
 )
 from warplens_rules.checks.memory.copies import End, ends, is_symbol, misses_address, mistaken_addresses
 from warplens_rules.checks.memory.pitches import pitch_problems
-from warplens_rules.checks.memory.sizes import Diagnosis, comparable, may_be_bytes, too_large, too_small
+from warplens_rules.checks.memory.sizes import (
+    Diagnosis,
+    comparable,
+    is_generic,
+    may_be_bytes,
+    too_large,
+    too_small,
+)
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import OutOfBounds, Uninitialised
 from warplens_rules.judge.wording import counted
 from warplens_rules.model import ir
 from warplens_rules.model.types import VOID, FloatType, IntType, PointerType, Type, innermost
 from warplens_rules.modes.launch import taint_of
-from warplens_rules.values.host_records import Allocated, Allocation, Fill, ReadPastCopy, Transfer
+from warplens_rules.values.host_records import Allocated, Allocation, Bulk, Fill, ReadPastCopy, Transfer
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Measure
 from warplens_rules.values.taint import CHOSEN, SAMPLED, SIZEOF
 from warplens_rules.values.value import number
 
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
-
-_Copy: TypeAlias = Seen[Transfer] | Seen[Fill]
-_SIZE_ARGUMENT = {
-    "malloc": 0,
-    "cudaMalloc": 1,
-    "cudaMallocManaged": 1,
-    "cudaMallocHost": 1,
-    "cudaHostAlloc": 1,
-}
+_SIZE_ARGUMENT = {"malloc": 0} | dict.fromkeys(
+    ("cudaMalloc", "cudaMallocManaged", "cudaMallocHost", "cudaHostAlloc"), 1
+)
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -82,8 +81,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         for problem in _short_allocation(allocated):
             blamed.add(allocated.event.allocation)
             yield problem
-    copies: list[_Copy] = [*sightings(analysis, Transfer), *sightings(analysis, Fill)]
-    for seen in copies:
+    for seen in sightings(analysis, Bulk):
         event = seen.event
         if not number(event.size) or event.rows or event.size.wrap or mistaken_addresses(event):
             continue
@@ -94,13 +92,13 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     yield from pitch_problems(analysis)
 
 
-def _does(seen: _Copy) -> str:
+def _does(seen: Seen[Bulk]) -> str:
     return (
         f"this {'sets' if isinstance(seen.event, Fill) else 'copies'} {counted(seen.event.size.data, 'byte')}"
     )
 
 
-def _overruns(event: Transfer | Fill, end: End) -> bool:
+def _overruns(event: Bulk, end: End) -> bool:
     memory, room = end.memory, end.room
     if memory is None or room is None or event.rows or event.size.wrap or (number(event.size) or 0) <= room:
         return False
@@ -109,7 +107,7 @@ def _overruns(event: Transfer | Fill, end: End) -> bool:
     return not unrelated and comparable(event.size.taint | end.pointer.taint, memory.size_taint)
 
 
-def _overrun(seen: _Copy) -> Iterator[Problem]:
+def _overrun(seen: Seen[Bulk]) -> Iterator[Problem]:
     for end in ends(seen.event):
         if end.memory is None or end.room is None or not _overruns(seen.event, end):
             continue
@@ -129,7 +127,7 @@ def _overrun(seen: _Copy) -> Iterator[Problem]:
         return
 
 
-def _misplaced(seen: _Copy) -> Iterator[Problem]:
+def _misplaced(seen: Seen[Bulk]) -> Iterator[Problem]:
     for end in ends(seen.event):
         offset, step = end.pointer.data, end.element.size
         is_scalar = isinstance(end.element, IntType | FloatType)
@@ -149,7 +147,7 @@ def _misplaced(seen: _Copy) -> Iterator[Problem]:
             )
 
 
-def _short(seen: _Copy) -> Iterator[Problem]:
+def _short(seen: Seen[Bulk]) -> Iterator[Problem]:
     """The first need that the size falls short of in a way that can't be meant."""
     analysis, event = seen.analysis, seen.event
     typed = [end for end in ends(event) if end.element is not VOID]
@@ -174,7 +172,7 @@ def _short(seen: _Copy) -> Iterator[Problem]:
             return
 
 
-def _is_one_element(seen: _Copy, element: Type) -> bool:
+def _is_one_element(seen: Seen[Bulk], element: Type) -> bool:
     """Fetching one element, such as a result, is common whatever spells its size."""
     measure = seen.event.size.origin
     own = isinstance(measure, Measure) and any(
@@ -184,7 +182,7 @@ def _is_one_element(seen: _Copy, element: Type) -> bool:
     return seen.event.size.data == element.size and not own
 
 
-def _needs(seen: _Copy, element: Type) -> Iterator[tuple[int, str, bool]]:
+def _needs(seen: Seen[Bulk], element: Type) -> Iterator[tuple[int, str, bool]]:
     """Sizes that may have been meant, each with its evidence, and whether falling short of it does harm."""
     analysis, event = seen.analysis, seen.event
     for end in () if may_be_bytes(event.size, element) else ends(event):
@@ -209,7 +207,7 @@ def _needs(seen: _Copy, element: Type) -> Iterator[tuple[int, str, bool]]:
         yield element.size or 0, f"one `{element.name}` has {element.size}", False
 
 
-def _kernel_needs(seen: _Copy) -> Iterator[tuple[int, str, bool]]:
+def _kernel_needs(seen: Seen[Bulk]) -> Iterator[tuple[int, str, bool]]:
     analysis, event = seen.analysis, seen.event
     target, source = ends(event)[0], ends(event)[-1]
     memory = target.memory
@@ -235,9 +233,8 @@ def _kernel_needs(seen: _Copy) -> Iterator[tuple[int, str, bool]]:
             )
 
 
-def _is_continued(seen: _Copy, memory: Memory) -> bool:
-    others: list[Transfer | Fill] = [*seen.trace.of(Transfer), *seen.trace.of(Fill)]
-    return any(other.target.memory is memory and other.target.data != 0 for other in others)
+def _is_continued(seen: Seen[Bulk], memory: Memory) -> bool:
+    return any(other.target.memory is memory and other.target.data != 0 for other in seen.trace.of(Bulk))
 
 
 def _short_allocation(seen: Seen[Allocated]) -> Iterator[Problem]:
@@ -255,14 +252,13 @@ def _short_allocation(seen: Seen[Allocated]) -> Iterator[Problem]:
     for needed, element, user, node in _demands(seen, memory):
         diagnosis = too_small(analysis, size, call.arguments[position], element, needed, None)
         if diagnosis:
-            generic = call.at.chunk.text.lstrip().startswith("template")
             yield from seen.problem(
                 f"this allocates {counted(memory.size, 'byte')} for {name(memory)}, but {user} on "
                 f"{analysis.where(node)} uses {needed}: {diagnosis.reason}.",
                 diagnosis.advice,
                 taint=size.taint,
                 more=related(analysis, node, "used here"),
-                fixes=() if generic else diagnosis.fixes,
+                fixes=() if is_generic(analysis, call) else diagnosis.fixes,
                 subjects=seen.consequences(memory),
             )
             return
@@ -271,7 +267,7 @@ def _short_allocation(seen: Seen[Allocated]) -> Iterator[Problem]:
 def _demands(seen: Seen[Allocated], memory: Allocation) -> Iterator[tuple[int, Type, str, ir.Node]]:
     """The uses that run past an allocation."""
     for event in seen.later():
-        if isinstance(event, Transfer | Fill) and not mistaken_addresses(event):
+        if isinstance(event, Bulk) and not mistaken_addresses(event):
             for end in ends(event):
                 if end.memory is memory and end.pointer.data == 0 and _overruns(event, end):
                     yield event.size.data, end.element, "the call", event.site.node

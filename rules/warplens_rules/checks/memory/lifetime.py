@@ -39,8 +39,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import related
 from warplens_rules.checks.fixing.edits import Edits, fixes, quoted, replace, source_text, wrap
 from warplens_rules.checks.host_evidence import (
@@ -75,15 +75,11 @@ from warplens_rules.values.origins import UNSET
 from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
 from warplens_rules.values.value import Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
-
 _ON_HOST = {"new": "delete", "new[]": "delete[]"} | dict.fromkeys(
     ("malloc", "calloc", "aligned_alloc", "posix_memalign"), "free"
 )
 _BY_SPACE = {"global": "cudaFree", "managed": "cudaFree", "pinned": "cudaFreeHost"}
 _UNALLOCATED = {"unset-pointer": "was never given a value", "null-pointer": "is null"}
-# The methods that free what an object holds while the object lives on.
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:

@@ -41,8 +41,8 @@ effect.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import related
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace, source_text, wrap
 from warplens_rules.checks.host_evidence import Seen, birthplace, kind_of, name, run_of, sightings, uncast
@@ -65,9 +65,6 @@ from warplens_rules.values.host_records import BadArgument, DeviceMemoryOnHost, 
 from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:

@@ -33,8 +33,8 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.fixing.edits import fixes, quoted, swap
 from warplens_rules.checks.host_evidence import Seen, sightings
 from warplens_rules.checks.memory.copies import ends
@@ -44,9 +44,6 @@ from warplens_rules.model.types import FloatType, IntType, Type
 from warplens_rules.values.host_records import Fill
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED, SIZEOF
 from warplens_rules.values.value import number
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _USUAL_PATTERNS = (0x3F, 0x7F, 0x80, 0xFF)
 _FLOAT_FORMATS = {"__half": "<e", "float": "<f", "double": "<d"}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import related
 from warplens_rules.checks.host_evidence import Seen, birthplace, is_of, name, run_of, scalars_of, sightings
 from warplens_rules.checks.memory.copies import End, ends
@@ -15,24 +15,20 @@ from warplens_rules.judge.wording import thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import innermost
 from warplens_rules.modes.survey.trace import Launched
-from warplens_rules.values.host_records import Allocated, Fill, Transfer
+from warplens_rules.values.host_records import Allocated, Bulk, Fill, Transfer
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Pitch
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value, number
 
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
-
 
 def pitch_problems(analysis: Analysis) -> Iterator[Problem]:
-    copies: list[Seen[Transfer] | Seen[Fill]] = [*sightings(analysis, Transfer), *sightings(analysis, Fill)]
     explained: set[Memory] = set()
     for allocated in sightings(analysis, Allocated):
         for problem in _narrow_rows(allocated):
             explained.add(allocated.event.allocation)
             yield problem
-    for seen in copies:
+    for seen in sightings(analysis, Bulk):
         if explained.isdisjoint(end.memory for end in ends(seen.event)):
             yield from (_in_rows if seen.event.rows else _flat)(seen)
     for launched in sightings(analysis, Launched):
@@ -51,7 +47,7 @@ def _narrow_rows(seen: Seen[Allocated]) -> Iterator[Problem]:
     memory, call = seen.event.allocation, seen.event.site.node
     pitch = _pitch(memory)
     for event in seen.later() if pitch else ():
-        if pitch and isinstance(event, Transfer | Fill) and event.rows and number(event.size):
+        if pitch and isinstance(event, Bulk) and event.rows and number(event.size):
             for end in (end for end in ends(event) if end.memory is memory):
                 written = call.arguments[2] if isinstance(call, ir.Call) and len(call.arguments) > 3 else None
                 found = too_small(seen.analysis, pitch.requested, written, end.element, event.size.data, None)
@@ -67,7 +63,7 @@ def _narrow_rows(seen: Seen[Allocated]) -> Iterator[Problem]:
                     return
 
 
-def _in_rows(seen: Seen[Transfer] | Seen[Fill]) -> Iterator[Problem]:
+def _in_rows(seen: Seen[Bulk]) -> Iterator[Problem]:
     event = seen.event
     *steps, height = event.rows or (event.size,)
     if not number(event.size) or not number(height):
@@ -79,7 +75,7 @@ def _in_rows(seen: Seen[Transfer] | Seen[Fill]) -> Iterator[Problem]:
             return
 
 
-def _wrong_rows(seen: Seen[Transfer] | Seen[Fill], end: End, step: Value, height: Value) -> list[Problem]:
+def _wrong_rows(seen: Seen[Bulk], end: End, step: Value, height: Value) -> list[Problem]:
     analysis, event, pitch = seen.analysis, seen.event, _pitch(end.memory)
     width, written = event.size, event.nodes["size"]
     taint = width.taint | step.taint | height.taint | end.pointer.taint
@@ -135,7 +131,7 @@ def _is_given(seen: Seen[Launched], pitch: Pitch, step: int) -> bool:
     return any(value.origin is pitch or number(value) == pitch.step // step for value in values)
 
 
-def _flat(seen: Seen[Transfer] | Seen[Fill]) -> Iterator[Problem]:
+def _flat(seen: Seen[Bulk]) -> Iterator[Problem]:
     event = seen.event
     for end in ends(event):
         memory, pitch = end.memory, _pitch(end.memory)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import function_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace, wrap
@@ -14,9 +15,6 @@ from warplens_rules.model.types import PointerType, Type, innermost
 from warplens_rules.values.origins import Measure, Scaled
 from warplens_rules.values.taint import SAMPLED, SIZEOF
 from warplens_rules.values.value import Value
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 class Diagnosis(NamedTuple):
@@ -104,7 +102,7 @@ def too_large(analysis: Analysis, size: Value, element: Type, room: int) -> Diag
     unit = f"sizeof({element.name})"
     what = "a pointer" if isinstance(measure.type, PointerType) else f"a `{measure.type.name}`"
     cause = f"{quoted(analysis, measure.node)} is the size of {what}, not of a `{element.name}`"
-    in_template = _is_generic(analysis, measure.node)
+    in_template = is_generic(analysis, measure.node)
     return Diagnosis(cause, f"Use `{unit}`.", () if in_template else _measured(analysis, measure, unit))
 
 
@@ -113,13 +111,13 @@ def _measured(analysis: Analysis, measure: Measure, unit: str) -> tuple[Fix, ...
     return fixes(f"Use `{unit}`", None if elsewhere else replace(analysis, measure.node, unit), safe=False)
 
 
-def _is_generic(analysis: Analysis, node: ir.Node) -> bool:
+def is_generic(analysis: Analysis, node: ir.Node) -> bool:
     return function_of(analysis, node) is not None and node.at.chunk.text.lstrip().startswith("template")
 
 
 def _spelled(analysis: Analysis, element: Type, pointer: ir.Node | None) -> str:
     """In a template the type is only one of several, so the pointer names it."""
     written = uncast(pointer) if pointer else None
-    if isinstance(written, ir.Name | ir.Member | ir.Call) and _is_generic(analysis, written):
+    if isinstance(written, ir.Name | ir.Member | ir.Call) and is_generic(analysis, written):
         return f"*{written.text}"
     return element.name

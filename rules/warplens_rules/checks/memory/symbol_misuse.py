@@ -29,8 +29,8 @@ Drops the quotes, the cast or the `&`. It is unsafe, as a call that failed then 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace, source_text
 from warplens_rules.checks.host_evidence import Seen, birthplace, name, scalars_of, sightings, uncast, use_of
 from warplens_rules.checks.memory.copies import ends, is_symbol, misses_address
@@ -41,9 +41,6 @@ from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.entities import Overloads
 from warplens_rules.values.host_records import BadArgument, DeviceMemoryOnHost, Fill, Release, Transfer
 from warplens_rules.values.memory import Memory
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:

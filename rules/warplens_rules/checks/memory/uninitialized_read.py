@@ -41,20 +41,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, source_text
+from warplens_rules.checks.host_evidence import uncast
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, tree_of, trees_in_file
 from warplens_rules.judge.facts import Uninitialised
 from warplens_rules.judge.wording import element, sentence, thread
 from warplens_rules.model import ir
 from warplens_rules.values.memory import Buffer
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -138,9 +136,7 @@ def _clear(analysis: Analysis, call: ir.Node | None) -> tuple[Fix, ...]:
     function = function_of(analysis, call) if call else None
     if not isinstance(call, ir.Call) or function is None or len(call.arguments) != 2:
         return ()
-    target = call.arguments[0]
-    while isinstance(target, ir.Cast):
-        target = target.operand
+    target = uncast(call.arguments[0])
     if not isinstance(target, ir.Unary) or target.operator != "&":
         return ()
     pointer, size = source_text(analysis, target.operand), source_text(analysis, call.arguments[1])

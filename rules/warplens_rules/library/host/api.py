@@ -12,6 +12,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import (
     UNSIGNED_LONG,
     VOID,
+    ArrayType,
     PointerType,
     StructType,
     Type,
@@ -29,17 +30,11 @@ from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number,
 class ApiCall:
     """A `Call` on the host, whose arguments may be missing or wrapped."""
 
-    __slots__ = ("f", "foreign", "h", "lvalue", "m", "name", "node", "operands", "this")
-
     def __init__(self, call: Call) -> None:
         self.h: Host = call.m.host
         self.m, self.operands, self.node, self.f = call.m, call.given, call.node, call.f
-        self.foreign, self.name, self.this, self.lvalue = (
-            call.name,
-            call.name.identifier,
-            call.this,
-            call.lvalue,
-        )
+        self.foreign, self.name = call.name, call.name.identifier
+        self.this, self.lvalue = call.this, call.lvalue
 
     def value(self, index: int, default: Value = UNKNOWN_VALUE) -> Value:
         if index >= len(self.operands):
@@ -113,11 +108,6 @@ def _entry(run: Model) -> Run:
     return lambda call: run(ApiCall(call))
 
 
-def held(m: Interpreter, base: Value, node: ir.Node) -> Value:
-    """The library object that an lvalue holds."""
-    return m.load(base, node) if isinstance(base, Ref) and base.type.size is None else base
-
-
 def unwrapped(m: Interpreter, operand: Value, node: ir.Node, f: Frame) -> Value:
     """The value of an argument; for a wrapper, the pointer or handle that it converts to."""
     struct = operand.type
@@ -138,16 +128,20 @@ def stream_of(value: Value) -> Stream | None:
 
 def pointee(pointer: Value) -> Type:
     """The type of the scalar that a pointer points to, whatever the pointer has been cast to."""
-    own = pointer.type.target if isinstance(pointer.type, PointerType) else VOID
     if pointer.memory is None or not isinstance(pointer.data, int) or pointer.memory.type is VOID:
-        return own
-    type_, offset = innermost(pointer.memory.type), pointer.data
-    while isinstance(type_, StructType) and type_.fields:
-        offset %= extent(type_)
-        field = max(
-            (x for x in type_.fields.values() if x.offset <= offset), key=lambda x: x.offset, default=None
-        )
-        if field is None:
-            return own
-        type_, offset = innermost(field.type), offset - field.offset
-    return type_
+        return pointer.type.target if isinstance(pointer.type, PointerType) else VOID
+    element = innermost(pointer.memory.type)
+    return member_at(element, pointer.data % extent(element))[1]
+
+
+def member_at(type_: Type, offset: int) -> tuple[str, Type]:
+    """The way to the innermost part of an object at that offset, as in `.a[2]`, and the part's type."""
+    for field in type_.fields.values() if isinstance(type_, StructType) else ():
+        if field.offset <= offset < field.offset + extent(field.type):
+            way, part = member_at(field.type, offset - field.offset)
+            return f".{field.name}{way}", part
+    if not isinstance(type_, ArrayType):
+        return "", type_
+    index, inside = divmod(offset, extent(type_.element))
+    way, part = member_at(type_.element, inside)
+    return f"[{index}]{way}", part

@@ -37,7 +37,7 @@ from warplens_rules.semantics.resolve import as_type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.host_records import DEFAULT_STREAM, DEFAULTED, Allocation, Range, Release
-from warplens_rules.values.memory import Space
+from warplens_rules.values.memory import Memory, Space
 from warplens_rules.values.origins import Symbol
 from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
 from warplens_rules.values.value import NOTHING, ZERO, Ref, Value, number, ref_at
@@ -119,13 +119,17 @@ def construct_container(h: Host, ref: Ref, given: list[Value], node: ir.Node, f:
     return True
 
 
-def share(value: Value) -> None:
-    """Notes a copy of a container that is not followed, so that the end of neither frees the memory."""
+def owned(value: Value) -> Memory | None:
+    """What a vector or a smart pointer holds."""
     data = value.data
-    memory = (
+    return (
         data.memory if isinstance(data, Vector) else data.pointer.memory if isinstance(data, Owner) else None
     )
-    if isinstance(memory, Allocation):
+
+
+def share(value: Value) -> None:
+    """Notes a copy of a container that is not followed, so that the end of neither frees the memory."""
+    if isinstance(memory := owned(value), Allocation):
         memory.shared = True
 
 

@@ -27,6 +27,7 @@ from warplens_rules.values.host_records import (
     DEFAULTED,
     Allocation,
     BadArgument,
+    Bulk,
     Fill,
     Mistake,
     Range,
@@ -92,7 +93,7 @@ def _range(pointer: Value, size: Value, writes: bool) -> list[Range]:
     return [Range(memory, start, start + count, writes)]
 
 
-def _check_pointer(call: ApiCall, event: Transfer | Fill, role: str, pointer: Value) -> None:
+def _check_pointer(call: ApiCall, event: Bulk, role: str, pointer: Value) -> None:
     call.h.heap.check_alive(pointer, call.node)
     null = number(pointer) == 0 and not pointer.taint & NOT_FROM_SOURCE and number(event.size)
     if pointer.origin is UNSET or (null and isinstance(pointer.type, PointerType)):
@@ -111,8 +112,17 @@ def _note_short_copy(h: Host, event: Transfer, size: Value) -> None:
     h.heap.copied_to.add(memory)
 
 
-def _transfer(call: ApiCall, event: Transfer, stream: Stream | None) -> None:
-    h, target, source = call.h, event.target, event.source
+def _transfer(
+    call: ApiCall,
+    ends: tuple[Value, Value],
+    size: Value,
+    kind: Value,
+    nodes: dict[str, ir.Node],
+    stream: Stream | None,
+    rows: tuple[Value, ...] | None = None,
+) -> None:
+    h, (target, source) = call.h, ends
+    event = Transfer(h.m.site(call.node), target, size, nodes, rows, call.name, source, kind)
     _check_pointer(call, event, "target", target)
     _check_pointer(call, event, "source", source)
     event.source_is_blank, event.target_is_blank = _is_blank(source.memory), _is_blank(target.memory)
@@ -134,24 +144,19 @@ def _transfer(call: ApiCall, event: Transfer, stream: Stream | None) -> None:
 
 
 def _copy(call: ApiCall) -> None:
-    site, nodes = call.m.site(call.node), call.nodes(target=0, source=1, size=2, kind=3)
-    event = Transfer(site, call.name, call.pointer(0), call.value(1), call.size(2), call.value(3), nodes)
-    _transfer(call, event, call.stream(4))
+    nodes = call.nodes(target=0, source=1, size=2, kind=3)
+    _transfer(call, (call.pointer(0), call.value(1)), call.size(2), call.value(3), nodes, call.stream(4))
 
 
 def _copy_peer(call: ApiCall) -> None:
-    site, nodes = call.m.site(call.node), call.nodes(target=0, source=2, size=4)
-    event = Transfer(site, call.name, call.pointer(0), call.value(2), call.size(4), _DEVICE_TO_DEVICE, nodes)
-    _transfer(call, event, None)
+    nodes = call.nodes(target=0, source=2, size=4)
+    _transfer(call, (call.pointer(0), call.value(2)), call.size(4), _DEVICE_TO_DEVICE, nodes, None)
 
 
 def _copy_2d(call: ApiCall) -> None:
-    nodes = call.nodes(target=0, target_pitch=1, source=2, source_pitch=3, size=4, kind=6)
-    site, rows = call.m.site(call.node), (call.size(1), call.size(3), call.size(5))
-    event = Transfer(
-        site, call.name, call.pointer(0), call.value(2), call.size(4), call.value(6), nodes, rows
-    )
-    _transfer(call, event, call.stream(7))
+    nodes, rows = call.nodes(target=0, source=2, size=4, kind=6), (call.size(1), call.size(3), call.size(5))
+    ends = call.pointer(0), call.value(2)
+    _transfer(call, ends, call.size(4), call.value(6), nodes, call.stream(7), rows)
 
 
 def _copy_3d(call: ApiCall) -> None:
@@ -170,9 +175,9 @@ def _copy_3d(call: ApiCall) -> None:
     )
     count = binary("*", height, depth) if whole else _UNKNOWN_SIZE
     rows = (call.member(0, "dstPtr.pitch"), call.member(0, "srcPtr.pitch"), count)
-    site, nodes = call.m.site(call.node), dict.fromkeys(("target", "source", "size"), call.node)
+    nodes = dict.fromkeys(("target", "source", "size"), call.node)
     width, kind = call.member(0, "extent.width"), call.member(0, "kind")
-    _transfer(call, Transfer(site, call.name, target, source, width, kind, nodes, rows), call.stream(1))
+    _transfer(call, (target, source), width, kind, nodes, call.stream(1), rows)
 
 
 def _is_symbol(value: Value) -> bool:
@@ -214,11 +219,10 @@ def _copy_symbol(call: ApiCall) -> None:
     inward = "ToSymbol" in call.name
     start = _symbol(call, int(not inward)).retyped(pointer_to(UNSIGNED_CHAR))
     symbol = binary("+", start, call.m.known(call.value(3, ZERO)))
-    target, source = (symbol, call.value(1)) if inward else (call.value(0), symbol)
+    ends = (symbol, call.value(1)) if inward else (call.value(0), symbol)
     kind = call.value(4, _HOST_TO_DEVICE if inward else _DEVICE_TO_HOST)
     nodes = call.nodes(target=0, source=1, size=2, **({"kind": 4} if len(call.operands) > 4 else {}))
-    event = Transfer(call.m.site(call.node), call.name, target, source, call.size(2), kind, nodes)
-    _transfer(call, event, call.stream(5))
+    _transfer(call, ends, call.size(2), kind, nodes, call.stream(5))
 
 
 def _symbol_address(call: ApiCall) -> None:
@@ -248,19 +252,19 @@ def _fill(call: ApiCall, event: Fill, stream: Stream | None) -> None:
 
 def _set(call: ApiCall) -> None:
     site, nodes = call.m.site(call.node), call.nodes(target=0, value=1, size=2)
-    _fill(call, Fill(site, call.pointer(0), call.value(1), call.size(2), nodes), call.stream(3))
+    _fill(call, Fill(site, call.pointer(0), call.size(2), nodes, None, call.value(1)), call.stream(3))
 
 
 def _set_2d(call: ApiCall) -> None:
-    site, nodes = call.m.site(call.node), call.nodes(target=0, target_pitch=1, value=2, size=3)
+    site, nodes = call.m.site(call.node), call.nodes(target=0, value=2, size=3)
     rows = (call.size(1), call.size(4))
-    _fill(call, Fill(site, call.pointer(0), call.value(2), call.size(3), nodes, rows), call.stream(5))
+    _fill(call, Fill(site, call.pointer(0), call.size(3), nodes, rows, call.value(2)), call.stream(5))
 
 
 def _set_3d(call: ApiCall) -> None:
     site, nodes = call.m.site(call.node), call.nodes(target=0, value=1) | {"size": call.node}
     rows = (call.member(0, "pitch"), binary("*", call.member(2, "height"), call.member(2, "depth")))
-    event = Fill(site, call.member(0, "ptr"), call.value(1), call.member(2, "width"), nodes, rows)
+    event = Fill(site, call.member(0, "ptr"), call.member(2, "width"), nodes, rows, call.value(1))
     _fill(call, event, call.stream(3))
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.library.host.api import ApiCall, held, method_models, models
+from warplens_rules.library.host.api import ApiCall, method_models, models
 from warplens_rules.model import ir
-from warplens_rules.model.types import CHAR, CV, INT, UNSIGNED_LONG, IntType, StructType, is_size_type
+from warplens_rules.model.types import CHAR, INT, UNSIGNED_LONG, IntType, StructType, is_size_type
 from warplens_rules.values.host_records import Allocation
-from warplens_rules.values.value import RVALUE, ZERO, Ref, Value, number, ref_at
+from warplens_rules.values.value import ZERO, Ref, Value, number
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def _length(text: Value) -> Value:
 
 
 def _characters(call: ApiCall) -> Value:
-    text, memory = held(call.m, call.lvalue, call.node), Allocation("", "host", None, CHAR, call.node)
+    text, memory = call.m.read(call.lvalue, call.node), Allocation("", "host", None, CHAR, call.node)
     memory.allocator, memory.site, memory.fill = "std::string", call.m.site(call.node), Value(CHAR, None)
     pointer = memory.start()
     pointer.origin = text.origin if isinstance(text.origin, Text) else None
@@ -52,16 +52,11 @@ def _array_element(call: ApiCall) -> Value:
     return call.m.element(first, call.value(0, end), call.node, call.f)
 
 
-def _move(call: ApiCall) -> Value | None:
-    if len(call.operands) != 1:
-        return None
-    (operand,) = call.operands
-    if not isinstance(operand, Ref) or operand.memory is None:
-        return operand
-    # Only what moves itself is followed far enough to be destroyed afterwards.
-    is_followed = isinstance(operand.type, StructType) and operand.type.size is not None
-    operand.memory.moved = operand.memory.moved or not is_followed
-    return ref_at(operand, operand.type, operand.cv & CV | RVALUE)
+def _note_move(call: ApiCall) -> None:
+    """Only what moves itself is followed far enough to be destroyed afterwards."""
+    for operand in call.operands if len(call.operands) == 1 else ():
+        if isinstance(operand, Ref) and operand.memory is not None:
+            operand.memory.moved |= not isinstance(operand.type, StructType) or operand.type.size is None
 
 
 def _exchange(call: ApiCall) -> Value | None:
@@ -100,7 +95,7 @@ models(
     {
         # As libcu++, ATen, CUTLASS and CUB call it.
         "ceil_div ATenCeilDiv THCCeilDiv DivideAndRoundUp": _ceil_div,
-        "move": _move,
+        "move": _note_move,
         "exchange": _exchange,
         "size data begin end": _method,
         "bit_ceil __builtin_clz __builtin_clzll": _bits,
@@ -109,6 +104,6 @@ models(
 )
 method_models(
     "string",
-    {"size length": lambda call: _length(held(call.m, call.lvalue, call.node)), "c_str data": _characters},
+    {"size length": lambda call: _length(call.m.read(call.lvalue, call.node)), "c_str data": _characters},
 )
 method_models("array", {"at front back": _array_element})

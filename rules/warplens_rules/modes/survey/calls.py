@@ -34,21 +34,19 @@ class Calls:
         self.trace, self.linker, self.schedule = accesses.paths.trace, linker, schedule
         self.root, self.replay = self.trace.root, accesses.replay
         self.last: dict[ir.Function, Entry] = {}
-        self._running: list[ir.Function] = []
-        self._entered: list[Entry] = []
+        self._running: list[Entry] = []
         self._into_parameters: list[tuple[Allocation, LostAllocation]] = []
 
     @property
     def frame(self) -> Frame:
-        return self._entered[-1].frame
+        return self._running[-1].frame
 
     def run_body(self, function: ir.Function, f: Frame, outer: Any = None) -> Value:
         self.trace.executed.add(function)
-        self._running.append(function)
         entry = self.last[function] = Entry(f, self.m.ops, self.log.activity)
-        self._entered.append(entry)
+        self._running.append(entry)
         result = Machine.run_body(self.m, function, f, outer)
-        del self._running[-1], self._entered[-1]
+        self._running.pop()
         while self._into_parameters and self._into_parameters[-1][1].function is function:
             memory, event = self._into_parameters.pop()
             if memory.freed is None and not memory.shared and not _escapes(event.parameter, function):
@@ -57,7 +55,8 @@ class Calls:
 
     def allocated_into(self, variable: Ref, memory: Allocation, node: ir.Node) -> None:
         holder = variable.memory and variable.memory.node
-        function = next((x for x in reversed(self._running) if holder in x.parameters), None)
+        functions = (entry.frame.function for entry in reversed(self._running))
+        function = next((x for x in functions if x and holder in x.parameters), None)
         if function and isinstance(holder, ir.Variable) and not isinstance(holder.type, ir.ReferenceTo):
             self._into_parameters.append((memory, LostAllocation(self.m.site(node), holder, function)))
 
@@ -101,10 +100,10 @@ class Calls:
 
     def _recurses_at_length(self, function: ir.Function) -> bool:
         """Whether it is running already, and has taken long with no use of the GPU."""
-        if function not in self._running:
-            return False
-        _, ops, activity = self._entered[self._running.index(function)]
-        return self.m.ops - ops > _LONG_RECURSION and self.log.activity == activity
+        for frame, ops, activity in self._running:
+            if frame.function is function:
+                return self.m.ops - ops > _LONG_RECURSION and self.log.activity == activity
+        return False
 
 
 def _escapes(parameter: ir.Variable, function: ir.Function) -> bool:

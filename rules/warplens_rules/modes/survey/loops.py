@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.host import Host
@@ -27,10 +26,6 @@ _MOST_BUSY_ROUNDS = 8
 _BRANCHES = re.compile(r"\b(if|while|switch|continue|break)\b|\?")
 _USES_GPU = re.compile(r"<<\s*<|cuda(Mem|Launch|\w*Synchronize)")
 _APPENDS = re.compile(r"\b(push_back|emplace_back|insert)\b")
-
-
-def _branches(function: ir.Function) -> bool:
-    return kept_on(function, "_branches", lambda: _BRANCHES.search(function.text) is not None)
 
 
 class Loops:
@@ -108,7 +103,7 @@ class Loops:
 
     def _branching_calls(self, since: int) -> list[tuple[ir.Function, Frame]]:
         recent = ((function, f) for function, (f, ops, _) in self.calls.last.items() if ops > since)
-        return [(function, f) for function, f in recent if _branches(function)]
+        return [(function, f) for function, f in recent if _BRANCHES.search(function.text)]
 
     def _reachable(self, function: ir.Function, f: Frame) -> list[Memory]:
         """The variables outside a function that it can set."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warplens_rules.interpret.machine import Machine
+from warplens_rules.library.host.api import member_at
 from warplens_rules.library.host.containers import VECTORS, Vector, new_vector, share, template_name
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.torch import Tensor
@@ -14,7 +15,6 @@ from warplens_rules.model.types import (
     IntType,
     OpaqueType,
     PointerType,
-    StructType,
     Type,
     extent,
     is_size_type,
@@ -58,7 +58,7 @@ class Accesses:
             for offset, scalar in scalars(type_):
                 if len(value.data) >= _MOST_FREE_SCALARS:
                     break
-                value.data[offset] = self.free_value(name + _member_name(type_, offset), scalar)
+                value.data[offset] = self.free_value(name + member_at(type_, offset)[0], scalar)
         elif isinstance(type_, (IntType, OpaqueType)):
             value.origin = Symbol(name, sampled=is_size_type(type_))
         return value
@@ -89,7 +89,7 @@ class Accesses:
         for (offset, type_), _ in zip(pieces, range(_MOST_FREE_SCALARS), strict=False):
             if memory.get(offset, type_) is None:
                 index, inside = divmod(offset, extent(memory.type))
-                name = memory.name + (f"[{index}]" if index else "") + _member_name(memory.type, inside)
+                name = memory.name + (f"[{index}]" if index else "") + member_at(memory.type, inside)[0]
                 memory.put(offset, self.free_value(name, type_), extent(type_))
 
     def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
@@ -101,7 +101,7 @@ class Accesses:
                 return
             value = self.replay.to_store(memory, ref.data, value)
         if isinstance(target, Allocation) and not target.name and memory.name not in ("", "a temporary"):
-            target.name = memory.name + _member_name(memory.type, ref.data or 0)
+            target.name = memory.name + member_at(memory.type, ref.data or 0)[0]
         is_allocated = isinstance(memory, Allocation)
         if (is_allocated or self.heap.short_copies) and not self.heap.touch(ref, node, True):
             return
@@ -144,15 +144,3 @@ class Accesses:
         if own and isinstance(ref.type, PointerType) and not ref.taint & SAMPLED:
             value.origin = UNSET
         return value
-
-
-def _member_name(type_: Type, offset: int) -> str:
-    if isinstance(type_, StructType):
-        for field in type_.fields.values():
-            if field.offset <= offset < field.offset + extent(field.type):
-                return f".{field.name}{_member_name(field.type, offset - field.offset)}"
-    element = getattr(type_, "element", None)
-    if element is None:
-        return ""
-    index, inside = divmod(offset, extent(element))
-    return f"[{index}]{_member_name(element, inside)}"

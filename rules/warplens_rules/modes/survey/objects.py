@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from warplens_rules.interpret.machine import Machine
-from warplens_rules.library.host.api import held
 from warplens_rules.library.host.containers import (
     VECTORS,
-    Owner,
     Vector,
+    bare,
     construct_container,
     destroy_container,
     share,
@@ -112,7 +111,7 @@ class Objects:
         return Machine.assign_object(self.m, symbol, ref, given, node, f)
 
     def elements(self, container: Value, node: ir.Node) -> tuple[Value, Value]:
-        vector = held(self.m, container, node).data
+        vector = self.m.read(container, node).data if isinstance(container.type, OpaqueType) else None
         if isinstance(vector, Vector) and vector.memory.space != "global":
             return vector.first, vector.count
         return Machine.elements(self.m, container, node)
@@ -134,13 +133,13 @@ class Objects:
         return None if this.taint & CHOSEN else Machine.whole_object(self.m, this)
 
     def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:
-        if isinstance(held(self.m, base, node).data, DeviceProperties):
+        if base.type.size is None and isinstance(self.m.read(base, node).data, DeviceProperties):
             return device_property(self.h, name)
         return Value(UNKNOWN, None, UNMODELLED)
 
     def foreign_dereference(self, pointer: Value, node: ir.Node) -> Value:
-        owned = pointer.data.pointer if isinstance(pointer.data, Owner) else None
-        if owned is None or not isinstance(owned.type, PointerType):
+        owned = bare(pointer)
+        if owned is pointer or not isinstance(owned.type, PointerType):
             return Machine.foreign_dereference(self.m, pointer, node)
         if (
             owned.memory is None

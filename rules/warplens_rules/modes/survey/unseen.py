@@ -8,12 +8,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.dispatch import modelled_method
 from warplens_rules.library.host.algorithms import check_device_algorithm
 from warplens_rules.library.host.api import ApiCall
-from warplens_rules.library.host.containers import Owner, Vector, template_name
+from warplens_rules.library.host.containers import owned, template_name
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.program import gives_status, lends, never_waits, read_all, require
 from warplens_rules.library.host.torch import Tensor
@@ -29,12 +28,12 @@ from warplens_rules.model.types import (
     OpaqueType,
     PointerType,
     StructType,
-    Type,
     is_size_type,
 )
 from warplens_rules.modes.survey.calls import Calls
 from warplens_rules.modes.survey.globals import Globals
 from warplens_rules.semantics.entities import CALLABLE, Closure, Foreign, Frame, Instance
+from warplens_rules.syntax.text import words
 from warplens_rules.values.host_records import DEFAULTED, Allocation
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Symbol
@@ -49,9 +48,7 @@ class Unseen:
         self.m, self.log, self.heap = h.m, h.log, h.heap
         self.calls, self.accesses, self.globals = calls, calls.accesses, globals_
 
-    def unknown_function(
-        self, name: Foreign, as_type_: Type, given: list[Value], node: ir.Node, f: Frame
-    ) -> Value:
+    def unknown_function(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         if name.path.startswith("thrust"):
             check_device_algorithm(ApiCall(Call(self.m, name, given, node, f)))
         if gives_status(name.identifier):
@@ -81,7 +78,7 @@ class Unseen:
         self, what: str, given: list[Value], node: ir.Node, callee: Instance | None = None
     ) -> Value:
         name = what.strip("`")
-        if callee and _never_returns(callee.function):
+        if callee and _NO_RETURN.search(callee.function.text.partition("{")[0]):
             return self.m.abort(node)
         if name == "operator>>":
             return self._extract(given[0], node)
@@ -91,7 +88,7 @@ class Unseen:
     def _result(
         self, name: str, given: list[Value], node: ir.Node, callee: Instance | None, waits: bool
     ) -> Value:
-        if waits and _may_refuse(given, node, self.calls.frame):
+        if waits and self.m.calls and _may_refuse(given, node, self.calls.frame, self.log.path):
             return self.m.abort(node)
         if waits:
             self.log.gap(node, f"`{name}` is not followed")
@@ -103,7 +100,9 @@ class Unseen:
             return self.accesses.free_value(f"{name}(...)", result.type)
         if not isinstance(result.type, StructType):
             # What is computed from sizes is no input of its own.
-            result.origin = Symbol(_short_text(node), sampled=not _are_sizes(given), ordered=False)
+            result.origin = Symbol(
+                " ".join(node.text.split())[:40], sampled=not _are_sizes(given), ordered=False
+            )
         return result
 
     def _extract(self, target: Value, node: ir.Node) -> Value:
@@ -144,7 +143,7 @@ class Unseen:
     def writable(self, given: list[Value], callee: Instance | None) -> list[Memory]:
         found = Machine.writable(self.m, given, callee)
         for value in [item for memory in found for item in memory.slots.values()] + given if found else given:
-            inner = value.memory if value.data is None or value.data.__class__ is int else _pointed_to(value)
+            inner = value.data.memory() if isinstance(value.data, Tensor) else owned(value) or value.memory
             if isinstance(inner, Allocation) and not isinstance(value, Ref):
                 inner.filled, inner.shared = None, True
                 self.heap.short_copies.pop(inner, None)
@@ -152,10 +151,6 @@ class Unseen:
                     inner.fill = Value(inner.type, None)
         # A tensor's shape outlasts a call.
         return found and [m for m in found if Tensor not in [x.data.__class__ for x in m.slots.values()]]
-
-
-def _never_returns(function: ir.Function) -> bool:
-    return _NO_RETURN.search(function.text.partition("{")[0]) is not None
 
 
 def _may_assert(given: list[Value], node: ir.Node, f: Frame) -> bool:
@@ -168,14 +163,17 @@ def _may_assert(given: list[Value], node: ir.Node, f: Frame) -> bool:
     )
 
 
-def _may_refuse(given: list[Value], node: ir.Node, f: Frame) -> bool:
-    """One side of an `if` that ends by handing over a message may not return: past it lies no witness."""
-    if f.function is None or not _is_message(node) or lends(given):
+def _may_refuse(given: list[Value], node: ir.Node, f: Frame, path: int) -> bool:
+    """A test of an input or a pointer that ends in a message may not return: past it lies no witness."""
+    buffers = (x for x in given if isinstance(x.type, ArrayType) and not isinstance(x.origin, ir.String))
+    if f.function is None or not _is_message(node) or lends(given) or any(buffers):
         return False
-    if any(isinstance(item.type, ArrayType) and not isinstance(item.origin, ir.String) for item in given):
-        return False
-    sides = ((_last(x.then), _last(x.otherwise)) for x in f.function.walk() if isinstance(x, ir.If))
-    return any(node in pair and not all(map(_is_message, pair)) for pair in sides)
+    pointers = {d.name for d, x in f.locals.items() if isinstance(x, Ref) and isinstance(x.type, PointerType)}
+    for test in (each for each in f.function.walk() if isinstance(each, ir.If)):
+        sides = (_last(test.then), _last(test.otherwise))
+        if node in sides and not all(map(_is_message, sides)):
+            return bool(path or pointers.intersection(words(test.condition.text)))
+    return False
 
 
 def _is_message(node: ir.Node | None) -> bool:
@@ -194,16 +192,3 @@ def _last(statement: ir.Statement | None) -> ir.Expr | None:
 
 def _are_sizes(given: list[Value]) -> bool:
     return bool(given) and is_size_type(given[-1].type) and all(is_size_type(item.type) for item in given)
-
-
-def _short_text(node: ir.Node) -> str:
-    return kept_on(node, "_short_text", lambda: " ".join(node.text.split())[:40])
-
-
-def _pointed_to(value: Value) -> Memory | None:
-    data = value.data
-    if isinstance(data, Tensor):
-        return data.memory()
-    if isinstance(data, Vector):
-        return data.memory
-    return data.pointer.memory if isinstance(data, Owner) else value.memory
