@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Generic, Literal
+from typing import Generic, Literal
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.finding import Fix, Related, Severity
 from warplens_rules.checks.rule import Problem
 from warplens_rules.checks.tree import functions_in_file
@@ -17,9 +18,6 @@ from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.values.events import Site
 from warplens_rules.values.taint import BLOCK, CHOSEN, NOT_FROM_SOURCE, POSITION, SAMPLED
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 # `source`: the values stand in the source. `admitted`: the source allows them. `sampled`: we chose them.
 Basis = Literal["source", "admitted", "sampled"]

@@ -5,22 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.runner import can_run
 from warplens_rules.analysis.status import UNPARSED
 from warplens_rules.checks.finding import Gap, KernelStatus, Report
 from warplens_rules.checks.tree import called_name, functions_in_file, remembered, tree_of
 from warplens_rules.model import ir
+from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import defined_functions
+from warplens_rules.modes.launch import Launch
 from warplens_rules.syntax.span import Span
 from warplens_rules.syntax.text import without_literals
 from warplens_rules.syntax.written import LAUNCH_FUNCTION, Written, kernels_in, launches_in
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
-    from warplens_rules.model.chunk import SourceChunk
-    from warplens_rules.modes.launch import Launch
 
 _GPU_CODE = re.compile(r"__global__|__device__|<\s*<\s*<|\bcu(?:da)?[A-Z]")
 _MAY_LAUNCH = re.compile(r"<\s*<\s*<|Launch")

@@ -273,7 +273,7 @@ class Flow:
         if memory.space == "proxy" and isinstance(memory, Proxy):
             return memory.load(self, ref, node)
         if offset.__class__ is int:
-            value = memory.get(offset, ref.type)
+            value: Value | None = memory.get(offset, ref.type)
             if value is None:
                 return self.uninitialised(ref, node)
             return value.retyped(value.type, ref.taint) if ref.taint & ~value.taint else value

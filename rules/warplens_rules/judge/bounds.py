@@ -50,7 +50,7 @@ class Bounds:
         if ref.subscript is not None:
             self._check_field(ref, node, writes)
         low, high = (offsets, offsets) if offsets.__class__ is int else (ref.low, ref.high)
-        outside = memory.size is not None and (low < 0 or high + ref.type.size > memory.size)
+        outside = memory.size is not None and bool(low < 0 or high + ref.type.size > memory.size)
         if memory.space == "local" and not (outside or ref.wrap) and low >= 0:
             return True
         if ref.taint & UNMODELLED and memory.space != "local":
@@ -61,50 +61,41 @@ class Bounds:
         own = innermost(memory.type)
         punned = alignment > own.alignment or memory.type.size is None
         punned = punned or (ref.type is not own and alignment > 1 and not isinstance(own, StructType))
-        # A flag may also have decided how large the host made a buffer.
-        unsure = bool(flow.doubts) if isinstance(memory, Buffer) and memory.size is not None else flow.unsure
         if not (outside or punned or ref.wrap or low < NULL_OFFSET // 2):
             return True
-        if unsure:
-            if both(flow.mask, self._suspect(ref, punned)) is not False:
-                self._leave_open(ref, node, f"an access may miss {{}}, {facts.UNDECIDED}")
-            return True
-        if ref.wrap is not None and self._wrapped(ref, node):
-            return False
-        if low < NULL_OFFSET // 2:
-            null = both(flow.mask, offsets < NULL_OFFSET // 2)
-            if null is not False:
-                self.run.report(
-                    facts.NullAccess(flow.site(node), self.threads.thread(first_lane(null)), ref.taint)
-                )
-                return False
-        if outside:
-            assert memory.size is not None
-            bad = both(flow.mask, (offsets < 0) | (offsets > memory.size - ref.type.size))
-            if bad is not False:
-                furthest = int(self.threads.spread(offsets)[self.threads.spread(bad)].max())
-                details = self._access(ref, node, writes, first_lane(bad))
-                self.run.report(facts.OutOfBounds(*details, furthest, tuple(self._guards.passed(ref))))
-                return False
-        if punned and memory.space != "local" and not ref.cv & PACKED:
-            bad = both(flow.mask, offsets & (alignment - 1) != 0)
-            if bad is not False:
-                self.run.report(facts.Misaligned(*self._access(ref, node, writes, first_lane(bad))))
-        return True
+        fault = self._fault(ref, node, writes, outside, punned)
+        # A flag may also have decided how large the host made a buffer.
+        unsure = bool(flow.doubts) if isinstance(memory, Buffer) and memory.size is not None else flow.unsure
+        if fault and unsure:
+            self._leave_open(ref, node, f"an access may miss {{}}, {facts.UNDECIDED}")
+        elif fault:
+            self.run.report(fault)
+        return unsure or fault is None or isinstance(fault, facts.Misaligned)
 
-    @staticmethod
-    def _suspect(ref: Ref, punned: bool) -> Any:
-        """The lanes for which one of the checks would fail."""
-        assert ref.memory is not None
-        offsets, size = ref.data, ref.memory.size
-        bad = (
-            offsets < NULL_OFFSET // 2
-            if size is None
-            else (offsets < 0) | (offsets > size - extent(ref.type))
-        )
-        if ref.wrap is not None:
-            bad = bad | (as_int64(ref.wrap.exact) != offsets)
-        return bad | (offsets & (ref.type.alignment - 1) != 0) if punned else bad
+    def _fault(
+        self, ref: Any, node: ir.Node, writes: bool, outside: bool, punned: bool
+    ) -> facts.Fault | None:
+        memory, offsets, wrap, mask, threads = ref.memory, ref.data, ref.wrap, self.flow.mask, self.threads
+        if wrap is not None and (bad := both(mask, as_int64(wrap.exact) != offsets)) is not False:
+            lane, site = first_lane(bad), Site(wrap.node, self.flow.calls)
+            exact, actual = (at_lane(data, lane) // extent(ref.type) for data in (wrap.exact, offsets))
+            details = (wrap.type, exact, actual, self.flow.site(node))
+            return facts.Wrapped(site, threads.thread(lane), ref.taint, *details, "address", memory)
+        if bounds(ref)[0] < NULL_OFFSET // 2 and (bad := both(mask, offsets < NULL_OFFSET // 2)) is not False:
+            return facts.NullAccess(self.flow.site(node), threads.thread(first_lane(bad)), ref.taint)
+        bad = outside and both(mask, (offsets < 0) | (offsets > memory.size - ref.type.size))
+        if bad is not False:
+            furthest, guards = (
+                int(threads.spread(offsets)[threads.spread(bad)].max()),
+                self._guards.passed(ref),
+            )
+            return facts.OutOfBounds(
+                *self._access(ref, node, writes, first_lane(bad)), furthest, tuple(guards)
+            )
+        may_be_off = punned and memory.space != "local" and not ref.cv & PACKED
+        if may_be_off and (bad := both(mask, offsets & (ref.type.alignment - 1) != 0)) is not False:
+            return facts.Misaligned(*self._access(ref, node, writes, first_lane(bad)))
+        return None
 
     def _check_field(self, ref: Ref, node: ir.Node, writes: bool) -> None:
         """An index past the end of an array inside a struct lands in the next field."""
@@ -120,30 +111,6 @@ class Bounds:
             field = Memory(" ".join(named.text.split()), "local", array.size, array, None)
             displace(field.whole(), element, index, extent(ref.type))
             self.check(element, node, writes)
-
-    def _wrapped(self, ref: Ref, node: ir.Node) -> bool:
-        assert ref.wrap is not None
-        bad = both(self.flow.mask, as_int64(ref.wrap.exact) != ref.data)
-        if bad is False:
-            return False
-        lane, step, wrap = first_lane(bad), extent(ref.type), ref.wrap
-        exact, actual = (at_lane(data, lane) // step for data in (wrap.exact, ref.data))
-        site = Site(wrap.node, self.flow.calls)
-        use = self.flow.site(node)
-        self.run.report(
-            facts.Wrapped(
-                site,
-                self.threads.thread(lane),
-                ref.taint,
-                wrap.type,
-                exact,
-                actual,
-                use,
-                "address",
-                ref.memory,
-            )
-        )
-        return True
 
     def _access(self, ref: Value, node: ir.Node, writes: bool, lane: int) -> facts.Witnessed:
         return facts.witnessed(self.threads, self.flow.site(node), ref, writes, lane)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.model.types import extent, innermost
-from warplens_rules.values.events import SEEN, Wait
+from warplens_rules.values.events import SEEN, Gap, Reach, Wait
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Garbage, Mask, Ref, Value, both, bounds, first_lane
@@ -55,6 +55,10 @@ class Freshness:
         if wait.on is SEEN and not self._exact:
             self.trust_shared()
             self._trusts_all = True
+
+    def gap(self, gap: Gap) -> None:
+        if gap.unfollowed and gap.may_order > Reach.THREAD:
+            self.trust_shared()
 
     def _index(self, ref: Ref, cells: _Cells) -> Any:
         first = self.threads.spread(ref.data) // cells.grain

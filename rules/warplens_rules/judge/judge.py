@@ -58,7 +58,7 @@ class Judge:
             Wait: [order.wait, log.wait, self.freshness.wait],
             Issue: [log.issue],
             Complete: [log.complete],
-            Gap: [run.note, order.gap],
+            Gap: [run.note, order.gap, self.freshness.gap],
         }
         self._serial = 0
         # For each memory, the last event after which rounds that were left out may have read any part of it.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -14,38 +14,16 @@ from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge import facts
 from warplens_rules.judge.judge import Judge
 from warplens_rules.judge.wraps import below_zero
+from warplens_rules.library.lanes import Lanes
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED, VOLATILE, PointerType, Type, extent
 from warplens_rules.modes.launch import Launch
 from warplens_rules.semantics.entities import Frame
+from warplens_rules.values import events
 from warplens_rules.values import taint as taints
-from warplens_rules.values.events import (
-    COPIES,
-    SEEN,
-    THREADS,
-    Access,
-    AccessKind,
-    Agent,
-    Arrive,
-    Complete,
-    Fence,
-    Gap,
-    Issue,
-    MemoryOrder,
-    Reach,
-    Wait,
-)
+from warplens_rules.values.events import COPIES, THREADS, Access, AccessKind, Agent, MemoryOrder, Reach
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.taint import (
-    EXCHANGED,
-    LOADED,
-    LOST,
-    NOT_FROM_SOURCE,
-    SIGNALLED,
-    UNMODELLED,
-    VARYING,
-)
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import (
     Garbage,
@@ -60,15 +38,14 @@ from warplens_rules.values.value import (
 )
 
 
-class DeviceLanes(ABC):
-    """What the library's `Lanes` asks for. Each mode adds what memory holds."""
+class DeviceLanes(Lanes):
+    """Each mode adds what memory holds."""
 
     def __init__(self, m: Machine, launch: Launch, threads: Threads) -> None:
-        self.m, self.launch, self.threads = m, launch, threads
-        self.exit = Target(m)
-        self.judge = Judge(m, threads, self.exit, exact=not m.guesses)
-        self.run = self.judge.run
-        self.diverged: ir.Node | None = None
+        exit_ = Target(m)
+        self.judge = Judge(m, threads, exit_, exact=not m.guesses)
+        super().__init__(m, exit_, self.judge.record)
+        self.launch, self.threads, self.run = launch, threads, self.judge.run
         # Whether the running load and store are the two halves of `x += 1`.
         self.updating = False
         # How many whole numbers have been stored into private arrays.
@@ -88,12 +65,6 @@ class DeviceLanes(ABC):
     @abstractmethod
     def apply(self, atomic: Access, operands: list[Value]) -> Value:
         """Carries out an atomic, and gives the old value."""
-
-    @abstractmethod
-    def approximate(self, node: ir.Node, what: str, only_computes: bool = False) -> None: ...
-
-    @abstractmethod
-    def print(self, given: list[Value], node: ir.Node) -> None: ...
 
     def execute(self) -> facts.KernelRun:
         m, instance, given = self.m, self.launch.instance, self.launch.arguments
@@ -123,8 +94,8 @@ class DeviceLanes(ABC):
     def built_in(self, name: str, axis: int, node: ir.Node) -> Value:
         value = self._built_ins.get((name, axis))
         if value is None:
-            threads, shape_taint = self.threads, self.launch.block[axis].taint & NOT_FROM_SOURCE
-            grid_taint = self.launch.grid[axis].taint & NOT_FROM_SOURCE
+            threads, shape_taint = self.threads, self.launch.block[axis].taint & taints.NOT_FROM_SOURCE
+            grid_taint = self.launch.grid[axis].taint & taints.NOT_FROM_SOURCE
             if name == "threadIdx":
                 value = lanes_value(
                     UNSIGNED, threads.thread_index(axis), taints.THREAD_AXES[axis] | shape_taint
@@ -136,7 +107,7 @@ class DeviceLanes(ABC):
             else:
                 value = Value(UNSIGNED, threads.grid[axis], taints.GRID_SIZE_AXES[axis] | grid_taint)
             self._built_ins[name, axis] = value
-            self.run.built_ins.setdefault(value.taint & ~NOT_FROM_SOURCE, self.m.site(node))
+            self.run.built_ins.setdefault(value.taint & ~taints.NOT_FROM_SOURCE, self.m.site(node))
         return value
 
     def shared_variable(self, variable: ir.Variable, type_: Type, f: Frame) -> Ref:
@@ -155,104 +126,47 @@ class DeviceLanes(ABC):
     def require_block(self, shape: Shape) -> None:
         self.run.required_block = self.run.required_block or shape
 
-    def end_threads(self) -> None:
-        self.m.leave(self.exit)
-
     # Events
-
-    def _record(self, kind: Any, node: ir.Node, *details: Any, agent: Agent = THREADS) -> Any:
-        m = self.m
-        event = kind(m.site(node), agent, m.mask, m.doubts, *details)
-        if not m.quiet and m.mask is not False:
-            self.judge.record(event)
-        return event
-
-    def gap(
-        self, node: ir.Node, reason: str, may_order: Reach = Reach.THREAD, unfollowed: bool = False
-    ) -> None:
-        m = self.m
-        if not m.quiet:
-            self.judge.record(Gap(m.site(node), THREADS, m.mask, m.doubts, reason, may_order, unfollowed))
-
-    def _meet(self, node: ir.Node, scope: Reach, named: Any = None, orders: bool = True) -> None:
-        self._record(Wait, node, self._record(Arrive, node, scope, named, orders))
-
-    def block_barrier(self, node: ir.Node) -> None:
-        self._meet(node, Reach.BLOCK)
-
-    def warp_barrier(self, node: ir.Node, named: Any = None) -> None:
-        self._meet(node, Reach.WARP, named)
-
-    def warp_exchange(self, node: ir.Node, named: Any = None) -> None:
-        self._meet(node, Reach.WARP, named, orders=False)
-
-    def tile_barrier(self, node: ir.Node, size: int) -> None:
-        if size == self.threads.per_block:
-            self.block_barrier(node)
-        else:
-            self.gap(node, "a barrier among some warps of a block is not modelled", Reach.BLOCK)
-
-    def grid_barrier(self, node: ir.Node) -> None:
-        self._meet(node, Reach.GRID)
-
-    def fence(self, node: ir.Node, scope: Reach) -> None:
-        self._record(Fence, node, scope)
 
     def heed_signal(self, node: ir.Node, repeats: bool) -> None:
         """What the lanes do from here on hangs on a value that another thread may have stored."""
-        self._record(Wait, node, SEEN, 0, repeats)
+        self.write(events.Wait, node, events.SEEN, 0, repeats)
 
     def issue_copy(self, target: Ref, node: ir.Node) -> None:
         self.gap(node, "an asynchronous copy is followed only from barrier to barrier")
-        value = Value(target.type, None, EXCHANGED)
-        if write := self.reach(target, node, "write", value, agent=COPIES):
+        value = Value(target.type, None, taints.EXCHANGED)
+        if write := self.access(target, node, "write", value, agent=COPIES):
             self.keep(write, value)
-            self._record(Issue, node, COPIES, write)
-
-    def commit_copies(self, node: ir.Node) -> None:
-        self._record(Complete, node, agent=COPIES)
-
-    def wait_for_copies(self, node: ir.Node, newest_kept: int | None) -> None:
-        self._record(Wait, node, COPIES, newest_kept)
-
-    def unknown_order(self, node: ir.Node, what: str, among: Reach = Reach.GRID) -> None:
-        self.m.unmodelled(node, what)
-        self.gap(node, what, among, unfollowed=True)
-        if not self.m.quiet:
-            self.judge.freshness.trust_shared()
+            self.write(events.Issue, node, COPIES, write)
 
     def unknown_write(self, node: ir.Node) -> None:
-        self.gap(node, "the address of a write is not known")
+        super().unknown_write(node)
         self.judge.freshness.trust_shared()
 
     # Memory
 
-    def reach(
-        self,
-        ref: Ref,
-        node: ir.Node,
-        kind: AccessKind,
-        value: Value | None = None,
-        atomic: tuple[Reach, MemoryOrder, str] | None = None,
-        agent: Agent = THREADS,
+    def access(
+        self, ref: Ref, node: ir.Node, kind: AccessKind, *how: Any, agent: Agent = THREADS
     ) -> Access | None:
         """Records an access beyond the thread's own variables. None if it reaches no memory that is known."""
         m, memory = self.m, ref.memory
         if m.quiet or m.mask is False:
             return None
-        if ref.taint & UNMODELLED and ref.type.size is not None and (memory is None or ref.data is None):
+        if (
+            ref.taint & taints.UNMODELLED
+            and ref.type.size is not None
+            and (memory is None or ref.data is None)
+        ):
             m.unmodelled(node, "an address depends on code that is out of sight")
         if memory is None or memory.space in ("proxy", "host"):
             self._reach_nothing(ref, node, kind != "read")
             return None
         m.ops += 2
         offsets = ref.data if ref.type.size is not None else None
-        access = Access(m.site(node), agent, m.mask, m.doubts, kind, ref, offsets, extent(ref.type), value)
-        if atomic:
-            access.scope, access.order, access.operation = atomic
-        elif ref.cv & VOLATILE:
+        access = Access(m.site(node), agent, m.mask, m.doubts, kind, ref, offsets, extent(ref.type), *how)
+        if ref.cv & VOLATILE and access.order == "plain":
             access.scope, access.order = Reach.SYSTEM, "volatile"
-        self.judge.record(access)
+        self.record(access)
         return access
 
     def _reach_nothing(self, ref: Ref, node: ir.Node, writes: bool) -> None:
@@ -261,23 +175,22 @@ class DeviceLanes(ABC):
             self.fault_here(facts.NullAccess, node, True, ref.taint)
         elif memory is None:
             self.gap(node, "it is not known what a pointer points to")
-            if writes and ref.taint & (LOADED | LOST) != LOADED:
+            if writes and ref.taint & (taints.LOADED | taints.LOST) != taints.LOADED:
                 self.judge.freshness.trust_shared()
         elif memory.space == "proxy":
             m.unmodelled(node, "an address is one of two objects")
-        elif not any(doubt.condition.taint & UNMODELLED for doubt in m.doubts):
+        elif not any(doubt.condition.taint & taints.UNMODELLED for doubt in m.doubts):
             self.run.report(facts.HostAccess(*self._witnessed(ref, node, writes, m.mask)))
 
-    def access(self, ref: Ref, node: ir.Node, kind: AccessKind) -> bool:
-        return self.reach(ref, node, kind) is not None
-
     def load(self, ref: Ref, node: ir.Node) -> Value:
-        read = self.reach(ref, node, "read")
+        read = self.access(ref, node, "read")
         if read is None:
-            return Value(ref.type, None, ref.taint | LOADED | SIGNALLED * bool(ref.cv & VOLATILE))
+            return Value(
+                ref.type, None, ref.taint | taints.LOADED | taints.SIGNALLED * bool(ref.cv & VOLATILE)
+            )
         value = self.contents(read)
         if read.order != "plain" or ref.memory in self._relays:
-            value.taint |= SIGNALLED
+            value.taint |= taints.SIGNALLED
         lanes, earlier = self.judge.freshness.unwritten(ref, read.guard)
         if lanes is not False and read.doubts:
             self.gap(node, f"memory that nothing wrote may be read, {facts.UNDECIDED}")
@@ -287,14 +200,14 @@ class DeviceLanes(ABC):
         return value
 
     def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
-        if write := self.reach(ref, node, "update" if self.updating else "write", value):
-            if value.taint & SIGNALLED:
+        if write := self.access(ref, node, "update" if self.updating else "write", value):
+            if value.taint & taints.SIGNALLED:
                 self._relays.add(ref.memory)
             self.keep(write, value)
 
     def atomic(
         self,
-        operation: str,
+        name: str,
         ref: Ref,
         operands: list[Value],
         node: ir.Node,
@@ -302,16 +215,14 @@ class DeviceLanes(ABC):
         order: MemoryOrder = "relaxed",
     ) -> Value:
         m, freshness = self.m, self.judge.freshness
-        access = self.reach(
-            ref, node, "read" if operation == "Load" else "atomic", None, (scope, order, operation)
-        )
+        access = self.access(ref, node, "read" if name == "Load" else "atomic", None, scope, order, name)
         if access is None:
             if ref.memory is None and ref.data is None and self.judge.order.has_released:
                 self.gap(node, "the address of an atomic is not known", Reach.GRID)
-            return Value(ref.type, None, ref.taint | LOADED | VARYING | SIGNALLED)
+            return Value(ref.type, None, ref.taint | taints.LOADED | taints.VARYING | taints.SIGNALLED)
         lanes, earlier = freshness.unwritten(ref, m.mask)
-        is_certain = not any(doubt.condition.taint & VARYING for doubt in m.doubts)
-        if lanes is not False and operation != "Exch" and is_certain:
+        is_certain = not any(doubt.condition.taint & taints.VARYING for doubt in m.doubts)
+        if lanes is not False and name != "Exch" and is_certain:
             fact = earlier or self.unset(ref, node, lanes)
             fact.accumulates, fact.untouched = True, ref.memory not in freshness.filled
             self.run.report(fact)
@@ -320,7 +231,7 @@ class DeviceLanes(ABC):
             self.run.report(garbage.fact)
         freshness.write(ref, m.mask, None)
         old = self.apply(access, operands)
-        return old.retyped(old.type, SIGNALLED)
+        return old.retyped(old.type, taints.SIGNALLED)
 
     # Faults
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CONST, CV, INT, UNKNOWN, VOID, IntType, Type, pointer_to
 from warplens_rules.values.terms import Term, applied, constant, term
-
-if TYPE_CHECKING:
-    from warplens_rules.values.memory import Memory
 
 Array = np.ndarray
 # The lanes that take part: True for all, False for none, else a boolean array with at least one set.
@@ -67,7 +64,8 @@ class Value:
         self.type = type_
         self.data = data
         self.taint = taint
-        self.memory: Memory | None = None
+        # A `Memory`, which holds values and so can't be named here.
+        self.memory: Any | None = None
         # Bounds on an integer array. They spare most operations a pass over the lanes.
         self.low = self.high = 0
         self.wrap: Wrap | None = None

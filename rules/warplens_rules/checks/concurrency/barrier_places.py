@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.partings import Partings
 from warplens_rules.checks.evidence import Witness, function_of
 from warplens_rules.checks.finding import Fix
@@ -13,9 +14,6 @@ from warplens_rules.checks.fixing.edits import Edits, fixes, insert_after, inser
 from warplens_rules.checks.tree import Tree, called_name, contains, tree_of
 from warplens_rules.judge.facts import Race
 from warplens_rules.model import ir
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 BLOCK_BARRIER, WARP_BARRIER = "__syncthreads", "__syncwarp"
 

@@ -50,8 +50,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.race_reach import reach
 from warplens_rules.checks.concurrency.barrier_places import BLOCK_BARRIER
 from warplens_rules.checks.concurrency.ordering import (
@@ -66,9 +66,6 @@ from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import Race
 from warplens_rules.model import ir
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _MOST_PER_BUFFER = 4
 

@@ -37,17 +37,14 @@ void shift_all(float *values) { shift<<<1, 256>>>(values, 100); }
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.partings import partings_in
 from warplens_rules.checks.evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import DivergentBarrier
 from warplens_rules.model import ir
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:

@@ -44,17 +44,14 @@ void total_of(const float *in, float *out) { total<<<1, 96>>>(in, out); }
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import once_each, witnesses
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import LeftOut
 from warplens_rules.judge.wording import counted
 from warplens_rules.modes.launch import taint_of
 from warplens_rules.values.taint import SAMPLED
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 from math import prod
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.made_up import dimensions
 from warplens_rules.analysis.race_reach import is_admitted, reach
 from warplens_rules.checks.evidence import Witness, witnesses
@@ -13,9 +13,6 @@ from warplens_rules.judge.facts import KernelRun, Race
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import taint_of
 from warplens_rules.values.taint import SAMPLED
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 
 def real_races(analysis: Analysis) -> list[Witness[Race]]:

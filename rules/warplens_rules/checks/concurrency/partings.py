@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.tree import Tree, called_name, contains, functions_in_file, tree_of
 from warplens_rules.judge.facts import Guard, KernelRun
 from warplens_rules.model import ir
@@ -19,9 +19,6 @@ from warplens_rules.values.taint import (
     VARYING,
 )
 from warplens_rules.values.threads import WARP
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 # What may differ between the threads of one block.
 _OWN = THREAD | VARYING | EXCHANGED | UNMODELLED

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.barrier_places import (
     BLOCK_BARRIER,
     Remedy,
@@ -29,9 +29,6 @@ from warplens_rules.model.types import (
     IntType,
 )
 from warplens_rules.semantics.typer import Typer
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _ATOMIC_TYPES = (INT, UNSIGNED, UNSIGNED_LONG_LONG, FLOAT, DOUBLE)
 _FIRST_WITH_DOUBLE_ATOMICS = 60

@@ -30,17 +30,14 @@ void broadcast_all(float *values) { broadcast<<<1, 32>>>(values); }
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import Witness, once_each, related, witnesses
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import BadWarpMask
 from warplens_rules.judge.wording import sentence, thread
 from warplens_rules.modes.launch import taint_of
 from warplens_rules.values.taint import SAMPLED
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _BALLOT = "Let the whole warp take part, or compute the mask with `__ballot_sync` before the branch."
 

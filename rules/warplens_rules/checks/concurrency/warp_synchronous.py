@@ -40,16 +40,13 @@ or become a shuffle.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.barrier_places import WARP_BARRIER
 from warplens_rules.checks.concurrency.ordering import leans_on_lockstep, real_races
 from warplens_rules.checks.concurrency.remedies import remedy
 from warplens_rules.checks.evidence import once_each, related
 from warplens_rules.checks.rule import Problem, Rule
-
-if TYPE_CHECKING:
-    from warplens_rules.analysis.analysis import Analysis
 
 _INDEPENDENT_LANES = 70
 

@@ -55,8 +55,8 @@ def _few(first: Value, last: Value) -> int | None:
     """The length of a short range on the host."""
     if (
         first.memory is None
-        or first.memory is not last.memory
         or first.memory.space not in ("host", "literal")
+        or first.memory is not last.memory
     ):
         return None
     if not isinstance(first.type, PointerType) or first.data is None or last.data is None:

@@ -17,7 +17,7 @@ from warplens_rules.modes.exact.printf import printed
 from warplens_rules.modes.exact.stops import Halt, Stops
 from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.modes.launch import Launch
-from warplens_rules.values.events import THREADS, Access, AccessKind, Agent, MemoryOrder, Reach
+from warplens_rules.values.events import THREADS, Access, AccessKind, Agent
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import LOADED
 from warplens_rules.values.threads import Threads
@@ -65,24 +65,18 @@ class ExactLanes(DeviceLanes):
         several = len(self.threads.blocks) > 1
         return self._shared[memory], ref.data + self.threads.block_of * memory.size if several else ref.data
 
-    def reach(
-        self,
-        ref: Ref,
-        node: ir.Node,
-        kind: AccessKind,
-        value: Value | None = None,
-        atomic: tuple[Reach, MemoryOrder, str] | None = None,
-        agent: Agent = THREADS,
+    def access(
+        self, ref: Ref, node: ir.Node, kind: AccessKind, *how: Any, agent: Agent = THREADS
     ) -> Access | None:
         # Whether an index wrapped around on its way matters less than where it ends up.
         ref.wrap = None
-        if value is not None and value.data is not None:
-            # Two stores race if their values differ, wherever those came from.
-            value = value.retyped(value.type)
-            value.taint = 0
         if not self.m.quiet and self.m.mask is not False and ref.data is None:
             self.stops.lacks(ref, node, "the address")
-        access = super().reach(ref, node, kind, value, atomic, agent)
+        access = super().access(ref, node, kind, *how, agent=agent)
+        if access and access.value is not None and access.value.data is not None:
+            # Two stores race if their values differ, wherever those came from.
+            access.value = access.value.retyped(access.value.type)
+            access.value.taint = 0
         self.stops.at_fault()
         return access
 

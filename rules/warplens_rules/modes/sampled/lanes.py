@@ -6,7 +6,6 @@ from typing import Any
 
 from warplens_rules.judge.conflicts import LoadedAt
 from warplens_rules.judge.facts import UNDECIDED
-from warplens_rules.model import ir
 from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.values.events import Access
 from warplens_rules.values.memory import Buffer
@@ -53,10 +52,3 @@ class SampledLanes(DeviceLanes):
 
     def apply(self, atomic: Access, operands: list[Value]) -> Value:
         return Value(atomic.address.type, None, atomic.address.taint | LOADED | VARYING)
-
-    def approximate(self, node: ir.Node, what: str, only_computes: bool = False) -> None:
-        if not only_computes:
-            self.gap(node, f"{what} is modelled only in part")
-
-    def print(self, given: list[Value], node: ir.Node) -> None:
-        pass
