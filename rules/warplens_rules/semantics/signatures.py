@@ -6,31 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from warplens_rules.model import ir
-from warplens_rules.model.types import (
-    UNKNOWN,
-    ArrayType,
-    StructType,
-    Type,
-    decayed,
-    derives,
-)
-from warplens_rules.semantics.deduction import (
-    is_narrower_function,
-    names_in,
-)
-from warplens_rules.semantics.entities import (
-    Instance,
-    Overloads,
-    Qualified,
-    identity,
-)
+from warplens_rules.model.types import UNKNOWN, ArrayType, StructType, Type, decayed, derives
+from warplens_rules.semantics.deduction import is_narrower_function, names_in
+from warplens_rules.semantics.entities import Instance, Overloads, Qualified, identity
 from warplens_rules.semantics.lookup import defined_outside, home_of, member
-from warplens_rules.semantics.resolve import (
-    owner_bindings,
-    pack_scopes,
-    resolve_arguments,
-    resolve_qualified,
-)
+from warplens_rules.semantics.resolve import owner_bindings, pack_scopes, resolve_arguments, resolve_qualified
 from warplens_rules.semantics.world import Scope
 from warplens_rules.values.value import BY_REFERENCE, Ref
 

@@ -5,21 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from warplens_rules.model import ir
-from warplens_rules.model.types import (
-    IntType,
-    PointerType,
-    StructType,
-    pointer_to,
-)
-from warplens_rules.semantics.entities import (
-    Overloads,
-    Pack,
-    Qualified,
-)
-from warplens_rules.semantics.lookup import (
-    home_of,
-    lookup,
-)
+from warplens_rules.model.types import IntType, PointerType, StructType, pointer_to
+from warplens_rules.semantics.entities import Overloads, Pack, Qualified
+from warplens_rules.semantics.lookup import home_of, lookup
 from warplens_rules.semantics.resolve import apply_arguments, inside, settle
 from warplens_rules.semantics.world import Scope, World
 from warplens_rules.values.value import Value

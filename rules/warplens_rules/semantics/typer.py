@@ -23,6 +23,7 @@ from warplens_rules.semantics.nesting import Nesting
 from warplens_rules.semantics.overloads import choose
 from warplens_rules.semantics.ranking import Argument
 from warplens_rules.semantics.resolve import (
+    constant,
     is_all_in_sight,
     resolve_arguments,
     resolve_name,
@@ -34,7 +35,7 @@ from warplens_rules.semantics.traits import foreign_constant
 from warplens_rules.semantics.world import DIRECTIVES, Scope, World
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.values.arithmetic import COMPARISONS, common_type
-from warplens_rules.values.value import RVALUE, Value
+from warplens_rules.values.value import RVALUE, Value, number
 
 INDEX_VARIABLES = frozenset({"threadIdx", "blockIdx", "blockDim", "gridDim"})
 _CONTAINERS = frozenset({"vector", "array", "host_vector", "device_vector", "iterator"})
@@ -74,13 +75,13 @@ class Typer:
     def is_local(self, declaration: ir.Declaration) -> bool:
         return declaration in self._nesting.parent
 
-    def _scope(self, node: ir.Node) -> Scope:
+    def _scope(self, node: ir.Node, with_values: bool = False) -> Scope:
         """With the locals that `node` mentions, and the directives that are in force there."""
         bindings: dict[str, Any] = {}
         for use in (inside := node.walk()):
             name = use.parts[0].identifier if isinstance(use, (ir.Name, ir.NamedType)) else ""
             if name and (local := self._nesting.local(name, use)) and local not in inside:
-                is_value = not isinstance(node, ir.Expr) or isinstance(use, ir.NamedType)
+                is_value = with_values or not isinstance(node, ir.Expr) or isinstance(use, ir.NamedType)
                 bindings[name] = self._binding(local, is_value)
         for directive in self._nesting.all(ir.UsingNamespace):
             if node.at.start in self._nesting.reach(directive):
@@ -234,6 +235,13 @@ class Typer:
 
     def exact(self, expression: ir.Expr) -> Type:
         found: Type = self._once(expression, lambda: self._expression(expression), UNKNOWN)
+        return found
+
+    def value(self, expression: ir.Expr) -> int | float | None:
+        """That of a constant expression."""
+        found: int | float | None = self._once(
+            ("value", expression), lambda: number(constant(expression, self._scope(expression, True))), None
+        )
         return found
 
     def resolve(self, written: ir.TypeExpr | None) -> Type:

@@ -58,7 +58,7 @@ from warplens_rules.checks.tree import (
 )
 from warplens_rules.model import ir
 from warplens_rules.model.types import ArrayType, FloatType, IntType, OpaqueType, PointerType, StructType
-from warplens_rules.semantics.typer import Typer
+from warplens_rules.semantics.typer import INDEX_VARIABLES, Typer
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -227,14 +227,11 @@ def _host_variable(analysis: Analysis, typer: Typer, use: ir.Name) -> Iterator[_
     found = typer.meanings(use)
     if len(found) != 1 or not isinstance(variable := found[0], ir.Variable) or typer.is_local(variable):
         return
+    # A header that stands in for the compiler's may declare the built-in variables.
     if (
-        variable not in analysis.program.declarations(variable.name, True)
-        or variable.scope
+        variable.scope
         or variable.template
-    ):
-        return
-    if (
-        use.identifier in ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize")
+        or variable.name in (*INDEX_VARIABLES, "warpSize")
         or "const" in variable.text
     ):
         return

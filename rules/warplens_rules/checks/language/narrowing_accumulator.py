@@ -56,6 +56,7 @@ _INTEGER_OPERATORS = ("%", "&", "|", "^", "<<", ">>", "~")
 
 # `s += x`, or an assignment of a sum.
 _ADDS_TO = re.compile(r"[-+]=|=[^;]*?[^-+;][-+](?![-+>])")
+_KEEP_WHOLE = ("pow", "exp2", "fabs", "fmin", "fmax", "min", "max")
 _GIVE_WHOLE = ("ceil", "floor", "nearbyint", "rint", "round", "trunc")
 _VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
@@ -172,15 +173,7 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr, follows_calls: bool 
             called_name(made)
         ):
             parts = made.arguments
-        case ir.Call() if called_name(value).removesuffix("f") in (
-            "pow",
-            "exp2",
-            "fabs",
-            "fmin",
-            "fmax",
-            "min",
-            "max",
-        ):
+        case ir.Call() if called_name(value).removesuffix("f") in _KEEP_WHOLE:
             parts = value.arguments
         case ir.Name() if (given := tree.only_value(value) or _only_assigned(tree, value)) is not None:
             parts = (given,)

@@ -45,6 +45,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.checks.evidence import function_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
@@ -160,29 +161,15 @@ def _value_in(analysis: Analysis, tree: Tree, part: ir.Expr, launch: LaunchView)
     variable, node = tree.variable(part), launch.node
     if variable not in tree.function.parameters or not isinstance(node, ir.KernelCall):
         return None
-    position = tree.function.parameters.index(variable)
-    holders = (
-        each for each in analysis.program.functions(path=node.at.chunk.path) if each.at.chunk is node.at.chunk
-    )
-    caller = next((each for each in holders if contains(each, node)), None)
-    if caller is None or position >= min(len(node.arguments), len(launch.arguments)):
+    position, caller = tree.function.parameters.index(variable), function_of(analysis, node)
+    if caller is None or position >= len(node.arguments):
         return None
-    # The evaluator's value may be one that it sampled.
-    argument, value = node.arguments[position], launch.arguments[position]
-    constant = isinstance(argument, ir.Number | ir.Name) and _is_constant(analysis, caller, argument)
-    return value if constant and isinstance(value, int) and value > 0 else None
-
-
-def _is_constant(analysis: Analysis, caller: ir.Function, argument: ir.Expr) -> bool:
-    typer = typer_of(analysis, caller)
-    while isinstance(argument, ir.Name):
-        found = typer.meanings(argument)
-        if found and not typer.is_local(found[0]):
-            return not _is_run_time_value(typer, argument)
-        if not (initial := tree_of(caller).only_value(argument)):
-            return False
+    # The launch's own value may be one that was sampled.
+    argument = node.arguments[position]
+    while initial := tree_of(caller).only_value(argument):
         argument = initial
-    return all(isinstance(each, ir.Number | ir.Binary) for each in argument.walk())
+    value = typer_of(analysis, caller).value(argument)
+    return value if isinstance(value, int) and value > 0 else None
 
 
 RULE = Rule("shared-size-not-constant", "bug", check)

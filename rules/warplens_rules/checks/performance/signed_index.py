@@ -49,8 +49,7 @@ from warplens_rules.checks.finding import Fix, Offer, Severity
 from warplens_rules.checks.fixing.edits import fixes, quoted
 from warplens_rules.checks.fixing.other_branches import may_differ, whole_expression
 from warplens_rules.checks.performance.signs import Signs, is_signed
-from warplens_rules.checks.performance.unsigned_edits import one_variable, specifiers, whole_statement
-from warplens_rules.checks.performance.unsigned_uses import Risk, risks
+from warplens_rules.checks.performance.unsigned import Risk, one_variable, risks, specifiers, whole_statement
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, trees_in_file
 from warplens_rules.model import ir
@@ -168,7 +167,6 @@ def _change(
 
 def _signed_divisions(signs: Signs) -> Iterator[tuple[ir.Expr, ir.Expr, ir.Expr]]:
     """Each with its dividend and divisor."""
-    template = {each.name: each.type for each in signs.tree.function.template or ()}
     operations: list[tuple[ir.Binary | ir.Assign, ir.Expr, ir.Expr]] = [
         *((each, each.left, each.right) for each in signs.tree.all(ir.Binary)),
         *((each, each.target, each.value) for each in signs.tree.all(ir.Assign)),
@@ -180,8 +178,6 @@ def _signed_divisions(signs: Signs) -> Iterator[tuple[ir.Expr, ir.Expr, ir.Expr]
             and not _shows_its_sign(signs, dividend)
         ):
             left, right = signs.typer.of(dividend), signs.typer.of(divisor)
-            if divisor.text in template:
-                right = signs.typer.resolve(template[divisor.text])
             if isinstance(left, IntType) and isinstance(right, IntType) and divisor.text != "1":
                 stays_signed = right.signed or right.size < INT.size
                 if left.signed and stays_signed and right.size <= left.size:
@@ -220,21 +216,10 @@ def _shows_its_sign(signs: Signs, node: ir.Node, depth: int = 0) -> bool:
     return False
 
 
-def _is_power_of_two(signs: Signs, node: ir.Expr | None, depth: int = 0) -> bool:
+def _is_power_of_two(signs: Signs, divisor: ir.Expr) -> bool:
     """`warpSize` does not count: PTX reads it as a value."""
-    match node:
-        case ir.Number(value=int(value)):
-            return value > 0 and value & value - 1 == 0
-        case ir.Binary(operator="<<", left=left, right=ir.Number()):
-            return _is_power_of_two(signs, left, depth)
-        case ir.Binary(operator="*", left=left, right=right):
-            return _is_power_of_two(signs, left, depth) and _is_power_of_two(signs, right, depth)
-        case ir.Name() if depth < _DEEPEST:
-            counted = any(
-                isinstance(each, ir.Enumerator) and each.offset for each in signs.typer.meanings(node)
-            )
-            return not counted and _is_power_of_two(signs, signs.constant_value(node), depth + 1)
-    return False
+    value, written = signs.typer.value(divisor), signs.tree.only_value(divisor) or divisor
+    return isinstance(value, int) and value.bit_count() == 1 and "warpSize" not in written.text
 
 
 RULE = Rule("signed-index", "performance", _check)

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 _LARGEST_FACTOR = 1 << 16
 _RANKS = ("thread_rank", "meta_group_rank")
 _DEEPEST_CALL = 3
-_DEEPEST_CONSTANT = 8
 
 
 class Signs:
@@ -41,7 +40,6 @@ class Signs:
         self._given = given or {}
         self._depth = depth
         self._helpers: dict[tuple[ir.Function, tuple[bool, ...]], bool] = {}
-        self._open_constants = 0
         # All are assumed natural, and struck out until the rest support each other.
         self._natural = {each for each in self.tree.all(ir.Variable) if self._is_tracked(each)}
         while failing := {
@@ -152,10 +150,9 @@ class Signs:
 
     def _factor(self, node: ir.Expr) -> int | float:
         """The product of the constants in a product."""
-        value = self.constant_value(node) if isinstance(node, ir.Name) else node
         if isinstance(node, ir.Binary) and node.operator == "*":
             return self._factor(node.left) * self._factor(node.right)
-        return value.value if isinstance(value, ir.Number) else 1
+        return (isinstance(node, ir.Name | ir.Number) and self.typer.value(node)) or 1
 
     def _is_natural_difference(self, left: ir.Expr, right: ir.Expr) -> bool:
         if isinstance(left, ir.Number) and isinstance(right, ir.Number):
@@ -164,29 +161,10 @@ class Signs:
         return bool(read and read[0].endswith("Dim") and isinstance(right, ir.Number) and right.value == 1)
 
     def _is_natural_constant(self, name: ir.Name) -> bool:
-        template = {each.name: each.type for each in self.tree.function.template or ()}
-        if name.text in template:
-            return _is_unsigned(self.typer.resolve(template[name.text]))
-        value = self.constant_value(name)
-        if value is None or self._open_constants > _DEEPEST_CONSTANT:
-            return name.text == "warpSize"
-        self._open_constants += 1
-        natural = self.is_natural(value)
-        self._open_constants -= 1
-        return natural
-
-    def constant_value(self, name: ir.Name) -> ir.Expr | None:
-        """What a constant integer is defined as."""
-        match self.typer.meanings(name):
-            case [ir.Variable(type=ir.NamedType(const=const), initial=value) as variable]:
-                fixed = const or "constexpr" in variable.specifiers
-                parameter = isinstance(self.tree.parent.get(variable), ir.Function)
-                type_ = self.typer.declared(variable)
-                wide = isinstance(type_, IntType) and type_.size >= INT.size
-                return value if fixed and wide and not parameter else None
-            case [ir.Enumerator(base=value)]:
-                return value
-        return None
+        if name.text in self.typer.template_parameters:
+            return _is_unsigned(self.typer.of(name))
+        value = self.typer.value(name)
+        return isinstance(value, int) and 0 <= value <= INT.highest
 
     def _is_natural_call(self, call: ir.Call) -> bool:
         name, arguments = called_name(call), call.arguments

@@ -57,20 +57,18 @@ from warplens_rules.checks.robustness.dropped_status import (
     LAUNCHING_CALLS,
     Dropped,
     dropped_calls,
+    free_name,
     handling_test,
+    is_in_every_build,
     is_written_plainly,
+    printing,
     printing_test,
+    returns_status,
+    stdio_include,
 )
 from warplens_rules.checks.robustness.error_flow import error_flow
 from warplens_rules.checks.robustness.idiom import may_leave, project_wrapper, torch_include
 from warplens_rules.checks.robustness.macro_launch import launch_in_macro
-from warplens_rules.checks.robustness.plain_check import (
-    free_name,
-    is_in_every_build,
-    printing,
-    returns_status,
-    stdio_include,
-)
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, naming, tree_of, trees_in_file
 from warplens_rules.model import ir

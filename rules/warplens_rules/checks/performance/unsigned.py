@@ -1,18 +1,32 @@
-"""What becomes of a variable's uses when it turns unsigned."""
+"""Turns a variable unsigned: what becomes of its uses, and the edits to its declaration."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import re
+from typing import TYPE_CHECKING, NamedTuple
 
 from warplens_rules.checks.changes import takes_values
+from warplens_rules.checks.fixing.edits import Edits, replace, wrap
 from warplens_rules.checks.performance.signs import Signs
 from warplens_rules.checks.tree import called_name
 from warplens_rules.model import ir
 from warplens_rules.model.types import BUILT_IN_TYPES, ArrayType, FloatType, IntType, PointerType, Type
 from warplens_rules.values.arithmetic import COMPARISONS
 
+if TYPE_CHECKING:
+    from warplens_rules.analysis.analysis import Analysis
+
 # These have overloads for `unsigned` and its mixes with `int`, or only one signature.
 _TAKES_UNSIGNED = ("printf", "min", "max", "assert", "curand_init", "atomic", "make_", "tex", "surf", "__")
+_SIGNED_WORD = re.compile(r"\b(signed|int|long|int32_t|int64_t|ptrdiff_t|ssize_t)\b")
+_UNSIGNED_WORDS = {
+    "signed": "unsigned",
+    "long": "unsigned long",
+    "int32_t": "uint32_t",
+    "int64_t": "uint64_t",
+    "ptrdiff_t": "size_t",
+    "ssize_t": "size_t",
+}
 
 
 class Risk(NamedTuple):
@@ -113,3 +127,54 @@ def _argument_risk(signs: Signs, call: ir.Call, argument: ir.Expr) -> Risk | Non
     types = {signs.typer.parameter_type(each, position) for each in functions}
     one_number = len(types) == 1 and isinstance(types.pop(), IntType | FloatType)
     return None if one_number else Risk(call, may_not_compile=True)
+
+
+def specifiers(statement: ir.Declare) -> str:
+    """The words that all of a statement's variables share, or nothing if they do not spell a signed type."""
+    first = statement.declarations[0]
+    words = first.at.chunk.text[statement.at.start : first.name_at.start].rstrip("*& \t\r\n")
+    return words if re.fullmatch(r"[\w:\s]+", words) and _SIGNED_WORD.search(words) else ""
+
+
+def _respelling(words: str) -> tuple[int, int, str]:
+    found = list(_SIGNED_WORD.finditer(words))
+    word = next((each for each in found if each[0] == "signed"), found[0])
+    alone = "unsigned" if len(found) == 1 else "unsigned int"
+    return word.start(), word.end(), _UNSIGNED_WORDS.get(word[0], alone)
+
+
+def whole_statement(analysis: Analysis, statement: ir.Declare) -> list[Edits]:
+    start, end, text = _respelling(specifiers(statement))
+    chunk, offset, _ = statement.at
+    return [replace(analysis, ir.Place(chunk, offset + start, offset + end), text)]
+
+
+def one_variable(analysis: Analysis, statement: ir.Declare, variable: ir.Variable) -> list[Edits]:
+    """Splits `int a, b, c;` into a statement for the variable and one for the others on either side."""
+    signed = specifiers(statement)
+    start, end, text = _respelling(signed)
+    position = statement.declarations.index(variable)
+    following = statement.declarations[position + 1 : position + 2]
+    # The words are copied, so they must be the ones that the user wrote.
+    if analysis.span(
+        ir.Place(statement.at.chunk, statement.at.start, statement.at.start + len(signed))
+    ).from_macro:
+        return [None]
+    if position == 0:
+        parts = whole_statement(analysis, statement)
+    else:
+        parts = _split_before(analysis, variable, signed[:start] + text + signed[end:])
+    return parts + [edits for each in following for edits in _split_before(analysis, each, signed)]
+
+
+def _split_before(analysis: Analysis, declaration: ir.Declaration, words: str) -> list[Edits]:
+    chunk, name, _ = declaration.name_at
+    start = chunk.text.rindex(",", 0, name)
+    comma, words = ir.Place(chunk, start, start + 1), " ".join(words.split())
+    head = name - len(chunk.text[comma.end : name].lstrip())
+    if head == comma.end:
+        return [replace(analysis, comma, f"; {words} ")]
+    return [
+        replace(analysis, comma, ";"),
+        wrap(analysis, ir.Place(chunk, head, declaration.name_at.end), f"{words} ", ""),
+    ]
