@@ -9,6 +9,16 @@ import pytest
 
 from tests.support.editors import REPOSITORY
 
+STRIPES = """\
+__global__ void stripes(int *out)
+{
+    int i = blockIdx.x * 256 + threadIdx.x;
+    out[i] = i % 8;
+}
+
+void paint(int *out) { stripes<<<4, 256>>>(out); }
+"""
+
 
 @pytest.fixture(scope="session")
 def installed():
@@ -35,6 +45,7 @@ def project(tmp_path):
         '#include "size.h"\n__global__ void stage() { __shared__ int t[TILE]; t[threadIdx.x] = 1; }\n'
     )
     (folder / "launch.cu").write_text('#include "stage.h"\nvoid launch() { stage<<<1, 64>>>(); }\n')
+    (folder / "stripes.cu").write_text(STRIPES)
     return folder
 
 

@@ -54,15 +54,25 @@
 (run-hooks 'post-command-hook)
 (await (warplens--server))
 
-;; A finding, and its fix.
-(settle)
-(goto-char (flymake-diagnostic-beg (await (finding "unchecked-launch"))))
-(eglot-execute (eglot-current-server)
-               (seq-find (lambda (action) (eq (plist-get action :isPreferred) t))
-                         (eglot-code-actions (point) nil "quickfix")))
-(should (holds (current-buffer) "cudaPeekAtLastError()"))
-(settle)
-(await (not (finding "unchecked-launch")))
+(defun fix (rule result)
+  (settle)
+  (goto-char (flymake-diagnostic-beg (await (finding rule))))
+  (eglot-execute (eglot-current-server)
+                 (seq-find (lambda (action)
+                             (and (eq (plist-get action :isPreferred) t)
+                                  (equal (plist-get (seq-first (plist-get action :diagnostics)) :code) rule)))
+                           (eglot-code-actions (point) nil "quickfix")))
+  (should (holds (current-buffer) result))
+  (settle)
+  (await (not (finding rule))))
+
+;; Findings, and their fixes.
+(fix "unchecked-launch" "cudaPeekAtLastError()")
+(find-file "stripes.cu")
+(run-hooks 'post-command-hook)
+(fix "hardcoded-block-size" "blockIdx.x * blockDim.x")
+(fix "signed-index" "unsigned i =")
+(find-file "saxpy.cu")
 
 ;; Hints, the outline and the mode line.
 (await (seq-some (lambda (overlay) (string-search "1,048,576 threads" (format "%s" (overlay-properties overlay))))

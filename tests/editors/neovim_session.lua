@@ -62,21 +62,30 @@ local function await_lens(command)
   end)
 end
 
--- A finding, and its fix.
-local unchecked = await('the finding', function()
-  return finding('unchecked-launch')
-end)
-api.nvim_win_set_cursor(0, { unchecked.lnum + 1, unchecked.col })
+local function fix(rule, result)
+  local found = await('the finding of ' .. rule, function()
+    return finding(rule)
+  end)
+  api.nvim_win_set_cursor(0, { found.lnum + 1, found.col })
+  vim.lsp.buf.code_action({
+    apply = true,
+    filter = function(action)
+      return action.kind == 'quickfix' and action.isPreferred and action.diagnostics[1].code == rule
+    end,
+  })
+  await('the fix of ' .. rule, function()
+    return holds(0, result) and not finding(rule)
+  end)
+end
+
+-- Findings, and their fixes.
+fix('unchecked-launch', 'cudaPeekAtLastError()')
+vim.cmd.edit('stripes.cu')
+fix('hardcoded-block-size', 'blockIdx.x * blockDim.x')
+fix('signed-index', 'unsigned i =')
+vim.cmd.bwipeout({ bang = true })
+api.nvim_set_current_buf(source)
 assert(vim.deep_equal(vim.fn.getcompletion('Warplens explain unchecked-l', 'cmdline'), { 'unchecked-launch' }))
-vim.lsp.buf.code_action({
-  apply = true,
-  filter = function(action)
-    return action.kind == 'quickfix' and action.isPreferred
-  end,
-})
-await('the fix', function()
-  return holds(source, 'cudaPeekAtLastError()') and not finding('unchecked-launch')
-end)
 
 -- Lenses, hints and the status.
 idle()

@@ -58,6 +58,14 @@ def test_a_working_day(start, expect, project):
         expect(text).to_contain_text("cudaPeekAtLastError()")
         expect(text.locator(".squiggly-info")).to_have_count(0)
 
+        code.open("stripes.cu")
+        expect(text).to_contain_text("1,024 threads")
+        for place, result in (("i % 8", "unsigned i ="), ("* 256", "blockIdx.x * blockDim.x")):
+            code.go_to(project / "stripes.cu", place)
+            code.command("Auto Fix")
+            expect(text).to_contain_text(result)
+
+        code.open("saxpy.cu")
         code.go_to(source, "* x[i]")
         code.command("Show or Focus Hover")
         expect(page.locator(".monaco-hover", has_text="fma.rn.f32")).to_be_visible()
