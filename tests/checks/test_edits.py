@@ -29,7 +29,7 @@ def test_clashing_fixes_are_skipped_whole_and_shared_edits_come_once():
         Fix("b", (edit(2, 4, "no"), edit(7, 7, "no")), True),
         Fix("c", (shared, edit(5, 6, "Y")), True),
     ]
-    assert edits.apply_edits("abcdefg", edits.compatible_edits(fixes)) == "#aXdeYg"
+    assert edits.Patch(fixes).applied_to("abcdefg") == "#aXdeYg"
     with pytest.raises(ValueError, match="overlap"):
         edits.apply_edits("abcdefg", [edit(1, 3, ""), edit(2, 4, "")])
 

@@ -79,13 +79,15 @@ local function fix(rule, result)
 end
 
 -- Findings, and their fixes.
+await('a rule to explain', function()
+  return vim.deep_equal(vim.fn.getcompletion('Warplens explain unchecked-l', 'cmdline'), { 'unchecked-launch' })
+end)
 fix('unchecked-launch', 'cudaPeekAtLastError()')
 vim.cmd.edit('stripes.cu')
 fix('hardcoded-block-size', 'blockIdx.x * blockDim.x')
 fix('signed-index', 'unsigned i =')
 vim.cmd.bwipeout({ bang = true })
 api.nvim_set_current_buf(source)
-assert(vim.deep_equal(vim.fn.getcompletion('Warplens explain unchecked-l', 'cmdline'), { 'unchecked-launch' }))
 
 -- Lenses, hints and the status.
 idle()

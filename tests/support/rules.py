@@ -21,7 +21,7 @@ import pytest
 from warplens_rules.analysis.analysis import Analyser
 from warplens_rules.analysis.options import Options
 from warplens_rules.checks.engine import check
-from warplens_rules.checks.fixing.edits import apply_edits, compatible_edits
+from warplens_rules.checks.fixing.edits import Patch, apply_edits
 from warplens_rules.checks.fixing.trial import mend, tried
 from warplens_rules.model.memory_reader import MemoryReader
 from warplens_rules.model.workspace import BuildOptions, Workspace
@@ -98,7 +98,7 @@ def fixed(fixture, *rules, choice=0, **settings):
     damaged = _damaged(analyse(text, **settings))
     for _ in range(10):
         findings = report(text, *rules, **settings).findings
-        edits = compatible_edits(each.fixes[choice] for each in findings if len(each.fixes) > choice)
+        edits = Patch(each.fixes[choice] for each in findings if len(each.fixes) > choice).edits
         if not edits:
             return text
         text = apply_edits(text, edits)

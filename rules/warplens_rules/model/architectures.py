@@ -3,7 +3,7 @@
 The limits agree with the technical specifications in NVIDIA's CUDA Programming Guide: edition 6.5 for sm_13
 to sm_21, 10.2 for sm_30 to sm_70, 12.6 for sm_72 to sm_90, and that of September 2026 for the rest. It omits
 sm_88, which follows libcu++'s architecture traits, and sm_101, which follows sm_110. The registers of sm_13
-to sm_21 follow NVIDIA's occupancy calculator: 124 per thread on sm_13, where the guide has 128.
+to sm_21 follow NVIDIA's occupancy calculator.
 
 The toolkits agree with the release history in the PTX ISA, with NVIDIA's toolkit and architecture matrix for
 the last that has each, and with the targets of ptxas 11.8, 12.0, 12.8, 12.9, 13.0 and 13.4. The history omits
@@ -39,12 +39,8 @@ class Architecture:
     shared_per_sm: int
     # What the system takes from an SM's shared memory for each resident block.
     shared_reserved_per_block: int
-    constant_bytes: int
-    # From sm_70 on, toolkits before 12.1 allow only 4096.
-    max_parameter_bytes: int
     registers_per_sm: int
     registers_per_block: int
-    registers_per_thread: int
     max_warps_per_sm: int
     max_blocks_per_sm: int
     oldest_toolkit: tuple[int, int]
@@ -56,38 +52,38 @@ class Architecture:
 
 
 _ROWS = (
-    # number; KB shared per SM, by opt-in; K registers per SM, per block; per thread; warps, blocks; toolkits
-    (13, 16, 16, 16, 16, 124, 32, 8, (2, 0), (6, 5)),
-    (20, 48, 48, 32, 32, 63, 48, 8, (3, 0), (8, 0)),
-    (21, 48, 48, 32, 32, 63, 48, 8, (3, 2), (8, 0)),
-    (30, 48, 48, 64, 64, 63, 64, 16, (4, 2), (10, 2)),
-    (32, 48, 48, 64, 32, 255, 64, 16, (6, 0), (10, 2)),
-    (35, 48, 48, 64, 64, 255, 64, 16, (5, 0), (11, 8)),
-    (37, 112, 48, 128, 64, 255, 64, 16, (6, 5), (11, 8)),
-    (50, 64, 48, 64, 64, 255, 64, 32, (6, 0), (12, 9)),
-    (52, 96, 48, 64, 64, 255, 64, 32, (6, 5), (12, 9)),
-    (53, 64, 48, 64, 32, 255, 64, 32, (7, 0), (12, 9)),
-    (60, 64, 48, 64, 64, 255, 64, 32, (8, 0), (12, 9)),
-    (61, 96, 48, 64, 64, 255, 64, 32, (8, 0), (12, 9)),
-    (62, 64, 48, 64, 32, 255, 64, 32, (8, 0), (12, 9)),
-    (70, 96, 96, 64, 64, 255, 64, 32, (9, 0), (12, 9)),
-    (72, 96, 96, 64, 64, 255, 64, 32, (9, 1), (12, 9)),
-    (75, 64, 64, 64, 64, 255, 32, 16, (10, 0), None),
-    (80, 164, 163, 64, 64, 255, 64, 32, (11, 0), None),
-    (86, 100, 99, 64, 64, 255, 48, 16, (11, 1), None),
-    (87, 164, 163, 64, 64, 255, 48, 16, (11, 4), None),
-    (88, 100, 99, 64, 64, 255, 48, 16, (13, 0), None),
-    (89, 100, 99, 64, 64, 255, 48, 24, (11, 8), None),
-    (90, 228, 227, 64, 64, 255, 64, 32, (11, 8), None),
-    (100, 228, 227, 64, 64, 255, 64, 32, (12, 8), None),
+    # number; KB shared per SM, by opt-in; K registers per SM, per block; warps, blocks; toolkits
+    (13, 16, 16, 16, 16, 32, 8, (2, 0), (6, 5)),
+    (20, 48, 48, 32, 32, 48, 8, (3, 0), (8, 0)),
+    (21, 48, 48, 32, 32, 48, 8, (3, 2), (8, 0)),
+    (30, 48, 48, 64, 64, 64, 16, (4, 2), (10, 2)),
+    (32, 48, 48, 64, 32, 64, 16, (6, 0), (10, 2)),
+    (35, 48, 48, 64, 64, 64, 16, (5, 0), (11, 8)),
+    (37, 112, 48, 128, 64, 64, 16, (6, 5), (11, 8)),
+    (50, 64, 48, 64, 64, 64, 32, (6, 0), (12, 9)),
+    (52, 96, 48, 64, 64, 64, 32, (6, 5), (12, 9)),
+    (53, 64, 48, 64, 32, 64, 32, (7, 0), (12, 9)),
+    (60, 64, 48, 64, 64, 64, 32, (8, 0), (12, 9)),
+    (61, 96, 48, 64, 64, 64, 32, (8, 0), (12, 9)),
+    (62, 64, 48, 64, 32, 64, 32, (8, 0), (12, 9)),
+    (70, 96, 96, 64, 64, 64, 32, (9, 0), (12, 9)),
+    (72, 96, 96, 64, 64, 64, 32, (9, 1), (12, 9)),
+    (75, 64, 64, 64, 64, 32, 16, (10, 0), None),
+    (80, 164, 163, 64, 64, 64, 32, (11, 0), None),
+    (86, 100, 99, 64, 64, 48, 16, (11, 1), None),
+    (87, 164, 163, 64, 64, 48, 16, (11, 4), None),
+    (88, 100, 99, 64, 64, 48, 16, (13, 0), None),
+    (89, 100, 99, 64, 64, 48, 24, (11, 8), None),
+    (90, 228, 227, 64, 64, 64, 32, (11, 8), None),
+    (100, 228, 227, 64, 64, 64, 32, (12, 8), None),
     # CUDA 13 renamed it sm_110.
-    (101, 228, 227, 64, 64, 255, 48, 24, (12, 8), (12, 9)),
-    (103, 228, 227, 64, 64, 255, 64, 32, (12, 9), None),
+    (101, 228, 227, 64, 64, 48, 24, (12, 8), (12, 9)),
+    (103, 228, 227, 64, 64, 64, 32, (12, 9), None),
     # More than 228 KB needs the oversized shared memory mode, so libcu++ gives 228 and 227.
-    (107, 328, 327, 64, 64, 255, 32, 16, (13, 4), None),
-    (110, 228, 227, 64, 64, 255, 48, 24, (13, 0), None),
-    (120, 100, 99, 64, 64, 255, 48, 24, (12, 8), None),
-    (121, 100, 99, 64, 64, 255, 48, 24, (12, 9), None),
+    (107, 328, 327, 64, 64, 32, 16, (13, 4), None),
+    (110, 228, 227, 64, 64, 48, 24, (13, 0), None),
+    (120, 100, 99, 64, 64, 48, 24, (12, 8), None),
+    (121, 100, 99, 64, 64, 48, 24, (12, 9), None),
 )
 
 ARCHITECTURES = {
@@ -102,17 +98,14 @@ ARCHITECTURES = {
         shared_opt_in=opt_in * _KB,
         shared_per_sm=shared * _KB,
         shared_reserved_per_block=0 if number < 80 else _KB,
-        constant_bytes=64 * _KB,
-        max_parameter_bytes=256 if number < 20 else 4096 if number < 70 else 32764,
         registers_per_sm=per_sm * _KB,
         registers_per_block=per_block * _KB,
-        registers_per_thread=per_thread,
         max_warps_per_sm=warps,
         max_blocks_per_sm=blocks,
         oldest_toolkit=oldest,
         newest_toolkit=newest,
     )
-    for number, shared, opt_in, per_sm, per_block, per_thread, warps, blocks, oldest, newest in _ROWS
+    for number, shared, opt_in, per_sm, per_block, warps, blocks, oldest, newest in _ROWS
 }
 
 # The first architecture and the first toolkit that have each suffix.

@@ -173,7 +173,7 @@ class SourceChunk(ir.Chunk):
             for node in parameter.type.walk()
             if isinstance(node, ir.NamedType)
         }
-        return names - {"int", "float", "double", "bool", "char", "long", "size_t", "uint"}
+        return names - {"int", "float", "double", "bool", "char", "long", "size_t", "uint", "unsigned int"}
 
     def _bodies(self) -> dict[int, int]:
         """Where the function bodies stand, so that an error in one of them stays there."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-import operator
 import re
 from collections.abc import Callable
 from typing import Any
 
 from warplens_rules.model.run_request import BufferRequest
 from warplens_rules.model.types import BOOL, BUILT_IN_TYPES, IntType
-from warplens_rules.syntax.c_expression import parse_c_expression
+from warplens_rules.syntax.c_expression import OPERATORS, parse_c_expression, quotient
+from warplens_rules.syntax.literals import character_value
 
 STRING = r'"(?:[^"\\\n]|\\.)*"' + r"|'(?:[^'\\\n]|\\.)+'"
 
@@ -22,27 +22,7 @@ _NOT_C = re.compile(rf"{STRING}|\{{|(?:,\s*)?\}}|\s*::\s*|\bsizeof\s*\(([\w\s:*]
 
 _WORDS = {"true": 1, "false": 0, "nullptr": 0, "NULL": 0, "INFINITY": math.inf, "NAN": math.nan}
 _FILLS = ("zeros", "ones", "iota", "random", "empty")
-_ESCAPES = {"n": 10, "t": 9, "r": 13, "0": 0}
 _INTEGER_LIMIT = 1 << 64
-
-OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "%": operator.mod,
-    "<<": operator.lshift,
-    ">>": operator.rshift,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 class BadValue(Exception):
@@ -135,8 +115,7 @@ class Values:
         if sign in ("<<", ">>") and not 0 <= right < 64:
             raise BadValue(f"a shift by {right} is out of range")
         if sign in ("/", "%") and isinstance(left, int) and isinstance(right, int):
-            quotient = abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
-            return quotient if sign == "/" else left - quotient * right
+            return quotient(left, right) if sign == "/" else left - quotient(left, right) * right
         result = OPERATORS[sign](left, right)
         return _bounded(int(result)) if isinstance(result, int) else result
 
@@ -190,8 +169,8 @@ def _bounded(value: int) -> int:
 def _literal(kind: str, text: str) -> int | float | str:
     if text.startswith('"'):
         return re.sub(r"\\(.)", r"\1", text[1:-1])
-    if character := re.fullmatch(r"'(\\?)(.)'", text):
-        return _ESCAPES.get(character[2], ord(character[2])) if character[1] else ord(character[2])
+    if text.endswith("'"):
+        return character_value(text)
     try:
         if "int" in kind:
             digits = text.rstrip("uUlL")

@@ -2,7 +2,7 @@
 
 Nodes never change and compare by identity. They hold no file position, only offsets into their `Chunk`, so a
 declaration that an edit did not touch keeps its nodes and everything computed from them. `Program.span` turns
-a node into a position. Types stand as written; `evaluate` resolves them for each template instantiation.
+a node into a position. Types stand as written; `semantics` resolves them for each template instantiation.
 """
 
 from __future__ import annotations
@@ -581,6 +581,12 @@ class Function(Declaration):
     @property
     def runs_on_host(self) -> bool:
         return not self.runs_on_device or "__host__" in self.specifiers
+
+    @property
+    def signature(self) -> list[list[str]]:
+        """The parameters' types as written, to match two declarations without resolving them."""
+        types = ([x for x in each.type.walk() if isinstance(x, TypeExpr)] for each in self.parameters)
+        return [[x.parts[-1].identifier if isinstance(x, NamedType) else "*" for x in each] for each in types]
 
     def children(self) -> list[Node]:
         inside = [*self.body.initialisers, self.body.block] if self.body else []

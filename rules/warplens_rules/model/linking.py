@@ -103,7 +103,7 @@ class Linker:
                     rank = (
                         declared_in not in other.files,
                         nearness(program.root, home)[0],
-                        _parameter_types(found) != _parameter_types(prototype),
+                        found.signature != prototype.signature,
                         name_of(home).partition(".")[0] != name_of(declared_in).partition(".")[0],
                     )
                     ranked.setdefault((home, found.at.chunk.text), (rank, other, found))
@@ -142,14 +142,3 @@ def _same_function(found: ir.Declaration, function: ir.Function) -> bool:
         and found.is_kernel == function.is_kernel
         and len(found.parameters) == len(function.parameters)
     )
-
-
-def _parameter_types(function: ir.Function) -> list[list[str]]:
-    return [
-        [
-            node.parts[-1].identifier if isinstance(node, ir.NamedType) else "*"
-            for node in parameter.type.walk()
-            if isinstance(node, ir.TypeExpr)
-        ]
-        for parameter in function.parameters
-    ]

@@ -21,9 +21,6 @@ _DEVICE_WORD = re.compile(
     r"\b(__device__|__constant__|__shared__|__managed__|const(expr|eval)|[A-Z0-9_]+_DEVICE\w*)\b"
 )
 _DEVICE_DATA = re.compile(rf"{_DEVICE_WORD.pattern}|\bconst\b")
-_COMMON_TYPES = frozenset(
-    {"int", "float", "double", "bool", "char", "long", "size_t", "uint", "unsigned int"}
-)
 
 
 class Trimmed(NamedTuple):
@@ -86,7 +83,7 @@ class Closure:
         self._add(own)
         self._look_up(set(names))
         operators = {
-            chunk: _operands(chunk) for chunk in self._unit.candidates("operator") if _is_free(chunk)
+            chunk: chunk.operand_names for chunk in self._unit.candidates("operator") if _is_free(chunk)
         }
         while self._pending:
             while self._pending:
@@ -156,7 +153,7 @@ class Closure:
             return False
         if kernel.template == () or other.template == ():
             return bool(other.template or kernel.template)
-        return other.lower_body is None and _parameter_types(other) == _parameter_types(kernel)
+        return other.lower_body is None and other.signature == kernel.signature
 
     def _add_definitions_of_members(self, struct: ir.Struct) -> None:
         declared = {m.name for m in struct.members if isinstance(m, ir.Function) and m.lower_body is None}
@@ -180,21 +177,3 @@ def _is_free(chunk: SourceChunk) -> bool:
         isinstance(found, ir.Function) and found.scope == chunk.scope and _is_for_device(found)
         for found in chunk.declarations
     )
-
-
-def _operands(chunk: SourceChunk) -> frozenset[str]:
-    types = (
-        p.type for found in chunk.declarations if isinstance(found, ir.Function) for p in found.parameters
-    )
-    named = (node for type_ in types for node in type_.walk() if isinstance(node, ir.NamedType))
-    return frozenset(node.parts[-1].identifier for node in named) - _COMMON_TYPES
-
-
-def _parameter_types(function: ir.Function) -> list[list[str]]:
-    return [
-        [
-            node.parts[-1].identifier if isinstance(node, ir.NamedType) else type(node).__name__
-            for node in p.type.walk()
-        ]
-        for p in function.parameters
-    ]

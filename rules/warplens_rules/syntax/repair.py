@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from tree_sitter import Node
@@ -22,17 +22,12 @@ _MACRO_SPECIFIER = re.compile(
 )
 _DEFAULT_TYPE = re.compile(r"\b(?:typename|class)\s*\w*\s*=\s*")
 _ANGLE_OR_COMMA = re.compile(r"[<>,(]")
-_DEPENDENT_CAST = re.compile(r"(?:return|[=(,+*/?-])\s*(typename)\s+[\w:<>,\s]+[({]")
-_DEPENDENT_TEMPORARY = re.compile(r"(?:[;{})]|\belse)\s*(typename)\s+[\w:<>,\s]+\([^;{}]*\)\s*\.")
-_ADJACENT_OPERANDS = re.compile(r'"\.{1,3}"\s*\([^()]*\)\s+(?="\.{1,3}"\s*\()')
 _DEFAULT_BRACES = re.compile(r"=\s*(\{[^{};]*\})\s*(?=\)|,[^;{]*[){])")
 _LAUNCH = re.compile(r"<<<[^;]{0,500}?>>>")
 _BRACES = re.compile(r"(?<=[<,])\s*(\{[^{};]*\})")
-_UNNAMED_ENUM = re.compile(r"\benum\s*(:[\w:\s]+)\{")
 _OPENS_ASSIGNMENT = re.compile(
     r"(?:[^\w\s>\])]|\breturn)\s*(\()(?:[^=,;()]|\([^=;()]*\)){1,200}(?<![<>!])=(?!=)"
 )
-_UNNAMED_DEFAULT = re.compile(r"[\w>]\s*[*&]+(?<!operator[*&])(\s)\s*=(?!=)")
 _CAPTURES = re.compile(r"(?:[=(,{;]|\breturn)\s*\[([^\[\];]*)\]\s*[({\w]")
 _DIRECT_CAPTURE = re.compile(r"[\[,]\s*&?\s*\w+\s*([({])")
 _DIRECT_DESIGNATOR = re.compile(r"[{,]\s*\.\s*[^\W\d]\w*\s*(\{)")
@@ -56,28 +51,7 @@ _MAX_ARGUMENT_PARSES = 200
 
 def parse_repaired(fragment: Fragment) -> Node:
     root = fragment.parse()
-    for repair in (
-        _dependent_casts,
-        _assembly_operands,
-        _default_braces,
-        _unnamed_defaults,
-        _member_pointers,
-        _direct_initialisers,
-        _member_offsets,
-        _extensions,
-        _unnamed_enums,
-        _throw_operands,
-        _unusual_callees,
-        _unbraced_declarations,
-        _comma_assignments,
-        _macro_specifiers,
-        _default_types,
-        _macro_statements,
-        _macro_arguments,
-        _comparisons,
-        _at_least,
-        _broken_methods,
-    ):
+    for repair in _REPAIRS:
         if not root.has_error:
             break
         repair(fragment)
@@ -104,17 +78,14 @@ def parses(declaration: str) -> bool:
     return not has_error(parse_repaired(Fragment(declaration, 0, len(declaration))))
 
 
-def _dependent_casts(fragment: Fragment) -> None:
-    """`typename T::type(x)` parses without its keyword."""
-    code = fragment.code
-    for match in (*_DEPENDENT_CAST.finditer(code), *_DEPENDENT_TEMPORARY.finditer(code)):
-        fragment.patch(match.start(1) + fragment.shift, " " * len(match[1]))
+def _overwriting(pattern: str, text: str = "") -> Callable[[Fragment], None]:
+    """Puts `text`, or blanks, in place of the pattern's group."""
 
+    def repair(fragment: Fragment) -> None:
+        for match in re.finditer(pattern, fragment.code):
+            fragment.patch(match.start(1) + fragment.shift, text.ljust(len(match[1])))
 
-def _assembly_operands(fragment: Fragment) -> None:
-    """nvcc lets the comma between two operands be left out."""
-    for match in _ADJACENT_OPERANDS.finditer(fragment.code):
-        fragment.patch(match.end() - 1 + fragment.shift, ",")
+    return repair
 
 
 def _default_braces(fragment: Fragment) -> None:
@@ -125,18 +96,6 @@ def _default_braces(fragment: Fragment) -> None:
     )
     for match in (*_DEFAULT_BRACES.finditer(code), *in_launches):
         fragment.stand_in(match.start(1) + fragment.shift, match.end(1) + fragment.shift, "0")
-
-
-def _unnamed_defaults(fragment: Fragment) -> None:
-    """The grammar wants a name in `f(char * = nullptr)`."""
-    for match in _UNNAMED_DEFAULT.finditer(fragment.code):
-        fragment.patch(match.start(1) + fragment.shift, "_")
-
-
-def _member_pointers(fragment: Fragment) -> None:
-    """The grammar has `.*` but no `->*`."""
-    for match in re.finditer(r"(?<!operator)(?<!operator )->\*", fragment.code):
-        fragment.patch(match.start() + fragment.shift, " .*")
 
 
 def _direct_initialisers(fragment: Fragment) -> None:
@@ -154,12 +113,6 @@ def _direct_initialisers(fragment: Fragment) -> None:
             fragment.patch(end - 1 + fragment.shift, " ")
 
 
-def _member_offsets(fragment: Fragment) -> None:
-    """The grammar allows no `offsetof(S, a.b)`. Under another name it is a call like any other."""
-    for match in re.finditer(r"\boffsetof\b", fragment.code):
-        fragment.patch(match.start() + fragment.shift, "_")
-
-
 def _extensions(fragment: Fragment) -> None:
     """GNU's `case 1 ... 3` and `typeof(x)` become a value and a type that are not known."""
     code = fragment.code
@@ -168,12 +121,6 @@ def _extensions(fragment: Fragment) -> None:
     for match in _TYPEOF.finditer(code):
         if (end := closing(code, match.end() - 1)) > 0:
             fragment.patch(match.start() + fragment.shift, "_" * (end - match.start()))
-
-
-def _unnamed_enums(fragment: Fragment) -> None:
-    """The grammar allows an underlying type only after a name."""
-    for match in _UNNAMED_ENUM.finditer(fragment.code):
-        fragment.patch(match.start(1) + fragment.shift, " " * len(match[1]))
 
 
 def _throw_operands(fragment: Fragment) -> None:
@@ -342,7 +289,33 @@ def _comparisons(fragment: Fragment) -> None:
             fragment.patch(offset + fragment.shift, ">")
 
 
-def _at_least(fragment: Fragment) -> None:
-    """The grammar ends a template's list at the `>` of `>=`. `<=` binds alike."""
-    for match in re.finditer(r"(?<!>)>=", fragment.code):
-        fragment.patch(match.start() + fragment.shift, "<")
+_REPAIRS: tuple[Callable[[Fragment], None], ...] = (
+    # `typename T::type(x)` parses without its keyword.
+    _overwriting(r"(?:return|[=(,+*/?-])\s*(typename)\s+[\w:<>,\s]+[({]"),
+    _overwriting(r"(?:[;{})]|\belse)\s*(typename)\s+[\w:<>,\s]+\([^;{}]*\)\s*\."),
+    # nvcc lets the comma between two operands of `asm` be left out.
+    _overwriting(r'"\.{1,3}"\s*\([^()]*\)\s*(\s)(?="\.{1,3}"\s*\()', ","),
+    _default_braces,
+    # The grammar wants a name in `f(char * = nullptr)`.
+    _overwriting(r"[\w>]\s*[*&]+(?<!operator[*&])(\s)\s*=(?!=)", "_"),
+    # The grammar has `.*` but no `->*`.
+    _overwriting(r"(?<!operator)(?<!operator )(->)\*", " ."),
+    _direct_initialisers,
+    # The grammar allows no `offsetof(S, a.b)`. Under another name it is a call like any other.
+    _overwriting(r"\b(o)ffsetof\b", "_"),
+    _extensions,
+    # The grammar allows an underlying type only after a name.
+    _overwriting(r"\benum\s*(:[\w:\s]+)\{"),
+    _throw_operands,
+    _unusual_callees,
+    _unbraced_declarations,
+    _comma_assignments,
+    _macro_specifiers,
+    _default_types,
+    _macro_statements,
+    _macro_arguments,
+    _comparisons,
+    # The grammar ends a template's list at the `>` of `>=`. `<=` binds alike.
+    _overwriting(r"(?<!>)(>)=", "<"),
+    _broken_methods,
+)

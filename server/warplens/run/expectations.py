@@ -11,9 +11,10 @@ import numpy as np
 from warplens.run.results import CannotRun, RunResult
 from warplens.worker.running.elements import Numbers, decode
 from warplens.worker.running.job import Buffer, Scalar
-from warplens_rules.model.comment_values import OPERATORS, BadValue, Values, identifier
+from warplens_rules.model.comment_values import BadValue, Values, identifier
 from warplens_rules.model.run_comments import Expectation
 from warplens_rules.model.run_request import BufferRequest
+from warplens_rules.syntax.c_expression import OPERATORS
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # The relative step between neighbouring values, which `==` allows when no tolerance is given.

@@ -62,11 +62,6 @@ class Patch:
         return any(each.span.start <= edit.span.end and edit.span.start <= each.span.end for each in near)
 
 
-def compatible_edits(candidates: Iterable[Fix]) -> list[Edit]:
-    """The edits of each fix that clashes with no earlier one."""
-    return Patch(candidates).edits
-
-
 def _range(edit: Edit) -> tuple[int, int]:
     return edit.span.start, edit.span.end
 

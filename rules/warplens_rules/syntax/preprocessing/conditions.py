@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from warplens_rules.syntax.c_expression import parse_c_expression
+from warplens_rules.syntax.c_expression import OPERATORS, parse_c_expression, quotient
 from warplens_rules.syntax.literals import character_value, integer_value
 from warplens_rules.syntax.preprocessing.expansion import expand
 from warplens_rules.syntax.preprocessing.libraries import CURRENT_VERSIONS
@@ -30,30 +29,6 @@ _WORDS = {
     "UINT32_MAX": "0xffffffff",
     "LONG_MAX": "0x7fffffffffffffff",
     **dict.fromkeys(("ULONG_MAX", "SIZE_MAX", "UINTPTR_MAX", "UINT64_MAX"), "0xffffffffffffffffu"),
-}
-
-
-def _quotient(left: int, right: int) -> int:
-    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
-
-
-_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _quotient,
-    "%": lambda left, right: left - right * _quotient(left, right),
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
 }
 
 
@@ -129,6 +104,9 @@ def _binary(node: Any) -> tuple[int, bool]:
         return _wrapped(left << min(right, 64) if node.op == "<<" else left >> right, unsigned)
     unsigned |= right_unsigned
     left, right = _wrapped(left, unsigned)[0], _wrapped(right, unsigned)[0]
-    if node.op in _COMPARISONS:
-        return int(_COMPARISONS[node.op](left, right)), False
-    return _wrapped(_ARITHMETIC[node.op](left, right), unsigned)
+    if node.op in ("/", "%"):
+        return _wrapped(
+            quotient(left, right) if node.op == "/" else left - right * quotient(left, right), unsigned
+        )
+    result = OPERATORS[node.op](left, right)
+    return (int(result), False) if isinstance(result, bool) else _wrapped(result, unsigned)

@@ -34,7 +34,6 @@ class Use(NamedTuple):
 
     start: int
     end: int
-    input_start: int
     input_end: int
     offsets: list[int]
     tokens: list[Token]
@@ -92,7 +91,7 @@ def expand(text: str, macros: Mapping[str, Macro], code: str | None = None) -> E
         if _would_join(last, text[copied : copied + 1]):
             pieces.append(" ")
             length += 1
-        uses.append(Use(use_start, length, start, copied, offsets, tokens))
+        uses.append(Use(use_start, length, copied, offsets, tokens))
     pieces.append(text[copied:])
     names = names.union(*(macro.names for macro in expander.used.values()), expander.pasted)
     output = "".join(pieces)
