@@ -36,3 +36,20 @@ def test_a_function_of_another_library_is_not_taken_for_the_built_in_of_its_name
 def test_a_host_function_may_not_call_what_only_the_device_has():
     found = check(analyse("void count(int *total) { atomicAdd(total, 1); }\n__global__ void k() {}")).findings
     assert [each.rule for each in found] == ["host-code-on-device"]
+
+
+def test_min_takes_any_arguments_without_failing_a_rule():
+    given = [
+        "y",
+        "nullptr",
+        '"text"',
+        "make_float2(1, 2)",
+        "[] {}",
+        "{1, n}",
+        "{}",
+        "threadIdx.x",
+        "1.f",
+        "Other()",
+    ]
+    calls = [f"{name}({a}, {b})" for name in ("min", "std::max") for a in given for b in given]
+    assert len(statuses([*calls, *(f"std::min({a})" for a in given)])) == len(calls) + len(given)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from pkgutil import walk_packages
 from typing import Any
 
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.library import accessors, functors, headers, standard, tuples
+from warplens_rules.library import headers, tuples
 from warplens_rules.library.device import assembly as ptx
-from warplens_rules.library.device import atomics, barriers, control, groups, memory, warp, wmma
-from warplens_rules.library.host import algorithms, c_library, containers, helpers, program, runtime, torch
 from warplens_rules.library.lanes import NoLanes
-from warplens_rules.library.numbers import halves, integers, math
 from warplens_rules.library.table import (
     DEVICE,
     Call,
@@ -32,29 +32,8 @@ from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import Ref, Value, unknown_from
 
 # Importing a module enters its primitives.
-MODULES = (
-    accessors,
-    functors,
-    standard,
-    tuples,
-    halves,
-    integers,
-    math,
-    atomics,
-    barriers,
-    control,
-    groups,
-    memory,
-    warp,
-    wmma,
-    algorithms,
-    c_library,
-    containers,
-    helpers,
-    program,
-    runtime,
-    torch,
-)
+for _module in walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+    import_module(_module.name)
 
 model_of = headers.model_of
 construct_tuple = tuples.construct

@@ -108,7 +108,7 @@ class Lanes(ABC):
         scope: Reach,
         order: MemoryOrder = "relaxed",
     ) -> Value:
-        """Gives the old value. `name` is a key of `atomics.OPERATIONS`, or `Load`."""
+        """Gives the old value. `name` is a key of `ordering.OPERATIONS`, or `Load`."""
 
     def fence(self, node: Node, scope: Reach) -> None:
         self.write(events.Fence, node, scope)

@@ -6,7 +6,7 @@ import re
 
 from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.library.device.atomics import OPERATIONS
+from warplens_rules.library.device.ordering import OPERATIONS
 from warplens_rules.library.lanes import Lanes
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNSIGNED, Type

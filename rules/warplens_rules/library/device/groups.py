@@ -166,9 +166,7 @@ def _shuffle(call: Call) -> Value:
     (value, operand, *_), mask = call.values(), _tile_mask(call)
     if mask is None:
         return _exchanged(call, value.type, value)
-    return shuffle(
-        call, call.name.identifier[5:] or "idx", mask, value, operand, Value(INT, _group(call).size)
-    )
+    return shuffle(call, mask, value, operand, Value(INT, _group(call).size))
 
 
 @_operation("any all ballot match_any match_all", takes=1)
@@ -176,7 +174,7 @@ def _vote(call: Call) -> Value:
     name, value, mask = call.name.identifier, call.value(0), _tile_mask(call)
     if mask is None or name.startswith("match"):
         return _exchanged(call, UNSIGNED, value)
-    result = vote(call, name, mask, value)
+    result = vote(call, mask, value)
     start = lanes_value(UNSIGNED, call.lanes.threads.lane_in_warp & -_group(call).size, 0)
     return binary(">>", result, start) if name == "ballot" else result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from warplens_rules.library.table import DEVICE, Call, primitive
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import INT, LONG, UNSIGNED, Type
 from warplens_rules.values.arithmetic import promoted
-from warplens_rules.values.conversions import as_int64, boolean, convert, to_bits, truth
+from warplens_rules.values.conversions import as_int64, convert, to_bits, truth
 from warplens_rules.values.taint import EXCHANGED, THREAD
 from warplens_rules.values.threads import WARP
 from warplens_rules.values.value import (
@@ -25,18 +25,29 @@ from warplens_rules.values.value import (
     lanes_value,
     number,
     unknown_from,
-    without,
 )
 
 FULL = 0xFFFFFFFF
 _WARP_WIDE: dict[str, Any] = {"where": DEVICE, "overloads": True}
+_REDUCTIONS: dict[str, tuple[np.ufunc, int]] = {
+    "add": (np.add, 0),
+    "min": (np.minimum, FULL),
+    "max": (np.maximum, -FULL),
+    "and": (np.bitwise_and, -1),
+    "or": (np.bitwise_or, 0),
+    "xor": (np.bitwise_xor, 0),
+}
 
 
-class _ActiveMask:
+class _ActiveMask(NamedTuple):
     """The origin of a value that `__activemask()` gave after the lanes had parted at `branch`."""
 
-    def __init__(self, branch: Node) -> None:
-        self.branch = branch
+    branch: Node
+
+
+def _word(call: Call) -> str:
+    """What sets a function apart from its kin: the `up` of `__shfl_up_sync`, or of a tile's `shfl_up`."""
+    return call.name.identifier.removesuffix("_sync").rpartition("_")[2]
 
 
 def _meet(call: Call, mask: Value | None, *, orders: bool = False) -> Any:
@@ -55,7 +66,7 @@ def _meet(call: Call, mask: Value | None, *, orders: bool = False) -> Any:
 def _source_lanes(call: Call, mode: str, operand: Any, width: int) -> Any:
     own = call.lanes.threads.lane_in_warp
     start = own & -width
-    if mode == "idx":
+    if mode == "shfl":
         return start | (operand & (width - 1))
     if mode == "up":
         source = own - (operand & 31)
@@ -86,13 +97,13 @@ def _both_sides_shuffle(branch: Node | None) -> bool:
     return all(side is not None and "shfl" in side.text for side in sides)
 
 
-def shuffle(call: Call, mode: str, mask: Value | None, value: Value, operand: Value, width: Value) -> Value:
-    m, node, threads = call.m, call.node, call.lanes.threads
+def shuffle(call: Call, mask: Value | None, value: Value, operand: Value, width: Value) -> Value:
+    m, node, threads, mode = call.m, call.node, call.lanes.threads, _word(call)
     named, size = _meet(call, mask), number(width)
     if size is not None and size not in (1, 2, 4, 8, 16, 32):
         call.lanes.mask_fault(node, True, width.taint, "width", FULL, size)
         size = None
-    if mask is not None and isinstance(mask.origin, _ActiveMask) and mode != "idx":
+    if mask is not None and isinstance(mask.origin, _ActiveMask) and mode != "shfl":
         call.lanes.mask_fault(node, True, 0, "active", FULL, 0, mask.origin.branch)
     whole = m.mask is True and not threads.per_block % WARP and (named is None or np.all(named == FULL))
     if size is None or operand.data is None or (whole and value.data is None and value.garbage is None):
@@ -122,33 +133,19 @@ def shuffle(call: Call, mode: str, mask: Value | None, value: Value, operand: Va
     return result
 
 
-def ballot(call: Call, mask: Value | None, predicate: Value) -> tuple[Value, Value]:
-    """The lanes of each warp for which the predicate holds, and those that were asked."""
+def vote(call: Call, mask: Value | None, predicate: Value) -> Value:
+    m, kind = call.m, _word(call)
     named, holds = _meet(call, mask), truth(convert(predicate, INT))
-    taint = predicate.taint | call.m.path | EXCHANGED
-    if holds is None or call.m.doubts or (mask is not None and named is None):
-        return Value(UNSIGNED, None, taint | THREAD), Value(UNSIGNED, None, taint)
+    type_, taint = UNSIGNED if kind == "ballot" else INT, predicate.taint | m.path | EXCHANGED
+    if holds is None or m.doubts or (mask is not None and named is None):
+        return Value(type_, None, taint | THREAD)
     within = FULL if named is None else named
-    votes, asked = (
-        call.lanes.threads.ballot(lanes) & within for lanes in (both(call.m.mask, holds), call.m.mask)
-    )
-    return lanes_value(UNSIGNED, votes, taint), lanes_value(UNSIGNED, asked, taint)
+    votes, asked = (call.lanes.threads.ballot(lanes) & within for lanes in (both(m.mask, holds), m.mask))
+    result = votes if kind == "ballot" else votes != 0 if kind == "any" else votes == asked
+    return lanes_value(type_, result.astype(np.int64), taint)
 
 
-def vote(call: Call, kind: str, mask: Value | None, predicate: Value) -> Value:
-    votes, asked = ballot(call, mask, predicate)
-    if kind == "ballot":
-        return votes
-    return convert(
-        boolean(
-            None if votes.data is None else votes.data != 0 if kind == "any" else votes.data == asked.data,
-            votes,
-        ),
-        INT,
-    )
-
-
-def peers(call: Call, named: Any) -> tuple[Any, Any]:
+def _peers(call: Call, named: Any) -> tuple[Any, Any]:
     """For each lane, the 32 lanes of its warp and which of them take part with it."""
     threads = call.lanes.threads
     positions = np.arange(WARP)
@@ -159,39 +156,29 @@ def peers(call: Call, named: Any) -> tuple[Any, Any]:
 
 def unknown_lanes(call: Call, named: Any, value: Value) -> Value:
     """The unknown result of combining the values of the lanes in `named`."""
-    result = unknown_from(value.type, value)
-    result.taint |= EXCHANGED
-    result.garbage = _spread_garbage(call, named, value)
+    m, result = call.m, unknown_from(value.type, value)
+    result.taint, result.garbage = result.taint | EXCHANGED, None
+    if value.garbage and named is not None and not m.doubts:
+        spoiled = both(m.mask, call.lanes.threads.ballot(both(m.mask, value.garbage.lanes)) & named != 0)
+        result.garbage = None if spoiled is False else Garbage(spoiled, value.garbage.fact)
     return result
 
 
-def _spread_garbage(call: Call, named: Any, value: Value) -> Garbage | None:
-    if not value.garbage or named is None or call.m.doubts:
-        return None
-    spoiled = both(
-        call.m.mask, call.lanes.threads.ballot(both(call.m.mask, value.garbage.lanes)) & named != 0
-    )
-    return None if spoiled is False else Garbage(spoiled, value.garbage.fact)
+def _reduced_type(call: Call) -> Type:
+    return UNSIGNED if _word(call) in ("and", "or", "xor") else promoted(call.given[1].type)
 
 
-def _reduce_lanes(call: Call, operation: str, named: Any, value: Value) -> Value:
+@primitive(" ".join(f"__reduce_{x}_sync" for x in _REDUCTIONS), takes=2, gives=_reduced_type, **_WARP_WIDE)
+def _reduce(call: Call) -> Value:
+    named, value = _meet(call, call.value(0)), convert(call.value(1), _reduced_type(call))
+    result = unknown_lanes(call, named, value)
     if named is None or call.m.doubts or value.data is None or value.type not in (INT, UNSIGNED):
-        return unknown_lanes(call, named, value)
-    lanes, present = peers(call, named)
-    data = call.lanes.threads.spread(value.data)[lanes]
-    if operation in ("min", "max"):
-        total = getattr(np, operation)(
-            np.where(present, data, call.lanes.threads.spread(value.data)[:, None]), axis=1
-        )
-    elif operation == "and":
-        total = np.bitwise_and.reduce(np.where(present, data, -1), axis=1)
-    else:
-        total = {"add": np.add, "or": np.bitwise_or, "xor": np.bitwise_xor}[operation].reduce(
-            np.where(present, data, 0), axis=1
-        )
-    result = convert(lanes_value(LONG, total, value.taint), value.type).retyped(value.type, EXCHANGED)
-    result.garbage = _spread_garbage(call, named, value)
-    return result
+        return result
+    (lanes, present), (operation, neutral) = _peers(call, named), _REDUCTIONS[_word(call)]
+    total = operation.reduce(np.where(present, call.lanes.threads.spread(value.data)[lanes], neutral), axis=1)
+    known = convert(lanes_value(LONG, total, value.taint), value.type).retyped(value.type, EXCHANGED)
+    known.garbage = result.garbage
+    return known
 
 
 @primitive("__match_any_sync", takes=2, gives=UNSIGNED, **_WARP_WIDE)
@@ -200,7 +187,7 @@ def _match(call: Call) -> Value:
     named, bits = _meet(call, mask), to_bits(value)
     if bits is None or named is None or call.m.doubts:
         return Value(UNSIGNED, None, value.taint | EXCHANGED | THREAD)
-    lanes, present = peers(call, named)
+    lanes, present = _peers(call, named)
     data = call.lanes.threads.spread(as_int64(bits))
     return lanes_value(
         UNSIGNED,
@@ -215,7 +202,7 @@ def _active_mask(call: Call) -> Value:
     if m.doubts:
         return Value(UNSIGNED, None, THREAD)
     result = lanes_value(UNSIGNED, lanes.threads.ballot(m.mask), m.path)
-    if lanes.diverged is not None and without(True, m.mask) is False:
+    if lanes.diverged is not None and m.mask is True:
         result.origin = _ActiveMask(lanes.diverged)
     return result
 
@@ -226,41 +213,31 @@ def _sync_warp(call: Call) -> Value:
     return NOTHING
 
 
-def _define_shuffle(mode: str, masked: bool) -> None:
-    def gives(call: Call) -> Type:
-        return promoted(call.given[masked].type)
-
-    name = f"__shfl{'' if mode == 'idx' else '_' + mode}{'_sync' * masked}"
-
-    @primitive(name, takes=2 + masked, gives=gives, **_WARP_WIDE)
-    def run(call: Call) -> Value:
-        given = call.values()
-        value, operand, width, *_ = (*given[masked:], Value(INT, WARP))
-        return shuffle(call, mode, given[0] if masked else None, convert(value, gives(call)), operand, width)
+def _operands(call: Call) -> tuple[Value | None, list[Value]]:
+    """The mask, which the functions from before CUDA 9 lack, and the rest."""
+    given = call.values()
+    return (given[0], given[1:]) if call.name.identifier.endswith("_sync") else (None, given)
 
 
-def _define_vote(kind: str, masked: bool) -> None:
-    gives = UNSIGNED if kind == "ballot" else INT
-
-    @primitive(f"__{kind}{'_sync' * masked}", takes=1 + masked, gives=gives, **_WARP_WIDE)
-    def run(call: Call) -> Value:
-        return vote(call, kind, call.value(0) if masked else None, call.value(masked))
+def _moved_type(call: Call) -> Type:
+    return promoted(_operands(call)[1][0].type)
 
 
-def _define_reduction(operation: str) -> None:
-    def gives(call: Call) -> Type:
-        return UNSIGNED if operation in ("and", "or", "xor") else promoted(call.given[1].type)
+@primitive("__shfl __shfl_up __shfl_down __shfl_xor", takes=2, gives=_moved_type, **_WARP_WIDE)
+@primitive(
+    "__shfl_sync __shfl_up_sync __shfl_down_sync __shfl_xor_sync", takes=3, gives=_moved_type, **_WARP_WIDE
+)
+def _shuffle(call: Call) -> Value:
+    mask, (value, operand, *width) = _operands(call)
+    return shuffle(
+        call, mask, convert(value, promoted(value.type)), operand, width[0] if width else Value(INT, WARP)
+    )
 
-    @primitive(f"__reduce_{operation}_sync", takes=2, gives=gives, **_WARP_WIDE)
-    def run(call: Call) -> Value:
-        mask, value, *_ = call.values()
-        return _reduce_lanes(call, operation, _meet(call, mask), convert(value, gives(call)))
 
-
-for _masked in (False, True):
-    for _name in ("idx", "up", "down", "xor"):
-        _define_shuffle(_name, _masked)
-    for _name in ("ballot", "any", "all"):
-        _define_vote(_name, _masked)
-for _name in ("add", "min", "max", "and", "or", "xor"):
-    _define_reduction(_name)
+@primitive("__any __all", takes=1, gives=INT, **_WARP_WIDE)
+@primitive("__any_sync __all_sync", takes=2, gives=INT, **_WARP_WIDE)
+@primitive("__ballot", takes=1, gives=UNSIGNED, **_WARP_WIDE)
+@primitive("__ballot_sync", takes=2, gives=UNSIGNED, **_WARP_WIDE)
+def _vote(call: Call) -> Value:
+    mask, (predicate, *_) = _operands(call)
+    return vote(call, mask, predicate)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from warplens_rules.interpret.flow import Flow
-from warplens_rules.library.table import Call, Run, define
-from warplens_rules.model.ir import Node
-from warplens_rules.model.types import DOUBLE, FloatType, IntType, StructType, Type
+from warplens_rules.library.table import Call, define
+from warplens_rules.model.types import DOUBLE, IntType, StructType, Type, extent
 from warplens_rules.values.conversions import computed, convert, spoiled_by, whole_number
+from warplens_rules.values.memory import Memory
 from warplens_rules.values.rounding import directed
 from warplens_rules.values.value import Value, unknown_from
 
-# One that is given the wrong number of arguments raises TypeError, ValueError or IndexError.
-Function: TypeAlias = Callable[[Flow, list[Value], Node], Value]
+# It takes values. Given the wrong number of them, it raises TypeError, ValueError or IndexError.
+Function: TypeAlias = Callable[..., Value]
 
 
 def operands(call: Call) -> list[Value]:
@@ -24,35 +24,33 @@ def operands(call: Call) -> list[Value]:
     return [convert(item, explicit, call.node) for item in values] if explicit else values
 
 
-def applied(function: Function, call: Call, given: list[Value]) -> Value | None:
+def _apply(function: Function, call: Call) -> Value | None:
+    given = operands(call)
     try:
-        return spoiled_by(function(call.m, given, call.node), *given)
+        return spoiled_by(function(*given), *given)
     except (TypeError, ValueError, IndexError):
         # Half-typed calls have the wrong number of arguments.
         return None
 
 
-def define_pure(functions: Mapping[str, Function], **traits: bool) -> None:
-    def entry(function: Function) -> Run:
-        return lambda call: applied(function, call, operands(call))
-
-    define(
-        {name: entry(function) for name, function in functions.items()},
-        takes=1,
-        pure=True,
-        **{"overloads": True, **traits},
-    )
+def define_pure(functions: Mapping[str, Function], generic: bool = False, overloads: bool = True) -> None:
+    entries = {name: partial(_apply, function) for name, function in functions.items()}
+    define(entries, takes=1, pure=True, generic=generic, overloads=overloads)
 
 
-def components(m: Flow, vector: Value, node: Node) -> list[Value]:
+def part_of(vector: Value, offset: int, type_: Type) -> Value:
+    memory = Memory("a vector", "local", vector.type.size, vector.type, None)
+    memory.put(0, vector, extent(vector.type))
+    return memory.get(offset, type_) or Value(type_, None)
+
+
+def components(vector: Value) -> list[Value]:
     if not isinstance(vector.type, StructType):
         raise TypeError(f"{vector.type} is no vector")
-    memory = m.temporary(vector, node).memory
-    assert memory is not None
-    return [memory.get(x.offset, x.type) or Value(x.type, None) for x in vector.type.fields.values()]
+    return [part_of(vector, field.offset, field.type) for field in vector.type.fields.values()]
 
 
-def vector_of(type_: Type, items: list[Value]) -> Value:
+def vector_of(type_: Type, *items: Value) -> Value:
     assert isinstance(type_, StructType)
     if len(items) != len(type_.fields):
         return unknown_from(type_, *items)
@@ -60,20 +58,14 @@ def vector_of(type_: Type, items: list[Value]) -> Value:
     return Value(type_, {x.offset: convert(item, x.type) for x, item in zip(fields, items, strict=True)})
 
 
-def then(first: Function, last: Function) -> Function:
-    return lambda m, given, node: last(m, [first(m, given, node)], node)
-
-
-def cast(type_: Type) -> Function:
-    return lambda m, given, node: convert(*given, type_)  # type: ignore[call-arg, arg-type]
-
-
 def taking(type_: Type, function: Function) -> Function:
     """`function`, with parameters of that type."""
-    return lambda m, given, node: function(m, [convert(item, type_) for item in given], node)
+    return lambda *given: function(*(convert(item, type_) for item in given))
 
 
-def of_doubles(apply: Callable[..., Any] | None, result: Type, given: list[Value], mode: str = "rn") -> Value:
+def of_doubles(
+    apply: Callable[..., Any] | None, result: Type, given: Sequence[Value], mode: str = "rn"
+) -> Value:
     """`apply` sees the values as doubles. With none, the result is not computed."""
     unknown = unknown_from(result, *given)
     wide = [convert(item, DOUBLE).data for item in given]
@@ -88,9 +80,11 @@ def of_doubles(apply: Callable[..., Any] | None, result: Type, given: list[Value
     return Value(result, computed(data, result), unknown.taint)
 
 
-def real(apply: Callable[..., Any] | None, type_: FloatType, result: Type | None = None) -> Function:
+def real(
+    apply: Callable[..., Any] | None, type_: Type, result: Type | None = None, mode: str = "rn"
+) -> Function:
     """A function whose parameters are all of `type_`."""
-    return taking(type_, lambda m, given, node: of_doubles(apply, result or type_, given))
+    return taking(type_, lambda *given: of_doubles(apply, result or type_, given, mode))
 
 
 def least(a: Any, b: Any) -> Any:
@@ -104,7 +98,3 @@ def greatest(a: Any, b: Any) -> Any:
 
 def saturated(x: Any) -> Any:
     return np.where(x > 0, np.minimum(x, 1), 0.0)
-
-
-def reciprocal(x: Any) -> Any:
-    return 1 / x

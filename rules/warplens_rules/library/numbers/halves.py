@@ -4,67 +4,45 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from warplens_rules.interpret.flow import Flow
 from warplens_rules.library.numbers.functions import (
     Function,
-    cast,
     components,
     define_pure,
     greatest,
     least,
-    of_doubles,
-    reciprocal,
+    real,
     saturated,
     taking,
-    then,
     vector_of,
 )
 from warplens_rules.library.numbers.integers import halving_sum
+from warplens_rules.library.numbers.math import REAL
 from warplens_rules.model import types
-from warplens_rules.model.ir import Node
-from warplens_rules.model.types import (
-    BFLOAT16,
-    BFLOAT162,
-    BOOL,
-    DOUBLE,
-    FLOAT,
-    HALF,
-    HALF2,
-    INT,
-    UNKNOWN,
-    UNSIGNED,
-    IntType,
-    Type,
-)
+from warplens_rules.model.types import BFLOAT16, BFLOAT162, BOOL, FLOAT, HALF, HALF2, INT, IntType, Type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert, reinterpret, rounded_by
 from warplens_rules.values.rounding import MODES, multiply_add
 from warplens_rules.values.value import Value, unknown_from
 
 _FLOAT2 = types.VECTORS["float2"]
-_REALS = {"float": FLOAT, "double": DOUBLE, "half": HALF, "bfloat16": BFLOAT16}
+_REALS = {"float": FLOAT, "double": types.DOUBLE, "half": HALF, "bfloat16": BFLOAT16}
 _INTEGERS = {
     "char": types.SIGNED_CHAR,
     "uchar": types.UNSIGNED_CHAR,
     "short": types.SHORT,
     "ushort": types.UNSIGNED_SHORT,
     "int": INT,
-    "uint": UNSIGNED,
+    "uint": types.UNSIGNED,
     "ll": types.LONG_LONG,
     "longlong": types.LONG_LONG,
     "ull": types.UNSIGNED_LONG_LONG,
 }
-_UNARY: dict[str, Callable[[Any], Any]] = {
-    **{name: getattr(np, name) for name in ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos")},
-    **{name: getattr(np, name) for name in ("tanh", "floor", "ceil", "trunc", "rint")},
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "rcp": reciprocal,
-    "exp10": lambda x: np.power(10.0, x),
-}
+_UNARY = "sqrt rsqrt exp exp2 exp10 log log2 log10 sin cos tanh floor ceil trunc rint rcp"
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -94,29 +72,32 @@ _OPERATORS = {
 def _single(apply: Callable[..., Any], result: Type | None = None) -> Function:
     """A function that is overloaded for `__half` and `__nv_bfloat16`."""
 
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
+    def run(*given: Value) -> Value:
         type_ = next((item.type for item in given if item.type in (HALF, BFLOAT16)), None)
         if type_ is None:
-            return unknown_from(result or UNKNOWN, *given)
-        return of_doubles(apply, result or type_, [convert(item, type_) for item in given])
+            return unknown_from(result or types.UNKNOWN, *given)
+        return real(apply, type_, result)(*given)
 
     return run
 
 
 def _paired(single: Function, merge: Callable[[Value, Value], Value] | None = None) -> Function:
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
+    def run(*given: Value) -> Value:
         type_ = given[0].type
         if type_ not in (HALF2, BFLOAT162) or any(item.type is not type_ for item in given):
-            return unknown_from(UNKNOWN if merge else type_, *given)
-        columns = zip(*(components(m, item, node) for item in given), strict=True)
-        results = [single(m, list(column), node) for column in columns]
-        return merge(*results) if merge else vector_of(type_, results)
+            return unknown_from(types.UNKNOWN if merge else type_, *given)
+        results = list(map(single, *map(components, given)))
+        return merge(*results) if merge else vector_of(type_, *results)
 
     return run
 
 
+def _then(first: Function, apply: Callable[..., Any]) -> Function:
+    return lambda *given: _single(apply)(first(*given))
+
+
 def _mask(low: Value, high: Value) -> Value:
-    return binary("*", binary("|", low, binary("<<", high, Value(INT, 16))), Value(UNSIGNED, 0xFFFF))
+    return binary("*", binary("|", low, binary("<<", high, Value(INT, 16))), Value(types.UNSIGNED, 0xFFFF))
 
 
 def _unordered(test: Callable[..., Any]) -> Callable[..., Any]:
@@ -129,19 +110,19 @@ def _keeping_nan(apply: Callable[..., Any]) -> Callable[..., Any]:
 
 def _arithmetic() -> Iterator[tuple[str, str, Function]]:
     """The name for one number, the name for a pair, and the function on one."""
-    for name, unary in _UNARY.items():
-        yield f"h{name}", f"h2{name}", _single(unary)
+    for name in _UNARY.split():
+        yield f"h{name}", f"h2{name}", _single(REAL.get(name) or np.reciprocal)
     for name, apply in _ARITHMETIC.items():
         plain = _single(apply)
         variants = {"": plain}
         if name in ("min", "max"):
             variants["_nan"] = _single(_keeping_nan(apply))
         elif name == "fma":
-            variants["_relu"] = then(plain, _single(lambda x: np.where(x <= 0, 0.0, x)))
+            variants["_relu"] = _then(plain, lambda x: np.where(x <= 0, 0.0, x))
         elif name in ("add", "sub", "mul"):
             variants["_rn"] = plain
         if name in ("add", "sub", "mul", "fma"):
-            variants["_sat"] = then(plain, _single(saturated))
+            variants["_sat"] = _then(plain, saturated)
         for suffix, function in variants.items():
             yield f"__h{name}{suffix}", f"__h{name}2{suffix}", function
     yield "__hdiv", "__h2div", _single(np.divide)
@@ -160,28 +141,24 @@ def _comparisons() -> Iterator[tuple[str, Function]]:
 def _picked(type_: Type | None, *places: int) -> Function:
     """The halves at `places` among those of all arguments, as a number or a pair."""
 
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
+    def run(*given: Value) -> Value:
         result = type_ or given[0].type
         if not all(item.type in (HALF2, BFLOAT162, _FLOAT2) for item in given):
             return unknown_from(result, *given)
-        halves = [half for item in given for half in components(m, item, node)]
+        halves = [half for item in given for half in components(item)]
         chosen = [halves[place] for place in places]
-        return vector_of(result, chosen) if chosen[1:] else convert(chosen[0], result)
+        return vector_of(result, *chosen) if chosen[1:] else convert(chosen[0], result)
 
     return run
 
 
-def _packed(source: Type, pair: Type, copies: int) -> Function:
-    return taking(source, lambda m, given, node: vector_of(pair, given * copies))
-
-
 def _packing(name: str, one: Type, pair: Type) -> dict[str, Function]:
     return {
-        f"__float2{name}2_rn": _packed(FLOAT, pair, 2),
-        f"__floats2{name}2_rn": _packed(FLOAT, pair, 1),
-        f"__{name}2{name}2": _packed(one, pair, 2),
-        f"__halves2{name}2": _packed(one, pair, 1),
-        f"make_{name}2": _packed(one, pair, 1),
+        f"__float2{name}2_rn": taking(FLOAT, lambda x: vector_of(pair, x, x)),
+        f"__floats2{name}2_rn": taking(FLOAT, partial(vector_of, pair)),
+        f"__{name}2{name}2": taking(one, lambda x: vector_of(pair, x, x)),
+        f"__halves2{name}2": taking(one, partial(vector_of, pair)),
+        f"make_{name}2": taking(one, partial(vector_of, pair)),
         f"__float22{name}2_rn": _picked(pair, 0, 1),
         f"__{name}22float2": _picked(_FLOAT2, 0, 1),
         f"__low2{name}": _picked(one, 0),
@@ -190,54 +167,50 @@ def _packing(name: str, one: Type, pair: Type) -> dict[str, Function]:
         f"__high2{name}2": _picked(pair, 1, 1),
         f"__lows2{name}2": _picked(pair, 0, 2),
         f"__highs2{name}2": _picked(pair, 1, 3),
-        f"__float2{name}": taking(FLOAT, cast(one)),
-        f"__double2{name}": taking(DOUBLE, cast(one)),
-        f"__{name}2float": taking(one, cast(FLOAT)),
+        f"__float2{name}": taking(FLOAT, lambda x: convert(x, one)),
+        f"__double2{name}": taking(types.DOUBLE, lambda x: convert(x, one)),
+        f"__{name}2float": taking(one, lambda x: convert(x, FLOAT)),
     }
 
 
 def _conversion(source: Type, target: Type, mode: str | None) -> Function:
     """With no mode, it keeps the bits."""
-
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
-        (value,) = (convert(item, source) for item in given)
-        return rounded_by(value, target, mode) if mode else reinterpret(value, target)
-
-    return run
+    return taking(source, lambda x: rounded_by(x, target, mode) if mode else reinterpret(x, target))
 
 
 def _conversions() -> Iterator[tuple[str, Function]]:
-    for real_name, real in _REALS.items():
+    for real_name, floating in _REALS.items():
         for name, whole in _INTEGERS.items():
-            if whole.size == real.size:
-                yield f"__{real_name}_as_{name}", _conversion(real, whole, None)
-                yield f"__{name}_as_{real_name}", _conversion(whole, real, None)
+            if whole.size == floating.size:
+                yield f"__{real_name}_as_{name}", _conversion(floating, whole, None)
+                yield f"__{name}_as_{real_name}", _conversion(whole, floating, None)
             for mode in MODES:
-                yield f"__{real_name}2{name}_{mode}", _conversion(real, whole, mode)
-                yield f"__{name}2{real_name}_{mode}", _conversion(whole, real, mode)
+                yield f"__{real_name}2{name}_{mode}", _conversion(floating, whole, mode)
+                yield f"__{name}2{real_name}_{mode}", _conversion(whole, floating, mode)
     for source, target in (("double", "float"), ("float", "half"), ("float", "bfloat16")):
         for mode in MODES:
             yield f"__{source}2{target}_{mode}", _conversion(_REALS[source], _REALS[target], mode)
 
 
-def _table() -> dict[str, Function]:
-    table = dict(_comparisons()) | dict(_conversions())
-    table |= _packing("half", HALF, HALF2) | _packing("bfloat16", BFLOAT16, BFLOAT162)
-    for name, pair_name, function in _arithmetic():
-        table[name], table[pair_name] = function, _paired(function)
-    add = table["__hadd"]
-    return table | {
-        **{f"operator{symbol}": table[name] for symbol, name in _OPERATORS.items()},
-        "operator+": lambda m, given, node: table["__hadd2"](m, given, node) if given[1:] else given[0],
-        "operator-": lambda m, given, node: table["__hsub2" if given[1:] else "__hneg2"](m, given, node),
-        "__hadd": lambda m, given, node: (
-            halving_sum if all(isinstance(item.type, IntType) for item in given) else add
-        )(m, given, node),
-        "__hisinf": _single(lambda x: np.isinf(x) * np.copysign(1, x), INT),
-        "__low2float": _picked(FLOAT, 0),
-        "__high2float": _picked(FLOAT, 1),
-        "__lowhigh2highlow": _picked(None, 1, 0),
-    }
+_TABLE = dict(_comparisons()) | dict(_conversions())
+_TABLE |= _packing("half", HALF, HALF2) | _packing("bfloat16", BFLOAT16, BFLOAT162)
+for _name, _pair_name, _function in _arithmetic():
+    _TABLE[_name], _TABLE[_pair_name] = _function, _paired(_function)
 
 
-define_pure(_table())
+def _add(a: Value, b: Value) -> Value:
+    return (halving_sum if isinstance(a.type, IntType) and isinstance(b.type, IntType) else _TABLE["__hadd"])(
+        a, b
+    )
+
+
+_MORE: dict[str, Function] = {
+    "operator+": lambda *given: _TABLE["__hadd2"](*given) if given[1:] else given[0],
+    "operator-": lambda *given: _TABLE["__hsub2" if given[1:] else "__hneg2"](*given),
+    "__hadd": _add,
+    "__hisinf": _single(lambda x: np.isinf(x) * np.copysign(1, x), INT),
+    "__low2float": _picked(FLOAT, 0),
+    "__high2float": _picked(FLOAT, 1),
+    "__lowhigh2highlow": _picked(None, 1, 0),
+}
+define_pure(_TABLE | _MORE | {f"operator{symbol}": _TABLE[name] for symbol, name in _OPERATORS.items()})

@@ -4,34 +4,26 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from warplens_rules.interpret.flow import Flow
-from warplens_rules.library.numbers.functions import Function, components, define_pure
+from warplens_rules.library.numbers.functions import Function, components, define_pure, part_of, taking
 from warplens_rules.model import types
-from warplens_rules.model.ir import Node
-from warplens_rules.model.types import (
-    DOUBLE,
-    INT,
-    LONG_LONG,
-    UNSIGNED,
-    UNSIGNED_LONG_LONG,
-    IntType,
-    StructType,
-)
+from warplens_rules.model.types import DOUBLE, INT, LONG_LONG, UNSIGNED, IntType, StructType
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert, reinterpret, to_bits, wrapped
-from warplens_rules.values.value import Value, bounds, lanes_value, ref_at, unknown_from
+from warplens_rules.values.value import Value, bounds, lanes_value, unknown_from
 
+_WIDE = types.UNSIGNED_LONG_LONG
 _PARTS = {8: (types.SIGNED_CHAR, types.UNSIGNED_CHAR), 16: (types.SHORT, types.UNSIGNED_SHORT)}
 
 
 def _integer(result: IntType, operand: IntType, apply: Callable[..., Any]) -> Function:
     """A function on integers, computed lane by lane in Python's unbounded arithmetic."""
 
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
+    def run(*given: Value) -> Value:
         values = [convert(item, operand) for item in given]
         unknown = unknown_from(result, *values)
         if (
@@ -62,55 +54,44 @@ def _parts(word: int, part: IntType) -> list[int]:
     return [wrapped(word >> shift, part) for shift in range(0, 32, part.bits)]
 
 
-def _word(m: Flow, value: Value, node: Node) -> Value:
+def _word(value: Value) -> Value:
     """The bytes of a `char4` or its kin, as an integer of the same signedness."""
     if not isinstance(value.type, StructType):
         return value
-    signed = getattr(components(m, value, node)[0].type, "signed", True)
-    return m.load(ref_at(m.temporary(value, node), INT if signed else UNSIGNED), node)
+    return part_of(value, 0, INT if getattr(components(value)[0].type, "signed", True) else UNSIGNED)
 
 
-def _dot(bits: int, skipped: int) -> Function:
+def _dot(bits: int, skipped: int, *given: Value) -> Value:
     """The parts of the first word, of that many bits, times the bytes of the second."""
-
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
-        words = [_word(m, item, node) for item in given]
-        type_ = UNSIGNED if words[0].type is UNSIGNED else INT
-        part, byte = (_PARTS[size][not type_.signed] for size in (bits, 8))
-        return _integer(
-            type_,
-            type_,
-            lambda a, b, c: c + sum(map(operator.mul, _parts(a, part), _parts(b, byte)[skipped:])),
-        )(m, words, node)
-
-    return run
+    words = list(map(_word, given))
+    type_ = UNSIGNED if words[0].type is UNSIGNED else INT
+    part, byte = (_PARTS[size][not type_.signed] for size in (bits, 8))
+    return _integer(
+        type_, type_, lambda a, b, c: c + sum(map(operator.mul, _parts(a, part), _parts(b, byte)[skipped:]))
+    )(*words)
 
 
-def _half_of_double(shift: int) -> Function:
-    half = _integer(INT, LONG_LONG, lambda bits: bits >> shift)
-    return lambda m, given, node: half(m, [reinterpret(convert(x, DOUBLE), LONG_LONG) for x in given], node)
+def _half_of_double(shift: int, x: Value) -> Value:
+    return _integer(INT, LONG_LONG, lambda bits: bits >> shift)(reinterpret(convert(x, DOUBLE), LONG_LONG))
 
 
-def _double_of_halves(m: Flow, given: list[Value], node: Node) -> Value:
-    return reinterpret(
-        _integer(LONG_LONG, UNSIGNED, lambda high, low: high << 32 | low)(m, given, node), DOUBLE
-    )
+def _double_of_halves(*halves: Value) -> Value:
+    return reinterpret(_integer(LONG_LONG, UNSIGNED, lambda high, low: high << 32 | low)(*halves), DOUBLE)
 
 
-def _product_24(type_: IntType) -> Function:
-    def low_bits(operand: Value) -> Value:
-        value = convert(operand, type_)
-        if value.data is None or max(map(abs, bounds(value))) < 1 << 23:
-            return value
-        return binary(
-            ">>", convert(binary("<<", convert(value, UNSIGNED), Value(INT, 8)), type_), Value(INT, 8)
-        )
-
-    return lambda m, given, node: binary("*", low_bits(given[0]), low_bits(given[1]))
+def _low_24_bits(value: Value) -> Value:
+    if value.data is None or max(map(abs, bounds(value))) < 1 << 23:
+        return value
+    raised = binary("<<", convert(value, UNSIGNED), Value(INT, 8))
+    return binary(">>", convert(raised, value.type), Value(INT, 8))
 
 
-def _high_word(m: Flow, given: list[Value], node: Node) -> Value:
-    a, b = (convert(convert(operand, UNSIGNED), UNSIGNED_LONG_LONG) for operand in given)
+def _product_24(a: Value, b: Value) -> Value:
+    return binary("*", _low_24_bits(a), _low_24_bits(b))
+
+
+def _high_word(*given: Value) -> Value:
+    a, b = (convert(convert(operand, UNSIGNED), _WIDE) for operand in given)
     return convert(binary(">>", binary("*", a, b), Value(INT, 32)), UNSIGNED)
 
 
@@ -173,39 +154,33 @@ def _on_parts(signed: IntType, unsigned: IntType) -> dict[str, Function]:
 
 # `__hadd` for integers.
 halving_sum = _integer(INT, INT, lambda a, b: a + b >> 1)
-define_pure(
-    {
-        "__mul24": _product_24(INT),
-        "__umul24": _product_24(UNSIGNED),
-        "__mulhi": _integer(INT, INT, lambda a, b: a * b >> 32),
-        "__umulhi": _high_word,
-        "__mul64hi": _integer(LONG_LONG, LONG_LONG, lambda a, b: a * b >> 64),
-        "__umul64hi": _integer(UNSIGNED_LONG_LONG, UNSIGNED_LONG_LONG, lambda a, b: a * b >> 64),
-        "__sad": _integer(UNSIGNED, INT, lambda a, b, c: abs(a - b) + c),
-        "__usad": _integer(UNSIGNED, UNSIGNED, lambda a, b, c: abs(a - b) + c),
-        "__rhadd": _integer(INT, INT, lambda a, b: a + b + 1 >> 1),
-        "__uhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b >> 1),
-        "__urhadd": _integer(UNSIGNED, UNSIGNED, lambda a, b: a + b + 1 >> 1),
-        "__byte_perm": _integer(UNSIGNED, UNSIGNED, _permute_bytes),
-        "__funnelshift_l": _integer(
-            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << (n & 31) >> 32
-        ),
-        "__funnelshift_r": _integer(UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> (n & 31)),
-        "__funnelshift_lc": _integer(
-            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) << min(n, 32) >> 32
-        ),
-        "__funnelshift_rc": _integer(
-            UNSIGNED, UNSIGNED, lambda low, high, n: (high << 32 | low) >> min(n, 32)
-        ),
-        "__dp4a": _dot(8, 0),
-        "__dp2a_lo": _dot(16, 0),
-        "__dp2a_hi": _dot(16, 2),
-        "__double2loint": _half_of_double(0),
-        "__double2hiint": _half_of_double(32),
-        "__hiloint2double": _double_of_halves,
-        **_on_bits(UNSIGNED, ""),
-        **_on_bits(UNSIGNED_LONG_LONG, "ll"),
-        **_on_parts(*_PARTS[8]),
-        **_on_parts(*_PARTS[16]),
-    }
-)
+_on_words = partial(_integer, UNSIGNED, UNSIGNED)
+_FUNCTIONS: dict[str, Function] = {
+    "__mul24": taking(INT, _product_24),
+    "__umul24": taking(UNSIGNED, _product_24),
+    "__mulhi": _integer(INT, INT, lambda a, b: a * b >> 32),
+    "__umulhi": _high_word,
+    "__mul64hi": _integer(LONG_LONG, LONG_LONG, lambda a, b: a * b >> 64),
+    "__umul64hi": _integer(_WIDE, _WIDE, lambda a, b: a * b >> 64),
+    "__sad": _integer(UNSIGNED, INT, lambda a, b, c: abs(a - b) + c),
+    "__usad": _on_words(lambda a, b, c: abs(a - b) + c),
+    "__rhadd": _integer(INT, INT, lambda a, b: a + b + 1 >> 1),
+    "__uhadd": _on_words(lambda a, b: a + b >> 1),
+    "__urhadd": _on_words(lambda a, b: a + b + 1 >> 1),
+    "__byte_perm": _integer(UNSIGNED, UNSIGNED, _permute_bytes),
+    "__funnelshift_l": _on_words(lambda low, high, n: (high << 32 | low) << (n & 31) >> 32),
+    "__funnelshift_r": _on_words(lambda low, high, n: (high << 32 | low) >> (n & 31)),
+    "__funnelshift_lc": _on_words(lambda low, high, n: (high << 32 | low) << min(n, 32) >> 32),
+    "__funnelshift_rc": _on_words(lambda low, high, n: (high << 32 | low) >> min(n, 32)),
+    "__dp4a": partial(_dot, 8, 0),
+    "__dp2a_lo": partial(_dot, 16, 0),
+    "__dp2a_hi": partial(_dot, 16, 2),
+    "__double2loint": partial(_half_of_double, 0),
+    "__double2hiint": partial(_half_of_double, 32),
+    "__hiloint2double": _double_of_halves,
+    **_on_bits(UNSIGNED, ""),
+    **_on_bits(_WIDE, "ll"),
+    **_on_parts(*_PARTS[8]),
+    **_on_parts(*_PARTS[16]),
+}
+define_pure(_FUNCTIONS)

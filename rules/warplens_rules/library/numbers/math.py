@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from warplens_rules.interpret.flow import Flow
 from warplens_rules.library.numbers.functions import (
     Function,
-    applied,
     define_pure,
     greatest,
     least,
     of_doubles,
     operands,
     real,
-    reciprocal,
     saturated,
     taking,
     vector_of,
@@ -27,22 +24,10 @@ from warplens_rules.library.numbers.functions import (
 from warplens_rules.library.table import DEVICE, Call, is_standard, primitive
 from warplens_rules.model import types
 from warplens_rules.model.ir import Node
-from warplens_rules.model.types import (
-    BOOL,
-    DOUBLE,
-    FLOAT,
-    INT,
-    LONG,
-    LONG_LONG,
-    UNKNOWN,
-    UNSIGNED,
-    FloatType,
-    IntType,
-    StructType,
-    Type,
-)
+from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, INT, LONG, FloatType, IntType, StructType, Type
+from warplens_rules.semantics.entities import BRACES
 from warplens_rules.values.arithmetic import binary, common_type, promoted, unary
-from warplens_rules.values.conversions import convert, select, truth
+from warplens_rules.values.conversions import convert, select, spoiled_by, truth
 from warplens_rules.values.rounding import MODES, multiply_add
 from warplens_rules.values.taint import CLAMPED, POSITION
 from warplens_rules.values.value import NOTHING, Array, Value, bounds, derived, number, unknown_from
@@ -87,7 +72,7 @@ _AS_IN_NUMPY = (
     "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc rint fabs"
 )
 _NOT_COMPUTED = "erfinv erfcinv erfcx normcdfinv j0 j1 y0 y1 cyl_bessel_i0 cyl_bessel_i1 nan"
-_REAL: dict[str, Callable[..., Any] | None] = {
+REAL: dict[str, Callable[..., Any] | None] = {
     **{name: getattr(np, name) for name in (*_AS_IN_NUMPY.split(), "fmod", "hypot", "copysign")},
     **{f"a{x}": getattr(np, f"arc{x}") for x in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{name: _each(getattr(math, name), lambda x: math.nan) for name in ("erf", "erfc", "remainder")},
@@ -114,13 +99,13 @@ _REAL: dict[str, Callable[..., Any] | None] = {
 }
 _TO_INTEGER: dict[str, tuple[Callable[..., Any], Type]] = {
     "lrint": (np.rint, LONG),
-    "llrint": (np.rint, LONG_LONG),
+    "llrint": (np.rint, types.LONG_LONG),
     "lround": (_round, LONG),
-    "llround": (_round, LONG_LONG),
+    "llround": (_round, types.LONG_LONG),
     "ilogb": (_logb, INT),
 }
 _FAST: dict[str, Callable[..., Any] | None] = {
-    **{name: _REAL[name] for name in ("sin", "cos", "tan", "tanh", "exp", "exp10", "log", "log2", "log10")},
+    **{name: REAL[name] for name in ("sin", "cos", "tan", "tanh", "exp", "exp10", "log", "log2", "log10")},
     "pow": lambda x, y: np.exp2(y * np.log2(x)),
     "fdivide": lambda a, b: np.where(abs(b) > 2.0**126, a * np.copysign(0, b), a / b),
     "saturate": saturated,
@@ -130,9 +115,10 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
-    "rcp": reciprocal,
+    "rcp": np.reciprocal,
     "sqrt": np.sqrt,
 }
+_PREFIXES = {"u": types.UNSIGNED, "ll": types.LONG_LONG, "ull": types.UNSIGNED_LONG_LONG}
 # Pure, but with results that are not computed.
 _UNCOMPUTED = """
     __fns __hcmadd __vimin* __vimax* __viaddmin* __viaddmax* __nv_cvt_* __isShared __isGlobal
@@ -141,21 +127,16 @@ _UNCOMPUTED = """
 """
 
 
-def _type_of(given: list[Value]) -> FloatType:
+def _type_of(*given: Value) -> FloatType:
     """C++ picks the overload for `float` only if all arguments are; an integer counts as a `double`."""
-    return (
-        FLOAT if all(isinstance(item.type, FloatType) and item.type.size <= 4 for item in given) else DOUBLE
-    )
+    return FLOAT if all(isinstance(x.type, FloatType) and x.type.size <= 4 for x in given) else DOUBLE
 
 
-def _of_type(
-    apply: Callable[..., Any] | None, type_: FloatType | None, result: Type | None = None
-) -> Function:
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
+def _of_type(apply: Callable[..., Any] | None, type_: Type | None, result: Type | None = None) -> Function:
+    def run(*given: Value) -> Value:
         if type_ is None and isinstance(given[0].type, StructType):
             return unknown_from(given[0].type, *given)
-        chosen = type_ or _type_of(given)
-        answer = of_doubles(apply, result or chosen, [convert(item, chosen) for item in given])
+        answer = real(apply, type_ or _type_of(*given), result)(*given)
         # `ceil(n / 256)` hides a division that has already truncated.
         answer.origin = given[0].origin if apply is np.ceil and answer.data is not None else None
         return answer
@@ -163,140 +144,89 @@ def _of_type(
     return run
 
 
-def _with_exponent(type_: FloatType | None) -> Function:
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
-        (x, exponent), chosen = given, type_ or _type_of(given[:1])
-        return of_doubles(_scaled, chosen, [convert(x, chosen), convert(exponent, INT)])
-
-    return run
+def _with_exponent(type_: Type | None, x: Value, exponent: Value) -> Value:
+    chosen = type_ or _type_of(x)
+    return of_doubles(_scaled, chosen, [convert(x, chosen), convert(exponent, INT)])
 
 
-def _next_after(type_: FloatType | None) -> Function:
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
-        chosen = type_ or _type_of(given)
-        step = real(lambda a, b: np.nextafter(a, b, dtype=f"f{chosen.size}"), chosen)
-        return step(m, given, node)
-
-    return run
-
-
-def _rounding(apply: Callable[..., Any], type_: FloatType, mode: str) -> Function:
-    return taking(type_, lambda m, given, node: of_doubles(apply, type_, given, mode))
+def _next_after(type_: Type | None, x: Value, towards: Value) -> Value:
+    chosen = type_ or _type_of(x, towards)
+    return real(lambda a, b: np.nextafter(a, b, dtype=f"f{chosen.size}"), chosen)(x, towards)
 
 
 def _reals() -> Iterator[tuple[str, Function]]:
-    yield from ((f"{name}f", _of_type(apply, FLOAT)) for name, apply in _REAL.items())
+    yield from ((f"{name}f", _of_type(apply, FLOAT)) for name, apply in REAL.items())
     for suffix, type_ in (("", None), ("f", FLOAT)):
         yield from ((name + suffix, _of_type(apply, type_, to)) for name, (apply, to) in _TO_INTEGER.items())
-        yield from ((name + suffix, _with_exponent(type_)) for name in ("ldexp", "scalbn"))
-        yield f"nextafter{suffix}", _next_after(type_)
+        yield from ((name + suffix, partial(_with_exponent, type_)) for name in ("ldexp", "scalbn"))
+        yield f"nextafter{suffix}", partial(_next_after, type_)
     for name in ("isnan", "isinf", "isfinite", "signbit"):
         yield name, _of_type(getattr(np, name), None, BOOL)
     yield from ((f"__{name}f", real(apply, FLOAT)) for name, apply in _FAST.items())
     yield from ((f"__{name}f", real(getattr(np, name), FLOAT, INT)) for name in ("isnan", "isinf"))
-    yield "__frsqrt_rn", real(_REAL["rsqrt"], FLOAT)
+    yield "__frsqrt_rn", real(REAL["rsqrt"], FLOAT)
+    yield "__float_to_tf32", real(None, FLOAT)
     for mode in MODES:
         for name, operation in _ROUNDED.items():
-            yield f"__f{name}_{mode}", _rounding(operation, FLOAT, mode)
-            yield f"__d{name}_{mode}", _rounding(operation, DOUBLE, mode)
+            yield f"__f{name}_{mode}", real(operation, FLOAT, mode=mode)
+            yield f"__d{name}_{mode}", real(operation, DOUBLE, mode=mode)
         for name, precision in (("fmaf", FLOAT), ("fmaf_ieee", FLOAT), ("fma", DOUBLE)):
-            yield f"__{name}_{mode}", _rounding(multiply_add, precision, mode)
+            yield f"__{name}_{mode}", real(multiply_add, precision, mode=mode)
 
 
-def _extreme(symbol: str, *, standard: bool = False) -> Function:
+def _extreme(name: str, a: Value, b: Value, *, standard: bool = False, node: Node | None = None) -> Value:
     """CUDA's passes over a NaN. The standard library's keeps the first unless the second beats it."""
-
-    def pair(a: Value, b: Value, node: Node) -> Value:
-        type_ = a.type if standard and a.type is b.type else common_type(a.type, b.type)
-        a, b = convert(a, type_, node), convert(b, type_, node)
-        if isinstance(type_, FloatType) and not standard:
-            return of_doubles(least if symbol == "<" else greatest, type_, [a, b])
-        holds = truth(binary(symbol, b, a))
-        if holds is None:
-            result = unknown_from(type_, a, b)
-            return (
-                derived(result, "min" if symbol == "<" else "max", type_, a, b)
-                if a.term or b.term
-                else result
-            )
-        result = select(holds, b, a, 0).retyped(type_, a.taint | b.taint)
-        if result.data.__class__ is Array and holds.__class__ is Array and isinstance(type_, IntType):
-            pick = min if symbol == "<" else max
-            result.low, result.high = (pick(x, y) for x, y in zip(bounds(a), bounds(b), strict=True))
-        return result
-
-    def run(m: Flow, given: list[Value], node: Node) -> Value:
-        if len(given) == 1 and isinstance(given[0].data, tuple):
-            given = [m.read(item, node) for item in given[0].data[0]]
-        elif len(given) != 2:
-            raise TypeError("a comparison of the caller's own")
-        return reduce(lambda a, b: pair(a, b, node), given)
-
-    return run
-
-
-_EXTREMES = {
-    (name, standard): _extreme(symbol, standard=standard)
-    for name, symbol in (("min", "<"), ("max", ">"))
-    for standard in (False, True)
-}
-
-
-@primitive("min max", takes=1, pure=True, generic=True, overloads=True)
-@primitive("umax", takes=1, pure=True, overloads=True)
-def _min_or_max(call: Call) -> Value | None:
-    given, name = operands(call), call.name.identifier
-    on_device = call.m.side == "device"
-    if on_device and name != "min" and len(given) == 2:
-        for one, other in (given, given[::-1]):
-            if number(other) is not None and not other.taint:
-                call.lanes.clamped(one, call.node)
-    function = _EXTREMES[name[-3:], bool(call.name.arguments) or is_standard(call.name)]
-    result = applied(taking(UNSIGNED, function) if name == "umax" else function, call, given)
-    if result and on_device and name == "min" and result.taint & POSITION:
-        return result.retyped(result.type, CLAMPED)
+    type_ = a.type if standard and a.type is b.type else common_type(a.type, b.type)
+    a, b = convert(a, type_, node), convert(b, type_, node)
+    if isinstance(type_, FloatType) and not standard:
+        return of_doubles(REAL[f"f{name}"], type_, [a, b])
+    holds = truth(binary("<" if name == "min" else ">", b, a))
+    if holds is None:
+        result = unknown_from(type_, a, b)
+        return derived(result, name, type_, a, b) if a.term or b.term else result
+    result = select(holds, b, a, 0).retyped(type_, a.taint | b.taint)
+    if result.data.__class__ is Array and holds.__class__ is Array and isinstance(type_, IntType):
+        result.low, result.high = map(min if name == "min" else max, bounds(a), bounds(b))
     return result
 
 
-def _clamp(m: Flow, given: list[Value], node: Node) -> Value:
-    value, low, high = given
-    return _EXTREMES["min", True](m, [_EXTREMES["max", True](m, [value, low], node), high], node)
+@primitive("min max", takes=1, pure=True, generic=True, overloads=True)
+@primitive("umin umax llmin llmax ullmin ullmax", takes=2, pure=True, overloads=True)
+def _min_or_max(call: Call) -> Value | None:
+    given, prefix, name = operands(call), call.name.identifier[:-3], call.name.identifier[-3:]
+    on_device = call.m.side == "device"
+    if len(given) == 1 and given[0].type is BRACES and given[0].data and given[0].data[0]:
+        given = [call.m.read(item, call.node) for item in given[0].data[0]]
+    elif len(given) != 2:
+        return None
+    elif on_device and name == "max":
+        for one, other in (given, given[::-1]):
+            if number(other) is not None and not other.taint:
+                call.lanes.clamped(one, call.node)
+    given = [convert(item, _PREFIXES[prefix]) for item in given] if prefix else given
+    standard = bool(call.name.arguments) or is_standard(call.name)
+    result = spoiled_by(reduce(partial(_extreme, name, standard=standard, node=call.node), given), *given)
+    is_clamped = on_device and name == "min" and result.taint & POSITION
+    return result.retyped(result.type, CLAMPED) if is_clamped else result
 
 
-def _absolute(m: Flow, given: list[Value], node: Node) -> Value:
-    (x,) = given
+def _clamp(value: Value, low: Value, high: Value) -> Value:
+    return _extreme("min", _extreme("max", value, low, standard=True), high, standard=True)
+
+
+def _absolute(x: Value) -> Value:
     if not isinstance(x.type, IntType):
-        return _of_type(np.fabs, None)(m, given, node)
+        return _of_type(np.fabs, None)(x)
     x = convert(x, promoted(x.type))
-    return _EXTREMES["max", False](m, [x, unary("-", x)], node) if getattr(x.type, "signed", True) else x
+    return _extreme("max", x, unary("-", x)) if getattr(x.type, "signed", True) else x
 
 
-def _maker(vector: Type) -> Function:
-    return lambda m, given, node: vector_of(vector, given)
-
-
-define_pure(
-    {"abs": _absolute, **{name: _of_type(apply, None) for name, apply in _REAL.items()}}, generic=True
-)
+define_pure({"abs": _absolute} | {name: _of_type(x, None) for name, x in REAL.items()}, generic=True)
+define_pure(dict(_reals()) | {"labs": taking(LONG, _absolute), "llabs": taking(types.LONG_LONG, _absolute)})
 define_pure({"clamp": _clamp}, overloads=False)
-define_pure(
-    {
-        **{
-            f"make_{name}": _maker(x) for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)
-        },
-        **dict(_reals()),
-        **{
-            f"{prefix}{name}": taking(type_, _EXTREMES[name, False])
-            for prefix, type_ in (("ll", LONG_LONG), ("ull", types.UNSIGNED_LONG_LONG))
-            for name in ("min", "max")
-        },
-        "umin": taking(UNSIGNED, _EXTREMES["min", False]),
-        "labs": taking(LONG, _absolute),
-        "llabs": taking(LONG_LONG, _absolute),
-        "__float_to_tf32": real(None, FLOAT),
-        **dict.fromkeys(_UNCOMPUTED.split(), lambda m, given, node: unknown_from(UNKNOWN, *given)),
-    }
-)
+define_pure(dict.fromkeys(_UNCOMPUTED.split(), partial(unknown_from, types.UNKNOWN)))
+_VECTORS = {name: x for name, x in types.BUILT_IN_TYPES.items() if isinstance(x, StructType)}
+define_pure({f"make_{name}": partial(vector_of, x) for name, x in _VECTORS.items()})
 
 
 def _define_with_outputs(
@@ -309,7 +239,7 @@ def _define_with_outputs(
         x, refs = call.value(0), [call.target(1 + index) for index in range(len(written))]
         type_ = refs[0].type
         if not isinstance(type_, FloatType):
-            type_ = FLOAT if call.name.identifier != name else _type_of([x])
+            type_ = FLOAT if call.name.identifier != name else _type_of(x)
         given = [convert(x, type_)]
         for ref, apply in zip(refs, written, strict=True):
             call.m.store(ref, of_doubles(apply, ref.type, given), call.node)

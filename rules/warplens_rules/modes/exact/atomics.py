@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warplens_rules.library.device.atomics import OPERATIONS
+from warplens_rules.library.device.ordering import OPERATIONS
 from warplens_rules.model.types import FLOAT, UNSIGNED, FloatType, IntType, StructType, Type
 from warplens_rules.modes.exact.data_memory import gather, scatter
 from warplens_rules.semantics.layout import scalars

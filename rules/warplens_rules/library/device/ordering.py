@@ -1,6 +1,10 @@
-"""Barriers of a block, and fences."""
+"""What orders the threads of a block or a grid: barriers, fences and atomics."""
 
 from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
 
 from warplens_rules.library.table import DEVICE, Call, primitive
 from warplens_rules.model.types import INT
@@ -12,7 +16,7 @@ from warplens_rules.values.value import NOTHING, Array, Value, both, lanes_value
 _SUFFIXES = {"block": Reach.BLOCK, "cluster": Reach.CLUSTER, "system": Reach.SYSTEM}
 
 
-def scope_of(call: Call) -> Reach:
+def _scope(call: Call) -> Reach:
     """A fence or an atomic names its scope in a suffix."""
     return _SUFFIXES.get(call.name.identifier.rpartition("_")[2], Reach.GRID)
 
@@ -45,5 +49,31 @@ def _vote(call: Call) -> Value:
     overloads=True,
 )
 def _fence(call: Call) -> Value:
-    call.lanes.fence(call.node, scope_of(call))
+    call.lanes.fence(call.node, _scope(call))
     return NOTHING
+
+
+# The new value, from the old one and the operands.
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Xor": operator.xor,
+    "Min": min,
+    "Max": max,
+    "Exch": lambda old, new: new,
+    "CAS": lambda old, expected, new: new if old == expected else old,
+    "Inc": lambda old, most: 0 if old >= most else old + 1,
+    "Dec": lambda old, most: most if old == 0 or old > most else old - 1,
+}
+_ATOMICS = {f"atomic{name}{scope}": name for name in OPERATIONS for scope in ("", "_block", "_system")}
+
+
+@primitive(" ".join(_ATOMICS), where=DEVICE, takes=2, gives=Call.target_type, overloads=True)
+def _atomic(call: Call) -> Value | None:
+    operation, ref = _ATOMICS[call.name.identifier], call.target(0)
+    if len(call.given) != (3 if operation == "CAS" else 2):
+        return None
+    operands = [call.m.coerce(call.m.read(x, call.node), ref.type, call.node, call.f) for x in call.given[1:]]
+    return call.lanes.atomic(operation, ref, operands, call.node, _scope(call))
