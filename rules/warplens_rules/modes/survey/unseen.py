@@ -57,6 +57,9 @@ class Unseen:
                     self.heap.check_alive(self.m.read(item, node), node)
             self._library_call(name.path, given, node)
             return ZERO
+        if given and given[0] is ZERO and not lends(given):
+            # It is handed nothing but the status of a call that has succeeded, so it is a check of that.
+            return Value(UNKNOWN, None)
         if not name.owner:
             self.globals.ran_unseen()
             if _may_assert(given, node, f):
