@@ -104,3 +104,15 @@ __global__ void k(float *out) {
 void f(float *p) { k<<<1, 32>>>(p); }
 """)
     assert bool(passing(analysis, check(analysis), [Proposal(fix_of(analysis, ("128", size)))])) == passes
+
+
+@pytest.mark.parametrize("launch", ["k<<<1, 32>>>(v);", "GO(v)"])
+def test_listing_a_launch_check_runs_no_kernel_again(launch, monkeypatch):
+    macro = "#define GO(v) k<<<1, 32>>>(v);\n" * launch.startswith("GO")
+    analysis = analyse(
+        f"{macro}__global__ void k(int *v) {{ v[threadIdx.x] = 1; }}\nvoid f(int *v) {{ {launch} }}"
+    )
+    report = check(analysis, ["unchecked-launch"])
+    monkeypatch.delattr("warplens_rules.analysis.runner.Runner.run")
+    [finding] = tried(analysis, report).findings
+    assert finding.fixes == report.findings[0].fixes != ()

@@ -169,9 +169,15 @@ def _only_adds(text: str, edit: Edit) -> bool:
 
 
 def _are_in_host_code(analysis: Analysis, edits: Sequence[Edit]) -> bool:
-    """An added `#include` stands in no function, and changes none."""
-    places = (functions_around(analysis, x.span) for x in edits if "#include" not in x.text)
-    return all(around and not any(map(has_device_code, around)) for around in places)
+    """An added `#include` stands in no function, and changes none. A macro that launches is host code."""
+
+    def is_in_host_code(edit: Edit) -> bool:
+        if around := functions_around(analysis, edit.span):
+            return not any(map(has_device_code, around))
+        directive = analysis.program.source(analysis.path).directive_at(edit.span.start - 1)
+        return directive is not None and "<<<" in directive.rest and "__global__" not in directive.rest
+
+    return all(is_in_host_code(edit) for edit in edits if "#include" not in edit.text)
 
 
 class _Trial:
