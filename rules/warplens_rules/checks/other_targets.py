@@ -54,8 +54,11 @@ def with_other_targets(
             target = architecture(program.build.arch)
             toolkit = min(analysis.options.toolkit, target.newest_toolkit or analysis.options.toolkit)
             options = replace(analysis.options, arch=target.name, toolkit=toolkit, offers=False)
-            other = check(analysis.for_target(program, options, [x for x in changed if x.is_kernel]))
-            report = _merged(report, other, target.name, [program.span(each) for each in changed])
+            other = analysis.for_target(program, options, [each for each in changed if each.is_kernel])
+            # Evaluating the host code, where that is needed, looks at all functions. The rules need not.
+            other.traces  # noqa: B018
+            program.only = set(changed)
+            report = _merged(report, check(other), target.name, [program.span(each) for each in changed])
     return report
 
 
@@ -140,12 +143,14 @@ class _Seen:
     def _runs_alike(
         self, function: ir.Function, before: set[ir.Chunk], program: Program, after: set[ir.Chunk]
     ) -> bool:
-        """Whether a kernel differs only in the bodies of functions that none of its runs called."""
+        """Whether it differs only in the bodies of other functions, which no run of it called."""
         gone = {chunk for chunk in before - after if chunk not in program.units[1]}
         heads = set(map(_plain_head, gone))
         new = (chunk for chunk in after - before if chunk not in self._analysis.program.units[1])
-        if not function.is_kernel or None in heads or not heads.issuperset(map(_plain_head, new)):
+        if function.at.chunk in gone or None in heads or not heads.issuperset(map(_plain_head, new)):
             return False
+        if not function.is_kernel:
+            return True
         runs = [run for _, run in self._analysis.outcomes(function)]
         return bool(runs) and gone.isdisjoint(each.at.chunk for run in runs for each in run.functions)
 

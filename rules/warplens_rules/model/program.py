@@ -46,6 +46,8 @@ class Program:
         self.given = given
         self._sources = readings[0].sources | readings[1].sources
         self.files: Sequence[str] = tuple(self._sources)
+        # Once set, the only ones of its own file that `functions` lists: all that another target changes.
+        self.only: set[ir.Function] | None = None
         self._dependencies: dict[tuple[ir.Chunk, bool], tuple[ir.Chunk, ...]] = {}
 
     @cached_property
@@ -106,6 +108,7 @@ class Program:
             if chunk.mentions(mentioning)
             for function in defined_functions(chunk.declarations)
             if mentioning in function.text
+            and (self.only is None or path != self.path or function in self.only)
         ]
 
     @cached_property
