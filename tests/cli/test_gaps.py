@@ -139,6 +139,7 @@ TAKES = "template <class T> __global__ void k(T f) { __shared__ int s[32]; s[f()
 @pytest.mark.parametrize(
     "text",
     [
+        SLOT + TAKES + "void f() { k<<<1, 32>>>([] __device__ () { return slot(); }); }",
         SLOT
         + TAKES
         + "struct F { __device__ int operator()() { return slot(); } }; void f() { k<<<1, 32>>>(F()); }",
