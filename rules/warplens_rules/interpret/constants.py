@@ -7,12 +7,13 @@ from typing import Any
 
 from warplens_rules.interpret.compile.code import Code, declared_as
 from warplens_rules.interpret.compile.expressions import standalone
-from warplens_rules.interpret.flow import OutOfBudget
+from warplens_rules.interpret.flow import Action, OutOfBudget
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine, is_constant
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import CONST, UNKNOWN, VOID, Type
-from warplens_rules.semantics.entities import DISABLED, Foreign, Frame, Instance, Qualified, Static
+from warplens_rules.semantics.entities import DISABLED, Foreign, Instance, Qualified, Static
 from warplens_rules.semantics.resolve import is_all_in_sight, resolve_type
 from warplens_rules.semantics.traits import foreign_constant
 from warplens_rules.semantics.world import Scope, World
@@ -21,6 +22,7 @@ from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import Ref, Value
 
 _BUDGET = 20_000
+_MOST_FORKS = 16
 
 
 def new_world(program: Program, device: bool, library: object) -> World:
@@ -78,6 +80,20 @@ class _Unevaluated(Machine):
         return super().opaque_call(what, given, node, callee)
 
 
+class _Constant(Machine):
+    """What rests on many unknown conditions is no constant, and following both sides of each is slow."""
+
+    _forks = 0
+
+    def fork_unknown(
+        self, condition: Value, node: ir.Node, then: Action | None, otherwise: Action | None, f: Frame
+    ) -> None:
+        self._forks += 1
+        if self._forks > _MOST_FORKS:
+            raise OutOfBudget
+        super().fork_unknown(condition, node, then, otherwise, f)
+
+
 def _afresh(m: Machine, work: Callable[[Machine], Value]) -> Value:
     """Constants nest, through templates, so each has a machine of its own."""
     try:
@@ -89,7 +105,7 @@ def _afresh(m: Machine, work: Callable[[Machine], Value]) -> Value:
 class Constants:
     def evaluate(self, expression: ir.Expr, scope: Scope) -> Value:
         code = standalone(expression)
-        return _afresh(Machine(_BUDGET), lambda m: m.read(code(m, Frame(scope)), expression))
+        return _afresh(_Constant(_BUDGET), lambda m: m.read(code(m, Frame(scope)), expression))
 
     def unevaluated(self, code: Code, f: Frame) -> Value:
         """Only the result's type and value category mean anything."""
@@ -112,7 +128,7 @@ class Constants:
         variable, scope = static
         if variable not in scope.cache:
             scope.cache[variable] = Ref(UNKNOWN, None)
-            ref = _afresh(Machine(_BUDGET), lambda m: m.initialised_static(variable, scope))
+            ref = _afresh(_Constant(_BUDGET), lambda m: m.initialised_static(variable, scope))
             if isinstance(ref, Ref) and ref.memory is not None:
                 ref.memory.space, ref.cv = "literal", ref.cv | CONST
                 scope.cache[variable] = ref
