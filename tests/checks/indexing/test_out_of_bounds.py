@@ -114,9 +114,9 @@ def severities(text):
 
 
 @pytest.mark.parametrize("name", ["n", "last", "pos"])
-def test_a_bound_that_nothing_shows_to_be_a_count_is_information(name):
+def test_an_inclusive_bound_is_a_warning_by_any_name(name):
     kernel = UNSIZED.replace("int n", f"int {name}")
-    assert severities(kernel % f"if (i <= {name}) x[i] = 0;") == ["information"]
+    assert severities(kernel % f"if (i <= {name}) x[i] = 0;") == ["warning"]
     assert severities(kernel % f"if (i < {name}) x[i] = 0;") == []
 
 
@@ -265,7 +265,7 @@ def test_an_end_may_equal_the_count(added):
 
 
 def test_the_last_index_of_a_wide_access_may_not():
-    assert severities(PIXELS % 3) == ["information"]
+    assert severities(PIXELS % 3) == ["warning"]
 
 
 def test_an_array_whose_length_the_build_defines_is_not_as_short_as_its_list():

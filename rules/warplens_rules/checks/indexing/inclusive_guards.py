@@ -20,18 +20,13 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 
-def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard, bool]]:
-    """The last is whether anything shows that the bound is a count."""
+def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard]]:
     for launch, run in analysis.all_outcomes:
         for guard in run.guards.values():
             if guard.accesses and guard.bound > 0 and isinstance(guard.site.node, ir.Binary):
                 test = inclusive(indices_of(analysis.summary(launch)), guard.site.node)
                 if access := _culprit(analysis, guard, launch, test):
-                    is_shown = _is_measured(analysis, guard, launch, access) or bool(
-                        test and test.bound_is_count
-                    )
-                    is_shown |= _counts_back_to(test, access) == -1
-                    yield Witness(analysis, launch, run, access), guard, is_shown
+                    yield Witness(analysis, launch, run, access), guard
 
 
 def admitted_counts(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary, Memory]]:
@@ -56,17 +51,6 @@ def _counts_back_to(test: Inclusive | None, access: UnderGuard) -> int | None:
     """Any place before the start is -1."""
     last = test.counts_back_to(access.site.node) if test else None
     return last and max(last, -1)
-
-
-def _is_measured(analysis: Analysis, guard: Guard, launch: Launch, access: UnderGuard) -> bool:
-    """Whether the memory has a size, or a grid in the source ends just short of the bound."""
-    size = access.memory.size
-    if access.unwritten or (size is not None and not (is_dynamic(access.memory) and size % guard.bound)):
-        return True
-    met = (
-        run.guards.get(guard.site) for each, run in analysis.outcomes(launch.kernel) if not each.guessed_grid
-    )
-    return any(each and not each.rejects and each.highest + 1 == each.bound for each in met)
 
 
 def _culprit(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive | None) -> UnderGuard | None:

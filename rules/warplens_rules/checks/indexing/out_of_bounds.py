@@ -2,11 +2,9 @@
 
 The GPU raises no error for an access just past a buffer: it lands in padding or in a neighbour. The rule
 covers global, shared, local and constant memory. A guard such as `i <= n`, which lets the index reach its
-bound, is a warning where something shows the bound to be a count: the buffer's size, a grid that ends there,
-or its use as a divisor, a strict bound, a row's length or the distance of two offsets. With no such sign it
-is information. It is quiet where the code shows the bound to be an index: it is computed as `n - 1`, is used
-as a subscript, has 1 added, or ends a range with a free start. An access that goes wrong only for sampled
-sizes, with no guard on them at all, is left to `launch-assumption`.
+bound, is a warning even where no size is in sight. It is quiet where the code shows the bound to be an index:
+it is computed as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. An access
+that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`.
 
 ## Example
 
@@ -72,7 +70,6 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 _EXCLUDE_IT = "Indices run from 0 to one below the count, so exclude the bound."
-_IF_A_COUNT = "Nothing shows whether the bound is a count or the last index. If it is a count, exclude it."
 _MEETS = re.compile(r"sync|__sync\w+|__\w+_sync|\w+_matrix_sync|mma_sync")
 _STRICT = {"<=": "<", ">=": ">", ">": ">=", "<": "<="}
 
@@ -136,10 +133,10 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             yield from _overrun(analysis, witness)
     # A guard that also falls short in another way has two mistakes, each with its own mend.
     explained = {guard.site.node for witness in (*bugs, *dynamic) if (guard := _off_by_one(witness))}
-    for edge, guard, is_count in sorted(admitted_bounds(analysis), key=lambda each: not each[2]):
+    for edge, guard in admitted_bounds(analysis):
         if guard.site.node not in explained:
             explained.add(guard.site.node)
-            yield from _inclusive(analysis, edge, guard, is_count)
+            yield from _inclusive(analysis, edge, guard)
     for kernel, test, memory in admitted_counts(analysis):
         yield Problem(
             "warning",
@@ -151,18 +148,15 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         )
 
 
-def _inclusive(
-    analysis: Analysis, witness: Witness[UnderGuard], guard: Guard, is_count: bool
-) -> Iterator[Problem]:
+def _inclusive(analysis: Analysis, witness: Witness[UnderGuard], guard: Guard) -> Iterator[Problem]:
     fault = witness.fault
     who = f"lets {thread(fault.thread, witness.run)}" if fault.at_bound else "would let one more thread"
-    past = "one past the end, " if is_count else ""
     yield from witness.problem(
-        _EXCLUDE_IT if is_count else _IF_A_COUNT,
+        _EXCLUDE_IT,
         cause=f"{quoted(analysis, guard.site.node)} {who} through at index {guard.bound}, "
-        f"{past}to {name_of(fault.memory)}.",
+        f"one past the end, to {name_of(fault.memory)}.",
         site=guard.site,
-        severity="warning" if is_count else "information",
+        severity="warning",
         more=related(analysis, fault.site.node, "the access"),
         fixes=_mend(analysis, guard.site.node),
     )
