@@ -16,7 +16,7 @@ from warplens_rules.checks.engine import check
 from warplens_rules.checks.statuses import with_gaps
 from warplens_rules.model import ir
 from warplens_rules.syntax.preprocessing.macros import TOKEN
-from warplens_rules.syntax.source import Source
+from warplens_rules.syntax.preprocessing.source import Source
 
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.cu"))
 GAPS = {

@@ -7,7 +7,7 @@ import pytest
 from tests.support.rules import analyse, mended
 from warplens_rules.checks.engine import check
 from warplens_rules.checks.finding import Edit, Fix
-from warplens_rules.checks.fixing.trial import Proposal, mend, passing, tried
+from warplens_rules.checks.trial import Proposal, mend, passing, tried
 from warplens_rules.syntax.span import Span
 
 TEXT = """\

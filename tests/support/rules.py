@@ -22,7 +22,7 @@ from warplens_rules.analysis.analysis import Analyser
 from warplens_rules.analysis.options import Options
 from warplens_rules.checks.engine import check
 from warplens_rules.checks.fixing.edits import Patch, apply_edits
-from warplens_rules.checks.fixing.trial import mend, tried
+from warplens_rules.checks.trial import mend, tried
 from warplens_rules.model.memory_reader import MemoryReader
 from warplens_rules.model.workspace import BuildOptions, Workspace
 

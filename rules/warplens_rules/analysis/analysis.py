@@ -26,6 +26,7 @@ from warplens_rules.analysis.trace_cache import TraceCache, host_code, with_kern
 from warplens_rules.analysis.units import Units, instance_of
 from warplens_rules.analysis.viewing import launch_view, parameter_views
 from warplens_rules.interpret.flow import Cancelled
+from warplens_rules.interpret.frames import Closure
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
@@ -38,7 +39,7 @@ from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.trace import E, Trace
 from warplens_rules.modes.symbolic.summary import Summary
-from warplens_rules.semantics.entities import Closure, Instance, Static
+from warplens_rules.semantics.entities import Instance, Static
 from warplens_rules.semantics.lookup import lookup
 from warplens_rules.semantics.resolve import constant, resolve_arguments, resolve_type
 from warplens_rules.semantics.world import World

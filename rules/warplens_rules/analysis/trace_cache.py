@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from warplens_rules.interpret.frames import Closure
 from warplens_rules.model.program import Program
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import Trace
-from warplens_rules.semantics.entities import Closure, Instance
+from warplens_rules.semantics.entities import Instance
 from warplens_rules.values.host_records import Record, Work
 
 _UNITS_KEPT = 4

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from warplens_rules.checks.finding import KernelStatus, Report
 from warplens_rules.checks.tree import functions_in_file
+from warplens_rules.interpret.frames import Closure
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
 from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import BuildOptions, Program
 from warplens_rules.model.types import StructType
-from warplens_rules.semantics.entities import Closure, Overloads
+from warplens_rules.semantics.entities import Overloads
 from warplens_rules.syntax.preprocessing.conditions import holds
 from warplens_rules.syntax.preprocessing.libraries import is_installed
 from warplens_rules.syntax.preprocessing.macros import Macro, initial_macros

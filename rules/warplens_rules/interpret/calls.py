@@ -12,6 +12,7 @@ from warplens_rules.interpret.compile.statements import (
     is_always_returned,
 )
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import moved_by
 from warplens_rules.model import ir
@@ -34,9 +35,7 @@ from warplens_rules.semantics.class_traits import (
 )
 from warplens_rules.semantics.entities import (
     CALLABLE,
-    Closure,
     Foreign,
-    Frame,
     Instance,
     Overloads,
     Pack,
@@ -79,7 +78,7 @@ def call(m: Interpreter, callee: Any, given: list[Value], node: ir.Node, f: Fram
     if isinstance(callee, Foreign):
         return m.foreign_call(callee, given, node, f)
     if isinstance(callee, Overloads):
-        return m._call_named(callee, given, node, f, f.this if callee.owner.struct else None)
+        return m.call_named(callee, given, node, f, f.this if callee.owner.struct else None)
     if isinstance(callee, Template):
         callee = deduced_class(callee, [*map(argument_of, given)], f.scope)
     if isinstance(callee, Qualified):
@@ -102,7 +101,7 @@ def call(m: Interpreter, callee: Any, given: list[Value], node: ir.Node, f: Fram
     return m.foreign_method(target, "operator()", (), given, node, f)
 
 
-def _call_named(
+def call_named(
     m: Interpreter, overloads: Overloads, given: list[Value], node: ir.Node, f: Frame, this: Ref | None
 ) -> Value:
     name = overloads.functions[0].name

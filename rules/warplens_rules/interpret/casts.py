@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import moved_by
 from warplens_rules.model import ir
 from warplens_rules.model.types import CONST, NO_RANK, VOID, PointerType, StructType, base_offset
-from warplens_rules.semantics.entities import Frame, Qualified
+from warplens_rules.semantics.entities import Qualified
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import RVALUE, Ref, Value, ref_at

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from warplens_rules.interpret.compile.expressions import is_list, standalone
 from warplens_rules.interpret.compile.leaves import string_bytes
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -34,7 +35,7 @@ from warplens_rules.semantics.class_traits import (
     needs_destruction,
     takes_list,
 )
-from warplens_rules.semantics.entities import BRACES, CALLABLE, Frame, Qualified
+from warplens_rules.semantics.entities import BRACES, CALLABLE, Qualified
 from warplens_rules.semantics.layout import is_empty, parts, stored_type
 from warplens_rules.semantics.overloads import conversion_function
 from warplens_rules.semantics.ranking import argument_of, is_alike

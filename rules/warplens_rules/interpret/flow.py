@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CV, NO_RANK, ArrayType, Type, extent, pointer_to
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.conversions import join, select, truth
 from warplens_rules.values.events import Doubt, Site
 from warplens_rules.values.memory import Memory, Space

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from warplens_rules.interpret.flow import Action, Flow, Possible, Target, possible
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
@@ -21,7 +22,7 @@ from warplens_rules.model.types import (
     Type,
     pointer_to,
 )
-from warplens_rules.semantics.entities import Foreign, Frame, Instance, Overloads, Qualified, Static
+from warplens_rules.semantics.entities import Foreign, Instance, Overloads, Qualified, Static
 from warplens_rules.semantics.overloads import (
     Choice,
 )
@@ -29,7 +30,7 @@ from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.world import Scope
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.events import Doubt
-from warplens_rules.values.taint import UNMODELLED
+from warplens_rules.values.taint import LOST, UNMODELLED
 from warplens_rules.values.value import (
     NOTHING,
     Array,
@@ -71,6 +72,14 @@ class Interpreter(Flow, ABC):
             return code(self, f)
         finally:
             self.quiet = quiet
+
+    def forget_written(self, start: int, kept: Any, taint: int = 0) -> None:
+        for memory in list(self.written):
+            if memory.born < start and memory not in kept:
+                # What is made of unwritten memory after one round still is after many.
+                spoiled = {at: v for at, v in memory.slots.items() if v.garbage is not None}
+                self.forget(memory, taint | self.path | LOST)
+                memory.slots.update(spoiled)
 
     # Hooks for names
 
@@ -394,7 +403,7 @@ class Interpreter(Flow, ABC):
     def call(self, callee: Any, given: list[Value], node: ir.Node, f: Frame) -> Value: ...
 
     @abstractmethod
-    def _call_named(
+    def call_named(
         self, overloads: Overloads, given: list[Value], node: ir.Node, f: Frame, this: Ref | None
     ) -> Value: ...
 

@@ -6,6 +6,7 @@ from warplens_rules.interpret import construction
 from warplens_rules.interpret.compile.code import Code, kept_on
 from warplens_rules.interpret.compile.expressions import Arguments, arguments, standalone
 from warplens_rules.interpret.compile.lambdas import copy_of_lambda
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import moved_by
 from warplens_rules.model import ir
@@ -25,7 +26,7 @@ from warplens_rules.semantics.class_traits import (
     has_identity,
     needs_destruction,
 )
-from warplens_rules.semantics.entities import CALLABLE, Frame, Qualified
+from warplens_rules.semantics.entities import CALLABLE, Qualified
 from warplens_rules.semantics.layout import is_empty
 from warplens_rules.semantics.resolve import resolve_qualified
 from warplens_rules.semantics.world import Scope

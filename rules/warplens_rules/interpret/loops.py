@@ -12,6 +12,7 @@ import numpy as np
 from warplens_rules.interpret.compile.code import is_const
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -24,7 +25,7 @@ from warplens_rules.model.types import (
     StructType,
     Type,
 )
-from warplens_rules.semantics.entities import Closure, Frame, Overloads
+from warplens_rules.semantics.entities import Overloads
 from warplens_rules.semantics.lookup import member
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import as_int64, convert, select, truth
@@ -133,7 +134,7 @@ def _admit(m: Interpreter, f: Frame, code: LoopCode, done: Target, start: int) -
         _taint_counters(m, f, code, decider.taint & NOT_FROM_SOURCE)
     if holds is None:
         m.repeat_unknown(decider, code.node, lambda m, f: run_round(m, f, code), f)
-        forget_written(m, start, (), decider.taint)
+        m.forget_written(start, (), decider.taint)
         return False
     staying = both(m.mask, holds)
     if staying is False:
@@ -174,7 +175,7 @@ def _leave_out(m: Interpreter, f: Frame, progress: Progress, start: int, kept: A
         )
     if progress.code.returns_value and m.private_space == "local" and f.returns is not None:
         f.returns.value, f.returns.doubted = Value(UNKNOWN, None, LOST), True
-    forget_written(m, start, kept)
+    m.forget_written(start, kept)
 
 
 def _lent(call: ir.Call, code: LoopCode, f: Frame) -> Iterator[Ref]:
@@ -223,15 +224,6 @@ def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:
         else:
             return False
     return True
-
-
-def forget_written(m: Interpreter, start: int, kept: Any, taint: int = 0) -> None:
-    for memory in list(m.written):
-        if memory.born < start and memory not in kept:
-            # What is made of unwritten memory after one round still is after many.
-            spoiled = {at: v for at, v in memory.slots.items() if v.garbage is not None}
-            m.forget(memory, taint | m.path | LOST)
-            memory.slots.update(spoiled)
 
 
 def _counted(value: Value) -> Value:

@@ -11,6 +11,7 @@ from warplens_rules.interpret.compile.statements import (
     compile_statement_expression,
 )
 from warplens_rules.interpret.flow import Proxy
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.loops import Pace, Progress, run_loop
 from warplens_rules.model import ir
@@ -23,7 +24,6 @@ from warplens_rules.semantics.entities import (
     CALLABLE,
     FieldOfThis,
     Foreign,
-    Frame,
     Instance,
     Overloads,
     Qualified,
@@ -89,7 +89,7 @@ class Machine(Interpreter):
     assign_object = operator_calls.assign_object
     index_object = operator_calls.index_object
     call = calls.call
-    _call_named = calls._call_named
+    call_named = calls.call_named
     chosen = calls.chosen
     call_overloads = calls.call_overloads
     call_method = calls.call_method

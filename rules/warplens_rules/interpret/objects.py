@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from warplens_rules.interpret.compile.lambdas import copy_of_lambda
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import BitField, moved_by
 from warplens_rules.model import ir
@@ -29,15 +30,7 @@ from warplens_rules.semantics.class_traits import (
     copies_itself,
     needs_destruction,
 )
-from warplens_rules.semantics.entities import (
-    BRACES,
-    CALLABLE,
-    Foreign,
-    Frame,
-    Overloads,
-    Qualified,
-    Static,
-)
+from warplens_rules.semantics.entities import BRACES, CALLABLE, Foreign, Overloads, Qualified, Static
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.overloads import (
     conversion_function,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from warplens_rules.interpret import construction
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -18,10 +19,7 @@ from warplens_rules.model.types import (
     Type,
     derives,
 )
-from warplens_rules.semantics.entities import (
-    Frame,
-    Overloads,
-)
+from warplens_rules.semantics.entities import Overloads
 from warplens_rules.semantics.lookup import lookup, member, with_associated
 from warplens_rules.semantics.overloads import Choice, choose_operator
 from warplens_rules.semantics.ranking import argument_of

@@ -8,6 +8,7 @@ from pathlib import Path
 from pkgutil import walk_packages
 from typing import Any
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library import headers, tuples
 from warplens_rules.library.device import assembly as ptx
@@ -25,7 +26,7 @@ from warplens_rules.library.table import (
 )
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, ArrayType, OpaqueType, PointerType, Type
-from warplens_rules.semantics.entities import Foreign, Frame
+from warplens_rules.semantics.entities import Foreign
 from warplens_rules.semantics.resolve import as_type
 from warplens_rules.semantics.traits import EMPTY_TEMPLATES
 from warplens_rules.values.taint import UNMODELLED

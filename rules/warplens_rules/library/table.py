@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.lanes import Lanes
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import UNKNOWN, PointerType, Type, decayed
-from warplens_rules.semantics.entities import Foreign, Frame
+from warplens_rules.semantics.entities import Foreign
 from warplens_rules.values.value import NOTHING, Ref, Value, ref_at
 
 # The values of `Interpreter.side` for which an entry runs.

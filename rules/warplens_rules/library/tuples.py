@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.table import Call, primitive
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, StructType, decayed
-from warplens_rules.semantics.entities import Frame, Qualified
+from warplens_rules.semantics.entities import Qualified
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.runtime_structs import is_tuple, tuple_of
 from warplens_rules.values.value import Ref, Value, number

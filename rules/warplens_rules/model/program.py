@@ -15,7 +15,7 @@ from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.preprocessing.expansion import ExpansionLimit, expand
 from warplens_rules.syntax.preprocessing.macros import Macro
 from warplens_rules.syntax.preprocessing.preprocessor import Include, Reading
-from warplens_rules.syntax.source import Comment, Source
+from warplens_rules.syntax.preprocessing.source import Comment, Source
 from warplens_rules.syntax.span import Span
 
 __all__ = ["BuildOptions", "Program"]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from warplens_rules.interpret.compile.leaves import BUILT_IN_INDICES
 from warplens_rules.interpret.flow import Flow
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge import facts
 from warplens_rules.model import ir
 from warplens_rules.model.types import DIM3, FloatType, IntType
 from warplens_rules.modes.lanes import DeviceLanes
-from warplens_rules.semantics.entities import Foreign, Frame, Instance, Static
+from warplens_rules.semantics.entities import Foreign, Instance, Static
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import Array, Garbage, Mask, Ref, Value, unknown_from, without

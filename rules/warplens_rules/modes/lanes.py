@@ -10,6 +10,7 @@ import numpy as np
 
 from warplens_rules.interpret.compile.statements import compile_function
 from warplens_rules.interpret.flow import OutOfBudget, Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge import facts
 from warplens_rules.judge.judge import Judge
@@ -19,7 +20,6 @@ from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED, VOLATILE, PointerType, Type, extent
 from warplens_rules.modes.launch import Launch
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values import events
 from warplens_rules.values import taint as taints
 from warplens_rules.values.events import COPIES, THREADS, Access, AccessKind, Agent, MemoryOrder, Reach

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import PointerType, is_size_type
-from warplens_rules.semantics.entities import Closure, Frame, Instance, Pack, identity, spelling
+from warplens_rules.semantics.entities import Instance, Pack, identity, spelling
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.events import Site
@@ -18,7 +19,7 @@ from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.value import Ref, Value, number, ref_at
 
 if TYPE_CHECKING:
-    from warplens_rules.modes.survey.contents import Contents
+    from warplens_rules.modes.contents import Contents
 
 
 class Input(NamedTuple):

@@ -14,7 +14,7 @@ from warplens.cli.rewriting import write_atomically
 from warplens.project.checker import Checker
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.finding import Report
-from warplens_rules.checks.fixing.trial import mend, tried
+from warplens_rules.checks.trial import mend, tried
 
 # A fix in one file may uncover one in another, which takes a further round.
 _MOST_ROUNDS = 10

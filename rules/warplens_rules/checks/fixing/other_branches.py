@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.tree import Tree, remembered
 from warplens_rules.model import ir
-from warplens_rules.syntax.source import Source
+from warplens_rules.syntax.preprocessing.source import Source
 from warplens_rules.syntax.span import Span
 from warplens_rules.syntax.text import occurrences, words
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import CV, KEYWORD_TYPES
-from warplens_rules.semantics.entities import CALLABLE, Frame, Pack, Qualified, identity
+from warplens_rules.semantics.entities import CALLABLE, Pack, Qualified, identity
 from warplens_rules.semantics.resolve import resolve_qualified
 from warplens_rules.semantics.world import DIRECTIVES, Scope
 from warplens_rules.values.value import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value, number

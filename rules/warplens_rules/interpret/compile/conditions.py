@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from warplens_rules.interpret.compile.code import Code, Effect
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.interpret.proxies import Either
 from warplens_rules.model import ir
@@ -23,7 +24,6 @@ from warplens_rules.model.types import (
     derives,
 )
 from warplens_rules.semantics.class_traits import has_identity
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.arithmetic import common_type
 from warplens_rules.values.conversions import boolean, convert, select, truth
 from warplens_rules.values.value import NOTHING, Array, Ref, Value, both, ref_at, without

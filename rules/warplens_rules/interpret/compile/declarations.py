@@ -19,6 +19,7 @@ from warplens_rules.interpret.compile.code import (
 )
 from warplens_rules.interpret.compile.expressions import arguments, is_list, operand, place, value
 from warplens_rules.interpret.compile.leaves import entity
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -34,7 +35,7 @@ from warplens_rules.model.types import (
     pointer_to,
 )
 from warplens_rules.semantics.class_traits import needs_destruction
-from warplens_rules.semantics.entities import BRACES, CALLABLE, Frame, Overloads, Qualified, Template
+from warplens_rules.semantics.entities import BRACES, CALLABLE, Overloads, Qualified, Template
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.lookup import find_namespace
 from warplens_rules.semantics.overloads import deduced_class

@@ -28,6 +28,7 @@ from warplens_rules.interpret.compile.leaves import (
     string,
     string_bytes,
 )
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -49,7 +50,7 @@ from warplens_rules.model.types import (
     extent,
     pointer_to,
 )
-from warplens_rules.semantics.entities import BRACES, CALLABLE, Foreign, Frame, Overloads, Pack, unqualified
+from warplens_rules.semantics.entities import BRACES, CALLABLE, Foreign, Overloads, Pack, unqualified
 from warplens_rules.semantics.lookup import is_global, with_associated
 from warplens_rules.semantics.resolve import expanded_names, pack_scopes, resolve_arguments, resolve_type
 from warplens_rules.values.arithmetic import COMPARISONS, displace, unary

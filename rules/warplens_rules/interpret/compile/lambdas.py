@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from warplens_rules.interpret.compile.code import Code, Locals, mentioned
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import CONST, decayed
 from warplens_rules.semantics.class_traits import copies_itself, needs_destruction
-from warplens_rules.semantics.entities import CALLABLE, Closure, Frame, Pack
+from warplens_rules.semantics.entities import CALLABLE, Pack
 from warplens_rules.values.value import Ref, Value
 
 # A lambda names these variables without capturing them.

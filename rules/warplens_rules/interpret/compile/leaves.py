@@ -14,6 +14,7 @@ from warplens_rules.interpret.compile.code import (
     kept_on,
     mentioned,
 )
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -26,7 +27,6 @@ from warplens_rules.model.types import (
     array_of,
     pointer_to,
 )
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.semantics.lookup import is_global
 from warplens_rules.semantics.resolve import resolve_name
 from warplens_rules.semantics.world import DIRECTIVES

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 
 from warplens_rules.interpret.compile.expressions import dereference
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.interpret.loops import forget_written
 from warplens_rules.model import ir
 from warplens_rules.model.types import INT, LONG, UNKNOWN, PointerType, StructType
-from warplens_rules.semantics.entities import BRACES, Frame, Overloads
+from warplens_rules.semantics.entities import BRACES, Overloads
 from warplens_rules.semantics.lookup import member
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.value import Ref, Value, number
@@ -77,7 +77,7 @@ def run_range_loop(
     for item in _items(m, source, done, node, f):
         if item is _LEFT_OUT:
             complete = False
-            forget_written(m, done.born, ())
+            m.forget_written(done.born, ())
             continue
         if m.mask is False:
             break

@@ -17,11 +17,12 @@ from warplens_rules.interpret.compile.expressions import (
 )
 from warplens_rules.interpret.compile.leaves import entity
 from warplens_rules.interpret.compile.loop_code import compile_loop
+from warplens_rules.interpret.compile.range_loops import run_range_loop
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.interpret.range_loops import run_range_loop
 from warplens_rules.model import ir
-from warplens_rules.semantics.entities import BRACES, Frame, unqualified
+from warplens_rules.semantics.entities import BRACES, unqualified
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.value import NOTHING, Ref, Value, number
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from functools import partial
 
+from warplens_rules.interpret.frames import Closure
 from warplens_rules.library.host.api import ApiCall, models
 from warplens_rules.library.host.containers import bare
 from warplens_rules.model.types import INT, UNKNOWN, UNSIGNED_CHAR, FloatType, IntType, PointerType, extent
-from warplens_rules.semantics.entities import Closure
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.taint import CHOSEN, UNMODELLED

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.table import HOST, Call, Run, define, method
@@ -20,7 +21,6 @@ from warplens_rules.model.types import (
     innermost,
     pointer_to,
 )
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.host_records import DEFAULT_STREAM, NAMED_STREAMS, BadArgument, Mistake, Stream
 from warplens_rules.values.taint import CHOSEN

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from warplens_rules.interpret.compile.expressions import is_list
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.library.host.api import ApiCall, Model, method_models, models
 from warplens_rules.library.host.copies import copy_contents
 from warplens_rules.library.host.free_store import deallocate, new_object
@@ -31,7 +32,7 @@ from warplens_rules.model.types import (
     pointer_to,
 )
 from warplens_rules.semantics.class_traits import needs_construction, needs_destruction, shares_when_copied
-from warplens_rules.semantics.entities import BRACES, Closure, Frame, Overloads
+from warplens_rules.semantics.entities import BRACES, Overloads
 from warplens_rules.semantics.lookup import member
 from warplens_rules.semantics.resolve import as_type
 from warplens_rules.values.arithmetic import binary

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNSIGNED_LONG, VOID, OpaqueType, PointerType, StructType, Type
 from warplens_rules.semantics.class_traits import needs_construction
-from warplens_rules.semantics.entities import Frame, Overloads
+from warplens_rules.semantics.entities import Overloads
 from warplens_rules.semantics.lookup import member
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.host_records import Allocation

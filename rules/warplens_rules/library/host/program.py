@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.host.api import ApiCall, models
 from warplens_rules.model import ir
 from warplens_rules.model.types import UNKNOWN, PointerType
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.host_records import Refused
 from warplens_rules.values.value import NOTHING, ZERO, Value, number
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from warplens_rules.interpret.compile.expressions import is_list
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.library.accessors import accessor
 from warplens_rules.library.host.api import ApiCall, method_models, models
 from warplens_rules.library.host.heap import receiver_of
@@ -24,7 +25,7 @@ from warplens_rules.model.types import (
     Type,
     pointer_to,
 )
-from warplens_rules.semantics.entities import CALLABLE, Closure, Frame
+from warplens_rules.semantics.entities import CALLABLE
 from warplens_rules.semantics.runtime_structs import accessor_of
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert

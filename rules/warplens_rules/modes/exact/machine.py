@@ -9,6 +9,7 @@ import numpy as np
 
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.expressions import standalone
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge import wording
@@ -19,7 +20,7 @@ from warplens_rules.modes.exact.data_memory import Unmodelled, scatter
 from warplens_rules.modes.exact.lanes import Device, ExactLanes
 from warplens_rules.modes.exact.stops import Halt, excerpt
 from warplens_rules.modes.launch import Launch
-from warplens_rules.semantics.entities import Foreign, Frame
+from warplens_rules.semantics.entities import Foreign
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import spoiled_by, truth
 from warplens_rules.values.memory import Buffer, Memory

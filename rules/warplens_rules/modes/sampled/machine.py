@@ -9,6 +9,7 @@ import numpy as np
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Action
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.interpret.machine import DEVICE_STORAGE, Machine
 from warplens_rules.judge import facts, wraps
@@ -18,7 +19,6 @@ from warplens_rules.modes import lane_hooks
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampled.lanes import SampledLanes
 from warplens_rules.modes.sampled.pacing import LoopMark, Pacing
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import truth
 from warplens_rules.values.events import Reach

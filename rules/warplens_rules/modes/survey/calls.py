@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge.streams import Schedule
 from warplens_rules.library.host.host import Host
@@ -12,7 +13,7 @@ from warplens_rules.model.types import PointerType
 from warplens_rules.modes.survey.asides import Aside, as_aside, ignores_success, is_plain_data
 from warplens_rules.modes.survey.launches import Linker
 from warplens_rules.modes.survey.memory import Accesses
-from warplens_rules.semantics.entities import Frame, Instance, Overloads
+from warplens_rules.semantics.entities import Instance, Overloads
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.host_records import Allocation, LostAllocation
 from warplens_rules.values.value import NOTHING, ZERO, Ref, Value
@@ -76,7 +77,7 @@ class Calls:
             self.trace.executed.update(overloads.functions)
             self.m.ops += 4
             return NOTHING
-        return Machine._call_named(self.m, overloads, given, node, f, this)
+        return Machine.call_named(self.m, overloads, given, node, f, this)
 
     def stand_in_for(self, instance: Instance, given: list[Value], node: ir.Node) -> Value | None:
         function = instance.function

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from warplens_rules.interpret.compile.code import Code
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import DEVICE_STORAGE, Machine
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
 from warplens_rules.model.types import NO_RANK, Type
 from warplens_rules.semantics.class_traits import needs_destruction
-from warplens_rules.semantics.entities import Frame, Instance, Static
+from warplens_rules.semantics.entities import Instance, Static
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.world import World
 from warplens_rules.values.host_records import Allocation

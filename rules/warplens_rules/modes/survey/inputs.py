@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.containers import Vector, bare, compare_vectors
 from warplens_rules.library.host.host import Host
@@ -13,7 +14,6 @@ from warplens_rules.model.types import BOOL, FloatType, IntType, OpaqueType, Poi
 from warplens_rules.modes.launch import Input
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.trace import Trace
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.conversions import boolean, convert, same, truth
 from warplens_rules.values.origins import Measure, Scaled, Symbol, Truncation

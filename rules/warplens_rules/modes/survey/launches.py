@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from warplens_rules.interpret.compile.code import points_to_const
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.library.host.api import stream_of, unwrapped
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.torch import TensorMemory
@@ -16,7 +17,7 @@ from warplens_rules.modes.survey.inputs import Inputs
 from warplens_rules.modes.survey.replay import Replay
 from warplens_rules.modes.survey.trace import Launched
 from warplens_rules.semantics.class_traits import shares_when_copied
-from warplens_rules.semantics.entities import Closure, Frame, Instance, Overloads, Pack, Static
+from warplens_rules.semantics.entities import Instance, Overloads, Pack, Static
 from warplens_rules.semantics.world import World
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.host_records import Allocation

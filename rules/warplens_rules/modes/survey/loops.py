@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.host import Host
@@ -13,7 +14,6 @@ from warplens_rules.model.types import BUILT_IN_TYPES, UNSIGNED_LONG, IntType
 from warplens_rules.modes.survey.calls import Calls
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.modes.survey.replay import Replay
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.syntax.text import words
 from warplens_rules.values.host_records import Allocation
 from warplens_rules.values.memory import Memory

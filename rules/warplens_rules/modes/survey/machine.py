@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 
 from warplens_rules.interpret.flow import OutOfBudget
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge.streams import Schedule
 from warplens_rules.library.host.heap import Heap
@@ -30,7 +31,7 @@ from warplens_rules.modes.survey.paths import Paths
 from warplens_rules.modes.survey.replay import Replay
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.modes.survey.unseen import Unseen
-from warplens_rules.semantics.entities import Foreign, Frame, Instance
+from warplens_rules.semantics.entities import Foreign, Instance
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.value import Value, ref_at
 
@@ -99,7 +100,7 @@ class HostMachine(Machine):
     static_local = _hook("globals", Globals.static_local)
     launch = _hook("launches", Launches.launch)
     run_body = _hook("callees", Calls.run_body)
-    _call_named = _hook("callees", Calls.call_named)
+    call_named = _hook("callees", Calls.call_named)
     stand_in_for = _hook("callees", Calls.stand_in_for)
     elsewhere = _hook("callees", Calls.elsewhere)
     allocated_into = _hook("callees", Calls.allocated_into)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.containers import (
     VECTORS,
@@ -22,7 +23,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import NO_RANK, UNKNOWN, OpaqueType, PointerType, StructType, Type
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.semantics.class_traits import has_constructors, needs_destruction
-from warplens_rules.semantics.entities import CALLABLE, Frame
+from warplens_rules.semantics.entities import CALLABLE
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, UNMODELLED

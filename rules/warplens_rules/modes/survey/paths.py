@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from warplens_rules.interpret.flow import Action, Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
 from warplens_rules.model.types import BOOL, IntType, PointerType
 from warplens_rules.modes.survey.inputs import AllOf, Default, Inputs, Limit, Test
 from warplens_rules.modes.survey.replay import Replay
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.conversions import same, truth
 from warplens_rules.values.events import Doubt
 from warplens_rules.values.memory import Memory

@@ -12,6 +12,7 @@ import numpy as np
 
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import OutOfBudget
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import Progress
 from warplens_rules.library.dispatch import is_pure
 from warplens_rules.library.host.host import Host
@@ -26,9 +27,8 @@ from warplens_rules.model.types import (
     Type,
     extent,
 )
+from warplens_rules.modes.contents import MOST_BYTES, Contents, contents_of, own_contents
 from warplens_rules.modes.launch import Launch
-from warplens_rules.modes.survey.contents import MOST_BYTES, Contents, contents_of, own_contents
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert, from_bits, truth
 from warplens_rules.values.host_records import Allocation

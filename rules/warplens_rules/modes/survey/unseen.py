@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.dispatch import modelled_method
 from warplens_rules.library.host.algorithms import check_device_algorithm
@@ -32,7 +33,7 @@ from warplens_rules.model.types import (
 )
 from warplens_rules.modes.survey.calls import Calls
 from warplens_rules.modes.survey.globals import Globals
-from warplens_rules.semantics.entities import CALLABLE, Closure, Foreign, Frame, Instance
+from warplens_rules.semantics.entities import CALLABLE, Foreign, Instance
 from warplens_rules.syntax.text import words
 from warplens_rules.values.host_records import DEFAULTED, Allocation
 from warplens_rules.values.memory import Memory

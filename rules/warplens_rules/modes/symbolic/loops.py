@@ -10,12 +10,12 @@ from itertools import count
 
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import run_round
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.model.types import LONG, IntType, Type
 from warplens_rules.modes.symbolic.paths import Contents, Paths, is_unknown, narrowed
 from warplens_rules.modes.symbolic.summary import Counter, Summary
-from warplens_rules.semantics.entities import Frame
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import ONE, ZERO, Term, term
 from warplens_rules.values.value import Ref, Value, symbolic, term_of

@@ -9,6 +9,7 @@ from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.compile.statements import compile_function
 from warplens_rules.interpret.flow import Action, OutOfBudget, Target
+from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -27,7 +28,7 @@ from warplens_rules.modes.symbolic.log import Log
 from warplens_rules.modes.symbolic.loops import Loops
 from warplens_rules.modes.symbolic.paths import Paths, is_unknown, narrowed
 from warplens_rules.modes.symbolic.summary import Operation, Summary
-from warplens_rules.semantics.entities import Foreign, Frame, Instance
+from warplens_rules.semantics.entities import Foreign, Instance
 from warplens_rules.semantics.layout import scalars
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.values.arithmetic import COMPARISONS, binary

@@ -22,6 +22,7 @@ from warplens_rules.syntax.preprocessing.libraries import is_installed, version_
 from warplens_rules.syntax.preprocessing.macros import UNEXPANDED, Macro
 from warplens_rules.syntax.preprocessing.packing import PACK
 from warplens_rules.syntax.preprocessing.passage import Passage, Piece
+from warplens_rules.syntax.preprocessing.source import Directive, Source
 from warplens_rules.syntax.preprocessing.targets import (
     CHOOSING_MACRO,
     DEVICE_MACRO,
@@ -29,7 +30,6 @@ from warplens_rules.syntax.preprocessing.targets import (
     written_tests,
 )
 from warplens_rules.syntax.recent import Recent
-from warplens_rules.syntax.source import Directive, Source
 from warplens_rules.syntax.span import Span
 from warplens_rules.syntax.text import IDENTIFIER, blank
 

@@ -18,7 +18,7 @@ from warplens.project.checker import Checker
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.engine import all_rules
 from warplens_rules.checks.finding import Edit, Finding, Fix
-from warplens_rules.checks.fixing.trial import Mended, Proposal, mend, passing
+from warplens_rules.checks.trial import Mended, Proposal, mend, passing
 from warplens_rules.syntax.span import Span
 
 T = TypeVar("T")

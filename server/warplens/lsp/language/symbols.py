@@ -14,8 +14,8 @@ from functools import cached_property
 from lsprotocol.types import SymbolKind as Kind
 
 from warplens_rules.syntax.extents import LINKAGE, Extent, find_extents, is_function_head, without_templates
+from warplens_rules.syntax.preprocessing.source import Source
 from warplens_rules.syntax.repair import parses
-from warplens_rules.syntax.source import Source
 from warplens_rules.syntax.text import blank, closing, without_literals
 
 _DEEPEST_CLASS = 8
