@@ -25,7 +25,6 @@ def serve() -> NoReturn:
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
     # What pygls logs, it also hands to `Server.report_server_error`.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with memory.loading():
         from warplens.lsp.stdio import converse
 
@@ -33,10 +32,14 @@ def serve() -> NoReturn:
     # Each system call of the event loop then waits this long for a busy analysis.
     sys.setswitchinterval(0.0002)
 
+    loop = asyncio.new_event_loop()
+    conversation = loop.create_task(converse(server, wire))
+    # An exception would be lost if the signal came during a finaliser.
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(conversation.cancel))
     try:
         # Unlike `asyncio.run`, this does not wait at the end for threads that a compiler keeps busy.
-        asyncio.new_event_loop().run_until_complete(converse(server, wire))
-    except (KeyboardInterrupt, SystemExit):
+        loop.run_until_complete(conversation)
+    except (KeyboardInterrupt, SystemExit, asyncio.CancelledError):
         pass
     finally:
         server.release()

@@ -141,10 +141,6 @@ class DiskReader:
             self._listing = self._list()
         return self._listing
 
-    @property
-    def is_listed(self) -> bool:
-        return self._listing is not None
-
     def relist(self) -> bool:
         """Whether files came or went."""
         if self._listing is None or (listing := self._list()) == self._listing:
