@@ -107,6 +107,22 @@ def test_what_the_model_lacks_is_a_gap(body):
     assert (found, kernel.analysis) == ([], "partial")
 
 
+@pytest.mark.parametrize(
+    ("outside", "inside"),
+    [("using namespace cub;", ""), ("", "using namespace cub;"), ("using cub::BlockReduce;", "")],
+)
+def test_a_name_without_its_namespace_reaches_the_model(outside, inside):
+    text = f"""{outside}
+    __global__ void k(int *y)
+    {{
+        {inside}
+        __shared__ BlockReduce<int, 64>::TempStorage sums;
+        int a = BlockReduce<int, 64>(sums).Sum(1), b = BlockReduce<int, 64>(sums).Sum(2);
+        if (threadIdx.x == 0) y[blockIdx.x] = a + b;
+    }}"""
+    assert [x.rule for x in check(analyse(text)).findings] == ["data-race"]
+
+
 def test_a_copy_in_the_project_comes_before_the_model():
     own = "namespace cub { template <class, int> struct BlockReduce { int *out; }; }\n"
     text = own + "__global__ void k(int *y) { cub::BlockReduce<int, 2> r{y}; *r.out = threadIdx.x; }"

@@ -97,8 +97,8 @@ class Runner:
         block, grid = (self.options.block, self.options.grid) if made_up else (None, None)
         for shaped in shapes_for(launch, block, grid):
             run = self.run(shaped)
-            if shaped.guessed_block and run.required_block:
-                shaped = next(shapes_for(launch, run.required_block, grid))
+            if shaped.guessed_block and run.expected_block:
+                shaped = next(shapes_for(launch, run.expected_block, grid))
                 return Outcome(shaped, self.run(shaped))
             if is_too_small(shaped, run, (earlier for _, earlier in tried if _fits(earlier))):
                 continue

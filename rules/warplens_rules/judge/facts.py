@@ -246,7 +246,7 @@ class KernelRun:
     # What was not modelled: the first at each place.
     gaps: dict[tuple[Node, bool], Gap] = field(default_factory=dict)
     # The shape that a library's collective was instantiated for.
-    required_block: Shape | None = None
+    expected_block: Shape | None = None
     ops: int = 0
     _reported: set[Any] = field(default_factory=set)
 

@@ -130,7 +130,7 @@ class Lanes(ABC):
     def clamped(self, value: Value, node: Node) -> None:  # noqa: B027
         """`value` is kept from falling below a constant, which is too late if it has wrapped around."""
 
-    def require_block(self, shape: Shape) -> None:  # noqa: B027
+    def expect_block(self, shape: Shape) -> None:  # noqa: B027
         """The code is written for blocks of that shape, which settles one that would be guessed."""
 
     def print(self, given: list[Value], node: Node) -> None:  # noqa: B027

@@ -123,8 +123,8 @@ class DeviceLanes(Lanes):
             statics[key] = memory.whole()
         return ref_at(statics[key], type_)
 
-    def require_block(self, shape: Shape) -> None:
-        self.run.required_block = self.run.required_block or shape
+    def expect_block(self, shape: Shape) -> None:
+        self.run.expected_block = self.run.expected_block or shape
 
     # Events
 

@@ -126,6 +126,8 @@ def _namespace_members(
 ) -> dict[Path, list[ir.Declaration]]:
     """What has that name, by its namespace. An empty list stands for a namespace itself."""
     found: dict[Path, list[ir.Declaration]] = {}
+    # A directive may name a library, whose model it then brings into sight.
+    _directives(world)
     for declaration in world.declarations(name):
         if not (types_only or qualifier) or isinstance(declaration, _TYPES):
             home = home_of(declaration, world)

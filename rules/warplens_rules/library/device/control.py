@@ -32,12 +32,12 @@ def _trap(call: Call) -> Value:
     return call.m.abort(call.node)
 
 
-@primitive("__warplens_require_block", where=DEVICE, takes=3)
-def _require_block(call: Call) -> Value:
+@primitive("__warplens_expect_block", where=DEVICE, takes=3)
+def _expect_block(call: Call) -> Value:
     """For the model headers."""
     x, y, z, *_ = map(number, call.values())
     if x and y and z:
-        call.lanes.require_block((x, y, z))
+        call.lanes.expect_block((x, y, z))
     return NOTHING
 
 

@@ -19,7 +19,7 @@ namespace model {
 
 template <int X, int Y, int Z> __device__ int rank_in_block()
 {
-    __warplens_require_block(X, Y, Z);
+    __warplens_expect_block(X, Y, Z);
     return threadIdx.x + (Y > 1 ? X * threadIdx.y : 0) + (Z > 1 ? X * Y * threadIdx.z : 0);
 }
 
