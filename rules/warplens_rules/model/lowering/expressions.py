@@ -290,9 +290,22 @@ def _offset_of(low: Lowering, node: Node) -> ir.Expr:
 
 
 def _assignment(low: Lowering, node: Node) -> ir.Expr:
-    return ir.Assign(
-        low.at(node), _operator(low, node)[:-1], operand_of(low, node, "left"), operand_of(low, node, "right")
+    symbol, left, value = (
+        _operator(low, node)[:-1],
+        operand_of(low, node, "left"),
+        operand_of(low, node, "right"),
     )
+
+    def assign(target: ir.Expr, at: ir.Place) -> ir.Expr:
+        # tree-sitter may read `c ? a : b = x` as `(c ? a : b) = x`.
+        if isinstance(target, ir.Conditional) and target.at.start == at.start:
+            last = target.otherwise
+            text = at.chunk.text
+            start = last.at.start if last.at.end == target.at.end else text.rindex(":", 0, last.at.start) + 1
+            return ir.Conditional(at, target.condition, target.then, assign(last, low.between(start, at.end)))
+        return ir.Assign(at, symbol, target, value)
+
+    return assign(left, low.at(node))
 
 
 def _step(low: Lowering, node: Node) -> ir.Expr:
