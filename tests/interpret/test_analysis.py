@@ -187,3 +187,22 @@ def test_a_range_is_not_left_empty(index):
     text = f"__global__ void k(int *x, int a, int b) {{ int i = {index}; if (i < b) x[i] = 0; }}"
     assert report(text).kernels[0].analysis == "complete"
     assert messages(text) == []
+
+
+@pytest.mark.parametrize(("inside", "is_gap"), [("__CUDA_ARCH__", True), ("OTHER", False)])
+def test_a_lambda_made_on_the_host_is_not_run_with_the_hosts_text(inside, is_gap):
+    text = f"""template <class F> __global__ void k(F f) {{ f(threadIdx.x); }}
+void run() {{
+#ifndef __CUDA_ARCH__
+    int unused;
+#endif
+    k<<<1, 32>>>([] __device__(int i) {{
+        __shared__ int x[32];
+#ifdef {inside}
+        i -= 1;
+#endif
+        x[i + 1] = 0;
+    }});
+}}"""
+    assert bool(messages(text)) != is_gap
+    assert ("__CUDA_ARCH__" in (report(text).kernels[0].reason or "")) == is_gap

@@ -54,7 +54,7 @@ from warplens_rules.semantics.signatures import (
     parameter_type,
     result_type,
 )
-from warplens_rules.semantics.translation import translate, translate_scope
+from warplens_rules.semantics.translation import reads_otherwise, translate, translate_scope
 from warplens_rules.values.value import (
     BY_REFERENCE,
     BY_RVALUE_REFERENCE,
@@ -226,6 +226,8 @@ def _call_defaulted(
 def _call_lambda(m: Interpreter, closure: Closure, given: list[Value], node: ir.Node, f: Frame) -> Value:
     function, made_in = closure.function, closure.frame
     if f.scope.world.device and not made_in.scope.world.device:
+        if reads_otherwise(function, f.scope.world):
+            return m.opaque_call("a lambda whose text depends on `__CUDA_ARCH__`", given, node)
         made_in = _on_device(made_in, f)
     types = {d.name: item for d, item in made_in.locals.items() if isinstance(item, (Type, Qualified))}
     key = (function, *types.values(), *map(argument_of, given))

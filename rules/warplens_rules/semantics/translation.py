@@ -53,6 +53,19 @@ def translate_scope(scope: Scope, world: World) -> Scope:
     return found
 
 
+def reads_otherwise(node: ir.Node, world: World) -> bool:
+    """Whether the text of a part of the host's reading, such as a lambda, is another in the device's."""
+    if (key := ("reads otherwise", node)) not in world.resolved:
+        chunk, host = node.at.chunk, set(world.program.chunks())
+        twins = [
+            x for x in world.program.chunks(True) if x.path == chunk.path and (x is chunk or x not in host)
+        ]
+        world.resolved[key] = (
+            bool(twins) and chunk not in twins and all(node.text not in x.text for x in twins)
+        )
+    return bool(world.resolved[key])
+
+
 def _counterpart(declaration: ir.Declaration, scope: Scope, outer: StructType | None = None) -> Any:
     if outer is not None:
         return settle(inside(translate(outer, scope), declaration.name, scope, types_only=True))
