@@ -12,8 +12,10 @@ from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine, is_constant
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
-from warplens_rules.model.types import CONST, UNKNOWN, VOID, Type
+from warplens_rules.model.types import CONST, UNKNOWN, VOID, StructType, Type
 from warplens_rules.semantics.entities import DISABLED, Foreign, Instance, Qualified, Static
+from warplens_rules.semantics.lookup import is_out_of_reach, member
+from warplens_rules.semantics.overloads import Choice
 from warplens_rules.semantics.resolve import is_all_in_sight, resolve_type
 from warplens_rules.semantics.traits import foreign_constant
 from warplens_rules.semantics.world import Scope, World
@@ -53,6 +55,24 @@ class _Unevaluated(Machine):
     def forget(self, memory: Memory, taint: int = UNMODELLED) -> None:
         if memory in self._own:
             super().forget(memory, taint)
+
+    def named(self, entity: Any, node: ir.Node, f: Frame) -> Value:
+        self.is_ill_formed |= entity is DISABLED
+        return super().named(entity, node, f)
+
+    def field(self, base: Value, name: str, node: ir.Node, f: Frame) -> Value:
+        if isinstance(base.type, StructType) and not self.calls:
+            self.is_ill_formed |= is_out_of_reach(member(base.type, name), base.type, f.scope)
+        return super().field(base, name, node, f)
+
+    def call_chosen(
+        self, choice: Choice, given: list[Value], node: ir.Node, f: Frame, this: Ref | None
+    ) -> Value:
+        function, scope, _ = choice.declared
+        # Constructors and assignments may be called on behalf of a derived class.
+        if function.result is not None and function.name != "operator=" and not self.calls:
+            self.is_ill_formed |= is_out_of_reach(function, scope.enclosing_struct(), f.scope)
+        return super().call_chosen(choice, given, node, f, this)
 
     def foreign_method(
         self, base: Value, name: str, explicit: tuple[Any, ...], given: list[Value], node: ir.Node, f: Frame

@@ -5,11 +5,12 @@ Types, aliases and enumerators come back as `(declaration, scope)`, for the reso
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from warplens_rules.model import ir
-from warplens_rules.model.types import ArrayType, IntType, PointerType, StructType, Type
+from warplens_rules.model.types import ArrayType, IntType, PointerType, StructType, Type, derives
 from warplens_rules.semantics.entities import (
     FieldOfThis,
     Foreign,
@@ -23,6 +24,7 @@ from warplens_rules.semantics.entities import (
 from warplens_rules.semantics.world import DIRECTIVES, Path, Scope, World
 from warplens_rules.syntax.text import IDENTIFIER
 
+_FRIEND = re.compile(r"\bfriend\b([^;{]*)")
 _TYPES = (ir.Struct, ir.Alias, ir.Enum)
 
 
@@ -305,6 +307,31 @@ def member(struct: StructType, name: str, types_only: bool = False, dependent_ba
     if isinstance(found, Overloads) and any(getattr(d, "imports", False) for d in declared):
         return found._replace(others=tuple(_overloads_of_bases(struct, name)))
     return found
+
+
+def is_out_of_reach(found: Any, owner: Any, scope: Scope | None) -> bool:
+    """Whether code in `scope` surely may not name a member, which fails a substitution."""
+    match found:
+        case FieldOfThis():
+            found = found.field.declaration
+        case Static():
+            found = found.variable
+        case Overloads():
+            found = next((x for x in found.functions if "private" not in x.specifiers), found.functions[0])
+        case (ir.Declaration() as declaration, Scope()):
+            found = declaration
+    if not isinstance(found, ir.Declaration) or "private" not in found.specifiers:
+        return False
+    friends, in_class = _FRIEND.findall(found.at.chunk.text), False
+    while scope is not None:
+        if (struct := scope.struct) and struct.declaration:
+            in_class, name = True, struct.declaration.name
+            is_kin = derives(struct, owner) or derives(owner, struct) or name in found.scope
+            if is_kin or any(name in each or len(each.split()) == 1 for each in friends):
+                return False
+        scope = scope.parent
+    # A scope does not tell which function it belongs to.
+    return in_class or not any("(" in each for each in friends)
 
 
 def _is_own(struct: StructType, name: str) -> bool:

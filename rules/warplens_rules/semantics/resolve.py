@@ -44,6 +44,7 @@ from warplens_rules.semantics.lookup import (
     foreign_name,
     home_of,
     is_global,
+    is_out_of_reach,
     lookup,
     lookup_in,
     member,
@@ -132,13 +133,24 @@ def resolve_name(
         elif isinstance(entity, Namespace):
             entity = lookup_in(scope, entity, name, at, qualifier, types_only)
         else:
-            entity = inside(entity, name, scope, types_only or qualifier)
+            owner, entity = entity, inside(entity, name, scope, types_only or qualifier)
+            if (
+                index == 1
+                and part is None
+                and is_out_of_reach(entity, unqualified(owner), scope)
+                and _is_bound(parts[0][0], scope)
+            ):
+                return DISABLED
         if index == part:
             break
         entity = settle(entity)
         if written is not None:
             entity = apply_arguments(entity, resolve_arguments(written, scope))
     return entity
+
+
+def _is_bound(name: str, scope: Scope | None) -> bool:
+    return scope is not None and (name in scope.bindings or _is_bound(name, scope.parent))
 
 
 def is_all_in_sight(type_: Type) -> bool:

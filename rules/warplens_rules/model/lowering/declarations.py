@@ -170,7 +170,15 @@ def _alias(low: Lowering, node: Node, name: Node, type_: ir.TypeExpr) -> ir.Alia
     # Those before the name of `typedef struct {...} name` belong to the struct.
     alignment = alignment_of(low, low.fragment.annotations(type_.at.end, at.end))
     return ir.Alias(
-        at, low.spelling(name), low.at(name), type_, False, alignment, scope=scope, template=template
+        at,
+        low.spelling(name),
+        low.at(name),
+        type_,
+        False,
+        alignment,
+        scope=scope,
+        template=template,
+        specifiers=low.context.specifiers & {"private"},
     )
 
 
