@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
-from warplens_rules.interpret.compile.code import is_const
-from warplens_rules.interpret.compile.loop_code import LoopCode
+from warplens_rules.interpret.compile.code import Locals, is_const, kept_on, points_to_const
+from warplens_rules.interpret.compile.loop_code import Changes, LoopCode, Way
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
+    CONST,
     LONG,
+    NO_RANK,
     UNKNOWN,
     ArrayType,
     FloatType,
@@ -27,6 +29,7 @@ from warplens_rules.model.types import (
 )
 from warplens_rules.semantics.entities import Overloads
 from warplens_rules.semantics.lookup import member
+from warplens_rules.semantics.typer import element_type
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import as_int64, convert, select, truth
 from warplens_rules.values.memory import Memory
@@ -38,6 +41,9 @@ _MOST_IRREGULAR_ROUNDS = 33
 _MOST_SKIPS = 2
 _MANY_ROUNDS = 7
 _EXACT_FLOATS = 1 << 11  # Even for `__half`.
+_WHOLE_UP_TO: dict[int | None, int] = {4: 1 << 24, 8: 1 << 53}
+_DEEPEST_LAMBDA = 3
+_POINTERS = (ir.PointerTo, ir.ArrayOf)
 
 
 class Pace(Enum):
@@ -90,9 +96,12 @@ def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
             progress.rounds += 1
         m.resume(done)
         if progress.skips and code.exits_early:
-            # A round that was skipped may have been the last, so the counters may have stopped anywhere.
-            for counter in progress.before:
-                m.forget(counter, m.path)
+            # A round that was skipped may have been the last, so the numbers may have stopped anywhere.
+            numbers = (
+                x for x in m.written if x.born < start and x.__class__ is Memory and x.type.rank != NO_RANK
+            )
+            for memory in dict.fromkeys((*progress.before, *numbers)):
+                m.forget(memory, m.path if memory in progress.before else m.path | LOST)
     finally:
         f.breaks, f.continues, written = outer
         written.update(memory for memory in m.written if memory.born < start)
@@ -154,67 +163,129 @@ def _taint_counters(m: Interpreter, f: Frame, code: LoopCode, taint: int) -> Non
             memory.slots[0] = now.retyped(now.type, taint)
 
 
-def _leave_out(m: Interpreter, f: Frame, progress: Progress, start: int, kept: Any) -> None:
+def _leave_out(
+    m: Interpreter, f: Frame, progress: Progress, start: int, kept: Any, changed: set[Memory] | None = None
+) -> None:
     """Forgets what the rounds that are not run may change, also in branches that no round has taken yet."""
     m.skipped(progress.mark)
     site = (progress.code.node, m.calls)
     m.cut_short[site] = m.cut_short.get(site, 0) + 1
-    for declaration, way in progress.code.assigned:
-        ref = f.locals.get(declaration)
-        if not isinstance(ref, Ref) or ref.memory is None:
-            continue
-        if _stays_inside(ref.type, way):
-            m.written.add(ref.memory)
-        elif (held := ref.slots and ref.slots.get(0)) and held.memory and held.memory.space == "local":
-            m.written.add(held.memory)
-    for call in progress.code.calls:
-        m.written.update(
-            ref.memory
-            for ref in _lent(call, progress.code, f)
-            if ref.memory and ref.memory.space == m.private_space
-        )
-    if progress.code.returns_value and m.private_space == "local" and f.returns is not None:
-        f.returns.value, f.returns.doubted = Value(UNKNOWN, None, LOST), True
+    m.written.update(_Reach(m, progress.code.changes, f).changed() if changed is None else changed)
+    if progress.code.returns_value and f.returns is not None:
+        f.returns.doubted = True
+        if m.private_space == "local":
+            f.returns.value = Value(UNKNOWN, None, LOST)
     m.forget_written(start, kept)
 
 
-def _lent(call: ir.Call, code: LoopCode, f: Frame) -> Iterator[Ref]:
-    """The variables that a call may change by reference: as arguments, as its object, or as captures."""
+class _Reach:
+    """Finds the private memory that some code may change, as the variables of `f` stand now."""
 
-    def variable(node: ir.Node) -> Ref | None:
-        while isinstance(node, ir.Index) or (isinstance(node, ir.Member) and not node.arrow):
-            node = node.base
-        declaration = code.names.get(node.identifier) if isinstance(node, ir.Name) else None
-        found = f.locals.get(declaration) if declaration else None
-        is_own = isinstance(found, Ref) and not found.const and not isinstance(found.type, PointerType)
-        return found if is_own else None
+    def __init__(self, m: Interpreter, changes: Changes, f: Frame, depth: int = 0) -> None:
+        self.m, self.changes, self.f, self.depth = m, changes, f, depth
 
-    callee, functions = call.callee, list[Any]()
-    if (owner := variable(callee)) and isinstance(owner.type, StructType):
-        found = member(
-            owner.type, callee.member.identifier if isinstance(callee, ir.Member) else "operator()"
+    def changed(self, but: Container[Any] = ()) -> Iterator[Memory]:
+        """Plain assignments to the variables in `but` do not count."""
+        changes = self.changes
+        for root in changes.assigned:
+            if root in changes.hidden or changes.names.get(root[0]) not in but:
+                yield from self._written(*self._start(*root))
+        for call, roots in changes.calls:
+            yield from self._lent(call, [self._start(*each) for each in roots])
+
+    def _start(self, name: str, way: Way) -> tuple[Ref | None, Way]:
+        this = self.f.this
+        if name in self.changes.names:
+            found = self.f.locals.get(self.changes.names[name])
+            return found if isinstance(found, Ref) else None, way
+        if name == "this":
+            return this, way[1:]
+        return this if this and name in getattr(this.type, "fields", ()) else None, (name, *way)
+
+    def _written(self, ref: Ref | None, way: Way) -> list[Memory]:
+        if ref is None or ref.memory is None or ref.memory.space != self.m.private_space:
+            return []
+        if not _stays_inside(ref.type, way):
+            return _pointed_to(self.m, ref)
+        return [] if ref.const else [ref.memory]
+
+    def _lent(self, call: ir.Call, starts: list[tuple[Ref | None, Way]]) -> Iterator[Memory]:
+        """What a call may change: through its arguments, as its object, or as captures."""
+        (owner, way), *given = starts
+        callee, functions = call.callee, list[Any]()
+        for ref, _ in starts:
+            held = ref and ref.slots and ref.slots.get(0)
+            if held and isinstance(closure := held.data, Closure) and self.depth < _DEEPEST_LAMBDA:
+                functions += [closure.function] * (ref is owner)
+                inner = _changes_of(closure.function, closure.visible)
+                yield from _Reach(self.m, inner, closure.frame, self.depth + 1).changed()
+        owner = owner or (self.f.this if isinstance(callee, ir.Name) else None)
+        is_named = bool(way and way[-1]) and owner is not None and _type_at(owner.type, way) is UNKNOWN
+        way, method = (way[:-1], way[-1] or "") if is_named else (way, "operator()")
+        type_ = _type_at(owner.type, way) if owner else UNKNOWN
+        found = member(type_, method) if isinstance(type_, StructType) else None
+        if owner and isinstance(found, Overloads):
+            functions += found.functions
+            # Many a method only lacks the `const`, and forgetting `this` loses all of its fields.
+            may_write = (each for each in found.functions if not each.specifiers & {"const", "static"})
+            if any(owner is not self.f.this or _assigns_field(each, type_) for each in may_write):
+                yield from self._written(owner, way)
+            yield from (x for x in _pointed_to(self.m, owner) if x.type.rank != NO_RANK)
+        elif isinstance(callee, ir.Name) and not functions:
+            functions += self.f.scope.world.declarations(callee.identifier)
+        for function in functions:
+            for parameter, (ref, way) in zip(getattr(function, "parameters", ()), given, strict=False):
+                if isinstance(parameter.type, ir.ReferenceTo):
+                    yield from () if is_const(parameter.type) else self._written(ref, way)
+                elif isinstance(parameter.type, _POINTERS) and not points_to_const(parameter.type):
+                    yield from self._written(ref, (*way, None))
+
+
+def _type_at(type_: Type, way: Way) -> Type:
+    for step in way:
+        found = getattr(type_, "fields", {}).get(step)
+        type_ = element_type(type_) if step is None else found.type if found else UNKNOWN
+    return type_
+
+
+def _changes_of(function: ir.Function, visible: Locals) -> Changes:
+    return kept_on(function, "_changes", lambda: Changes(function, visible))
+
+
+def _assigns_field(method: ir.Function, struct: Type) -> bool:
+    ways = (way[1:] if name == "this" else (name, *way) for name, way in _changes_of(method, {}).assigned)
+    return any(_stays_inside(struct, way) for way in ways)
+
+
+def _pointed_to(m: Interpreter, ref: Ref) -> list[Memory]:
+    """The private variables to which a variable holds pointers."""
+    if ref.memory is None or ref.memory.space != m.private_space or isinstance(ref.type, ArrayType):
+        return []
+    held = (x.memory for x in ref.memory.slots.values() if not getattr(x.type, "cv", 0) & CONST)
+    return [x for x in held if x.__class__ is Memory and x and x.space == m.private_space]
+
+
+def _steady_counters(m: Interpreter, f: Frame, code: LoopCode, changed: set[Memory]) -> set[Memory | None]:
+    """Those of the text's counters that are plain numbers or pointers, and that nothing disturbs."""
+    refs = {each: ref for each in code.counters if isinstance(ref := f.locals.get(each), Ref)}
+    unsteady = set[Memory | None](changed)
+    for ref in refs.values():
+        if isinstance(ref.type, StructType) or getattr(ref.type, "enum", None):
+            unsteady.add(ref.memory)
+    for counter, named, type_of in code.steps:
+        if counter not in refs:
+            continue
+        read = (ref for each in named if isinstance(ref := f.locals.get(each), Ref))
+        varies = any(
+            x in changed or x in m.written for ref in read for x in (ref.memory, *_pointed_to(m, ref))
         )
-        functions += found.functions if isinstance(found, Overloads) else ()
-        yield from [owner] if any("const" not in each.specifiers for each in functions) else ()
-    elif owner and owner.slots and isinstance(closure := owner.slots[0].data, Closure):
-        functions.append(closure.function)
-        changed = {
-            x.target.text.partition("[")[0]
-            for x in closure.function.walk()
-            if isinstance(x, (ir.Assign, ir.Step))
-        }
-        yield from (
-            x for each, x in closure.frame.locals.items() if each.name in changed and isinstance(x, Ref)
-        )
-    elif isinstance(callee, ir.Name):
-        functions += f.scope.world.declarations(callee.identifier)
-    for function in functions:
-        for parameter, argument in zip(getattr(function, "parameters", ()), call.arguments, strict=False):
-            if isinstance(parameter.type, ir.ReferenceTo) and not is_const(parameter.type):
-                yield from filter(None, [variable(argument)])
+        type_ = refs[counter].type
+        if varies or (type_.__class__ is not FloatType and type_of(m, f, type_).__class__ is FloatType):
+            unsteady.add(refs[counter].memory)
+    return {ref.memory for ref in refs.values()} - unsteady
 
 
-def _stays_inside(type_: Type, way: tuple[str | None, ...]) -> bool:
+def _stays_inside(type_: Type, way: Way) -> bool:
     """Whether fields and indices lead to a part of the object itself, rather than through a pointer."""
     for step in way:
         if step is None and isinstance(type_, ArrayType):
@@ -252,7 +323,14 @@ def _move(m: Interpreter, moves: dict[Memory, tuple[Value, Value]], rounds: Valu
             moved = Value(now.type, None)
             displace(now, moved, binary("*", delta, rounds), 1)
         else:
-            moved = convert(binary("+", _counted(now).retyped(LONG), binary("*", delta, rounds)), now.type)
+            total = binary("+", _counted(now).retyped(LONG), binary("*", delta, rounds))
+            moved = convert(total, now.type)
+            if (
+                now.type.__class__ is FloatType
+                and total.data is not None
+                and _any(abs(total.data) > _WHOLE_UP_TO.get(now.type.size, _EXACT_FLOATS))
+            ):
+                moved = Value(now.type, None)
         moved.taint = now.taint | rounds.taint
         memory.slots[0] = moved if m.mask is memory.mask else select(m.mask, moved, now, 0)
 
@@ -260,17 +338,21 @@ def _move(m: Interpreter, moves: dict[Memory, tuple[Value, Value]], rounds: Valu
 def _skip(m: Interpreter, f: Frame, progress: Progress, start: int, fewest: int) -> bool:
     """Moves the counters on to each lane's last round and forgets whatever else the loop changes."""
     code = progress.code
+    if not (code.limits and progress.before):
+        return False
+    changed = set(_Reach(m, code.changes, f).changed(code.counters))
+    steady = _steady_counters(m, f, code, changed)
     moves: dict[Memory, tuple[Value, Value]] = {}
     for memory, old in progress.before.items():
         now = memory.slots.get(0)
-        if not old or not now or now.wrap is not None or now.type is BOOL:
+        if memory not in steady or not old or not now or now.wrap is not None or now.type is BOOL:
             continue
         was, is_now = _counted(old).data, _counted(now).data
         if isinstance(was, (int, Array)) and isinstance(is_now, (int, Array)):
             moves[memory] = (now, lanes_value(LONG, as_int64(is_now) - as_int64(was), 0))
     if any(memory.name in code.tested and memory not in moves for memory in progress.before):
         return False
-    here = _gaps(m, f, code) if moves and code.limits else None
+    here = _gaps(m, f, code) if moves else None
     if here is None:
         return False
     _move(m, moves, Value(LONG, -1))
@@ -285,7 +367,7 @@ def _skip(m: Interpreter, f: Frame, progress: Progress, start: int, fewest: int)
         off_line = [a != h + (h - b) * rounds for a, h, b in zip(landed, here, behind or (), strict=False)]
         if landed and not any(_any(lanes & m.mask) for lanes in off_line):
             if _any(rounds):
-                _leave_out(m, f, progress, start, moves)
+                _leave_out(m, f, progress, start, moves, changed)
                 if code.exits_early:
                     m.doubt_rest(Value(BOOL, None, VARYING), code.node, f.breaks)
             return True

@@ -37,6 +37,14 @@ class BitField(Proxy):
         count = -(-(shift + width) // 8)
         super().__init__(type_, tuple(moved_by(first, at, UNSIGNED_CHAR, first.cv) for at in range(count)))
         self._declared, self._shift, self._width = type_, shift, width
+        # A narrow field is promoted to `int`, whatever its declared type.
+        self.promoted = INT if width < INT.bits and type_.enum is None else type_
+
+    def unpromoted(self) -> Ref:
+        """As the result of `?:`, where the declared type counts."""
+        twin = BitField(self._declared, self.behind[0], self._shift, self._width)
+        twin.promoted = self._declared
+        return twin.whole()
 
     def _moved(self, bits: Value, up: int) -> Value:
         return binary("<<" if up >= 0 else ">>", bits, Value(INT, abs(up)))
@@ -50,8 +58,7 @@ class BitField(Proxy):
         bits = convert(binary("<<", bits, spare), LONG if self._declared.signed else UNSIGNED_LONG)
         value = convert(binary(">>", bits, spare), self._declared)
         value.wrap = None
-        # A narrow field is promoted to `int`, whatever its declared type.
-        return convert(value, INT) if self._width < INT.bits and self._declared.enum is None else value
+        return convert(value, self.promoted)
 
     def store(self, m: Flow, ref: Ref, value: Value, node: Node) -> None:
         bits = convert(value, UNSIGNED_LONG)

@@ -8,7 +8,7 @@ from typing import Any
 from warplens_rules.interpret.compile.code import Code, Effect
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
-from warplens_rules.interpret.proxies import Either
+from warplens_rules.interpret.proxies import BitField, Either
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
@@ -27,6 +27,8 @@ from warplens_rules.semantics.class_traits import has_identity
 from warplens_rules.values.arithmetic import common_type
 from warplens_rules.values.conversions import boolean, convert, select, truth
 from warplens_rules.values.value import NOTHING, Array, Ref, Value, both, ref_at, without
+
+TypeAlone = Callable[[Interpreter, Frame, Type], Type]
 
 
 def _both_sides(
@@ -102,15 +104,50 @@ def _shared_type(one: Type, other: Type) -> Type:
     return UNKNOWN
 
 
+def type_alone(node: ir.Expr, code: Code) -> TypeAlone:
+    """The type of an operand that is not run. nvcc promotes a bit field that meets another type."""
+    is_plain = isinstance(node, (ir.Name, ir.Number, ir.String, ir.Null))
+
+    def find(m: Interpreter, f: Frame, beside: Type) -> Type:
+        found = m.quietly(code, f) if is_plain else f.scope.cache.get((node, Type))
+        if found is None:
+            found = f.scope.world.constants.unevaluated(code, f)
+            found = f.scope.cache[node, Type] = (
+                found if found.memory.__class__ is BitField else Value(found.type, None)
+            )
+        bits = found.memory
+        if isinstance(bits, BitField) and found.type is not beside and m.private_space != "host":
+            return bits.promoted
+        return found.type
+
+    return find
+
+
 def conditional(
     node: ir.Conditional,
     test: Code,
-    operands: Sequence[Code],
-    types: Sequence[Callable[[Interpreter, Frame], Type]],
+    codes: Sequence[Code],
+    types: Sequence[TypeAlone],
     as_place: bool | None,
 ) -> Code:
     """`types` gives a side's type without running it. With `as_place` None, only the device gives a place."""
     written = (node.then, node.otherwise)
+
+    def minding_bits(index: int) -> Code:
+        def run(m: Interpreter, f: Frame) -> Value:
+            side = codes[index](m, f)
+            if not isinstance(bits := side.memory, BitField):
+                return side
+            other = types[1 - index](m, f, side.type)
+            if other is side.type or m.private_space == "host":
+                return bits.unpromoted().seen_as(side.cv)
+            if not m.guesses and _shared_type(side.type, other) is not _shared_type(bits.promoted, other):
+                m.unmodelled(node, "compilers differ on the type of `?:` with a bit field")
+            return m.read(side, written[index])
+
+        return run if isinstance(written[index], (ir.Name, ir.Member)) else codes[index]
+
+    operands = (minding_bits(0), minding_bits(1))
 
     def finished(m: Interpreter, f: Frame, side: Value, index: int, type_: Type) -> Value:
         if has_identity(side.type):
@@ -124,7 +161,8 @@ def conditional(
 
     def one_side(m: Interpreter, f: Frame, decider: Value, index: int) -> Value:
         m.decided_by(decider, node)
-        only, other = operands[index](m, f), types[1 - index](m, f)
+        only = operands[index](m, f)
+        other = types[1 - index](m, f, only.type)
         if other is not only.type:
             type_ = _shared_type(only.type, other)
             if other is UNKNOWN and not m.guesses and only.type.rank < DOUBLE.rank:

@@ -16,7 +16,7 @@ from warplens_rules.interpret.compile.code import (
     kept_on,
     mentioned,
 )
-from warplens_rules.interpret.compile.conditions import conditional, logical
+from warplens_rules.interpret.compile.conditions import conditional, logical, type_alone
 from warplens_rules.interpret.compile.lambdas import compile_lambda
 from warplens_rules.interpret.compile.leaves import (
     built_in_index,
@@ -45,7 +45,6 @@ from warplens_rules.model.types import (
     OpaqueType,
     PointerType,
     StructType,
-    Type,
     array_of,
     extent,
     pointer_to,
@@ -524,20 +523,6 @@ def full_expression(code: Code, node: ir.Expr) -> Code:
     return run if "(" in node.text or "{" in node.text else code
 
 
-def _type_alone(node: ir.Expr, code: Code) -> Callable[[Interpreter, Frame], Type]:
-    """The type of an operand that is not run."""
-    if isinstance(node, (ir.Name, ir.Number, ir.String, ir.Null)):
-        return lambda m, f: m.quietly(code, f).type
-
-    def find(m: Interpreter, f: Frame) -> Type:
-        found: Type | None = f.scope.cache.get((node, Type))
-        if found is None:
-            found = f.scope.cache[node, Type] = f.scope.world.constants.unevaluated(code, f).type
-        return found
-
-    return find
-
-
 def _conditional(node: ir.Conditional, names: Locals, as_place: bool | None = None) -> Code:
     sides = (node.then, node.otherwise)
     if as_place is None and any(isinstance(side, (ir.Number, ir.Binary, ir.Null)) for side in sides):
@@ -546,7 +531,7 @@ def _conditional(node: ir.Conditional, names: Locals, as_place: bool | None = No
         _conditional(side, names, as_place) if isinstance(side, ir.Conditional) else operand(side, names)
         for side in sides
     ]
-    types = [_type_alone(side, code) for side, code in zip(sides, operands, strict=True)]
+    types = [type_alone(side, code) for side, code in zip(sides, operands, strict=True)]
     return conditional(node, condition(node.condition, names), operands, types, as_place)
 
 
@@ -610,7 +595,10 @@ def _size_of(node: ir.SizeOf, names: Locals) -> Code:
         find = constant(Value(array_of(CHAR, None if text is None else len(text)), None))
     else:
         code = operand(inner, names)
-        find = _type_alone(inner, code) if _may_change([inner]) else lambda m, f: m.quietly(code, f)
+        alone = type_alone(inner, code)
+        find = (
+            (lambda m, f: alone(m, f, UNKNOWN)) if _may_change([inner]) else lambda m, f: m.quietly(code, f)
+        )
 
     def run(m: Interpreter, f: Frame) -> Value:
         found = find(m, f)

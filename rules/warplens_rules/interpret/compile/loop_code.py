@@ -5,15 +5,57 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost
-from warplens_rules.interpret.compile.expressions import condition, effect, full_expression, value
+from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, mentioned
+from warplens_rules.interpret.compile.conditions import TypeAlone, type_alone
+from warplens_rules.interpret.compile.expressions import condition, effect, full_expression, operand, value
 from warplens_rules.model import ir
-from warplens_rules.semantics.nesting import Nesting
+from warplens_rules.semantics.nesting import Nesting, contains
 from warplens_rules.syntax.cached import cached_property
 
 _WRITERS = (ir.Assign, ir.Step, ir.Unary)
 # Their results rise and fall as a counter moves on.
 _CYCLIC = ("%", "&", "|", "^")
+
+
+# From a variable to what is written: fields, or None for `[]` and `*`.
+Way = tuple[str | None, ...]
+
+
+class Changes:
+    """What a piece of code may assign to outside itself, and the calls that it makes."""
+
+    def __init__(self, body: ir.Node, names: Locals, step: ir.Node | None = None) -> None:
+        self.names, self._inner = names, Nesting(body)
+        inside = [n for part in (body, step) if part for n in part.walk()]
+        self.calls = [(n, [*map(self.root, (n.callee, *n.arguments))]) for n in inside if type(n) is ir.Call]
+        roots = [(n, self.root(x, way)) for n in inside for x, way in _targets(n)]
+        self.assigned = [*dict.fromkeys(root for _, root in roots)]
+        # Those that an assignment to the plain name does not account for.
+        self.hidden = {root for n, root in roots if getattr(n, "target", n).text != root[0]}
+
+    def root(self, node: ir.Node, way: Way = ()) -> tuple[str, Way]:
+        """The outer name that `node` is reached from, also by way of an inner alias. It is empty if none."""
+        match node:
+            case ir.Index(base=base) | ir.Unary(operator="*", operand=base):
+                return self.root(base, (None, *way))
+            case ir.Member(base=base):
+                return self.root(base, (*[None] * node.arrow, node.member.identifier, *way))
+            case ir.Unary(operator="&") if way:
+                return self.root(node.operand, way[1:])
+            case ir.Binary(operator="+" | "-", left=base) | ir.Cast(operand=base) if way:
+                return self.root(base, way)
+            case ir.Name(identifier=name):
+                local = self._inner.local(name, node)
+                if local is None:
+                    return name, way
+                if isinstance(loop := self._inner.parent.get(local), ir.RangeLoop):
+                    is_alias = isinstance(loop.variable.type, ir.ReferenceTo)
+                    return self.root(loop.range, (None, *way)) if is_alias else ("", ())
+                if isinstance(local, ir.Variable) and local.initial and not contains(local, node):
+                    is_pointer = isinstance(local.type, (ir.PointerTo, ir.NamedType)) and way[:1] == (None,)
+                    if isinstance(local.type, ir.ReferenceTo) or is_pointer:
+                        return self.root(local.initial, way)
+        return "", ()
 
 
 @dataclass
@@ -57,37 +99,27 @@ class LoopCode:
         )
 
     @cached_property
-    def assigned(self) -> list[tuple[ir.Declaration, tuple[str | None, ...]]]:
-        """The outer locals that a round may assign to, each with the way there: fields, or None for `[]`."""
-        found: dict[tuple[ir.Declaration, tuple[str | None, ...]], None] = {}
-        inside = [n for part in (self.node.body, self.node.step) if part for n in part.walk()]
-        inner = Nesting(self.node.body)
-        for node in inside:
-            for target in _targets(node):
-                way: tuple[str | None, ...] = ()
-                if isinstance(target, ir.Unary) and target.operator == "*":
-                    target, way = target.operand, (None,)
-                while isinstance(target, ir.Index) or (isinstance(target, ir.Member) and not target.arrow):
-                    way = (target.member.identifier if isinstance(target, ir.Member) else None, *way)
-                    target = target.base
-                name = target.identifier if isinstance(target, ir.Name) else ""
-                if name and name in self.names and not inner.local(name, node):
-                    found[self.names[name], way] = None
-        return list(found)
+    def changes(self) -> Changes:
+        return Changes(self.node.body, self.names, self.node.step)
+
+    @property
+    def assigned(self) -> list[tuple[ir.Declaration, Way]]:
+        return [(self.names[name], way) for name, way in self.changes.assigned if name in self.names]
 
     @cached_property
-    def calls(self) -> list[ir.Call]:
-        return [
-            n
-            for part in (self.node.body, self.node.step)
-            if part
-            for n in part.walk()
-            if isinstance(n, ir.Call)
-        ]
-
-    @cached_property
-    def counters(self) -> list[ir.Declaration]:
+    def counters(self) -> dict[ir.Declaration, list[ir.Expr]]:
+        """Each with what is added to it."""
         return _affine_variables(self.node, self.names)
+
+    @cached_property
+    def steps(self) -> list[tuple[ir.Declaration, list[ir.Declaration], TypeAlone]]:
+        """For each amount but a whole number: its counter, the locals that it names, and its type."""
+        return [
+            (counter, mentioned([amount], self.names), type_alone(amount, operand(amount, self.names)))
+            for counter, amounts in self.counters.items()
+            for amount in amounts
+            if not (isinstance(amount, ir.Number) and isinstance(amount.value, int))
+        ]
 
     @cached_property
     def limits(self) -> list[tuple[str, Code, Code]]:
@@ -139,11 +171,20 @@ def _assigned_name(node: ir.Node) -> str | None:
     return target.identifier if isinstance(target, ir.Name) else None
 
 
-def _targets(node: ir.Node) -> list[ir.Expr]:
+def _targets(node: ir.Node) -> list[tuple[ir.Expr, Way]]:
     """What it assigns to, or hands to a function by address."""
     if isinstance(node, ir.Call):
-        return [x.operand for x in node.arguments if isinstance(x, ir.Unary) and x.operator == "&"]
-    return [node.target] if isinstance(node, (ir.Step, ir.Assign)) else []
+        name = node.callee.identifier if isinstance(node.callee, ir.Name) else ""
+        if name == "swap":
+            return [(x, ()) for x in node.arguments]
+        if name in ("memset", "memcpy"):
+            return [(x, (None,)) for x in node.arguments[:1]]
+        return [(x, (None,)) for x in node.arguments if isinstance(x, ir.Unary) and x.operator == "&"]
+    return [(x, ()) for x in _choices(node.target)] if isinstance(node, (ir.Step, ir.Assign)) else []
+
+
+def _choices(node: ir.Expr) -> list[ir.Expr]:
+    return [*_choices(node.then), *_choices(node.otherwise)] if isinstance(node, ir.Conditional) else [node]
 
 
 def _may_change(node: ir.Node, changing: set[str], names: Locals) -> bool:
@@ -169,7 +210,7 @@ def _increment(node: ir.Expr, name: str) -> tuple[ir.Expr, ...] | None:
     return None
 
 
-def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
+def _affine_variables(loop: ir.Loop, names: Locals) -> dict[ir.Declaration, list[ir.Expr]]:
     """The locals that every round moves by the same amount."""
     inside = [n for part in (loop.condition, loop.step, loop.body) if part for n in part.walk()]
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
@@ -181,9 +222,10 @@ def _affine_variables(loop: ir.Loop, names: Locals) -> list[ir.Declaration]:
     if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):
         top = loop.body.statements if isinstance(loop.body, ir.Block) else (loop.body,)
         always += [e for s in top if isinstance(s, ir.Evaluate) for e in _split(s.expression, ",")]
-    irregular = set()
+    irregular, amounts = set(), dict[str, list[ir.Expr]]()
     for name, write in writes:
         added = _increment(write, name) if isinstance(write, ir.Expr) and write in always else None
         if added is None or any(_may_change(n, changing, names) for a in added for n in a.walk()):
             irregular.add(name)
-    return [names[name] for name in sorted({name for name, _ in writes} - irregular) if name in names]
+        amounts.setdefault(name, []).extend(added or ())
+    return {names[name]: amounts[name] for name in sorted(amounts.keys() - irregular) if name in names}

@@ -14,14 +14,14 @@ from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
-from warplens_rules.model.types import BOOL, IntType, PointerType
+from warplens_rules.model.types import BOOL, NO_RANK, IntType, PointerType
 from warplens_rules.modes.survey.inputs import AllOf, Default, Inputs, Limit, Test
 from warplens_rules.modes.survey.replay import Replay
 from warplens_rules.values.conversions import same, truth
 from warplens_rules.values.events import Doubt
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Symbol
-from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE, SAMPLED
+from warplens_rules.values.taint import CHOSEN, LOST, NOT_FROM_SOURCE, SAMPLED
 from warplens_rules.values.value import NOTHING, Ref, Value, number
 
 _State = tuple[dict[int, Value], Value | None, int]
@@ -173,6 +173,9 @@ class Paths:
                 # Null is the failure, after which callers give up: the other result leads further.
                 value, target.value = target.value, value
             target.value = self._chosen(value, target.value) if value and target.value else value
+            if target.doubted and value and value.type.rank != NO_RANK:
+                # A round that was left out may have returned another number.
+                target.value = Value(value.type, None, value.taint | LOST)
             self._exit, self.m.mask = None, True
 
     def abort(self, node: ir.Node) -> Value:
