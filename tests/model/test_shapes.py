@@ -28,6 +28,7 @@ __global__ __attribute__((visibility("default"))) void k(float *o) BUG
 [ [ maybe_unused ] ] __global__ void k(float *o) BUG
 __global__ void k [[gnu::used]] (float *o) BUG
 __global__ auto k(float *o) -> void BUG
+__attribute__((global)) void k(float *o) BUG
 __global__ void (k)(float *o) BUG
 __global__ void k(float *o) noexcept BUG
 __global__ void k(float o[], float (*rows)[4], void (*f)(int), int (*)[2]) BUG

@@ -18,6 +18,7 @@ _SPLICE = re.compile(r"\\[ \t]*\n")
 _DIRECTIVE = re.compile(r"\n[ \t]*(#)[ \t]*(\w*)[^\n]*")
 _DIGRAPHS = {"<%": "{ ", "%>": " }", "<:": "[ ", ":>": " ]", "%:%:": "##  ", "%:": "# "}
 _DIGRAPH = re.compile(r"<%|%>|<:(?!:[^:>])|:>|%:%:|%:")
+_SPACE_ATTRIBUTE = re.compile(r"__attribute__ *\( *\( *(global|device|host|shared|constant|managed) *\) *\)")
 _NEAR_MISS = re.compile(
     r"(?:/\*+|//[/!]?)[ \t]*(?:wa?r\w{0,2}[ -]?le?n\w{0,2})[ \t]*[:;]?[ \t]*"
     r"(?:run[^\n<]*<<<|expect\b|ignore\b)",
@@ -59,7 +60,7 @@ class Source:
             self.comments = []
             both = self._without_comments(plain, recovering=True)
         self.plain, self.code = (
-            _SPLICE.sub(lambda splice: " " * len(splice.group()), each) for each in _without_digraphs(*both)
+            _SPLICE.sub(lambda splice: " " * len(splice.group()), each) for each in _respelt(*both)
         )
         # Offsets in the matches are one too high, for the line end that is put first.
         self.directives = [
@@ -117,14 +118,19 @@ class Source:
         return "".join(plain) + text[position:], "".join(code) + text[position:]
 
 
-def _without_digraphs(plain: str, code: str) -> tuple[str, str]:
-    matches = list(_DIGRAPH.finditer(code)) if "<%" in code or "<:" in code or "%:" in code else []
-    if not matches:
+def _respelt(plain: str, code: str) -> tuple[str, str]:
+    """Digraphs, and the attributes that CUDA's specifiers stand for, get their usual spelling."""
+    changes = []
+    if "<%" in code or "<:" in code or "%:" in code:
+        changes += [(match.span(), _DIGRAPHS[match[0]]) for match in _DIGRAPH.finditer(code)]
+    if "__attribute__" in code:
+        changes += [(x.span(), f"__{x[1]}__".ljust(len(x[0]))) for x in _SPACE_ATTRIBUTE.finditer(code)]
+    if not changes:
         return plain, code
     both = list(plain), list(code)
-    for match in matches:
+    for (start, end), text in changes:
         for characters in both:
-            characters[match.start() : match.end()] = _DIGRAPHS[match[0]]
+            characters[start:end] = text
     return "".join(both[0]), "".join(both[1])
 
 
