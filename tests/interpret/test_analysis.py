@@ -206,3 +206,15 @@ void run() {{
 }}"""
     assert bool(messages(text)) != is_gap
     assert ("__CUDA_ARCH__" in (report(text).kernels[0].reason or "")) == is_gap
+
+
+def test_a_lambda_takes_its_captures_to_the_device():
+    text = """template <class F> __global__ void k(F f) { f(threadIdx.x); }
+void run() {
+    int *x;
+    cudaMalloc(&x, 128);
+    const int shift = SHIFT;
+    k<<<1, 32>>>([=] __device__(int i) { x[i + shift] = 0; });
+}"""
+    assert messages(text.replace("SHIFT", "1"))
+    assert report(text.replace("SHIFT", "0")).kernels[0].analysis == "complete"

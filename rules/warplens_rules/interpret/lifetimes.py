@@ -151,8 +151,8 @@ def captured(
     assert ref.memory is not None
     ref.memory.put(0, m.taken(value), extent(value.type))
     if m.private_space == "host" and not mutable:
-        # It travels with the lambda to the device.
-        ref.memory.space = "literal"
+        # It travels with the lambda to the device, unlike a constant that the host declares.
+        ref.memory.space, ref.memory.node = "literal", node
     return ref
 
 
