@@ -95,6 +95,9 @@ def test_an_unchecked_launch_is_reported_and_fixed(code):
             [],
         ),
         ("void f(float *);\nint main() {\n    f(0);\n}\n", [2]),
+        ("void f(float *);\nint main() {\nf(0);\n{\n}\nreturn cudaGetLastError();\n}\n", []),
+        ("  void f(float *);\n  void g() { f(0); } int h() { return cudaGetLastError(); }", [2]),
+        ("void f(float *);\nint main() {\n    f(0);  // cudaGetLastError();\n}\n", [2]),
         ("void f(float *) {}\nint main() {\n    f(0);\n    return cudaGetLastError();\n}\n", [2]),
     ],
 )

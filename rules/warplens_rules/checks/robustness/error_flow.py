@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks.language import retired
@@ -17,7 +18,9 @@ from warplens_rules.checks.tree import Tree, called_name, contains, remembered, 
 from warplens_rules.model import ir
 from warplens_rules.model.api import shipped_api
 from warplens_rules.model.project import nearness
+from warplens_rules.syntax.extents import find_extents
 from warplens_rules.syntax.limits import Refusal
+from warplens_rules.syntax.preprocessing.source import Source
 from warplens_rules.syntax.text import occurrences
 
 if TYPE_CHECKING:
@@ -35,9 +38,6 @@ _NO_WRAPPER = re.compile(
     r"|remove|rename|unlink|chdir|rmdir|(?:put|unset)env"
 )
 _CHECK_IN_TEXT = re.compile(r"cuda(?:Get|PeekAt)LastError|getLastCudaError|KERNEL_LAUNCH_CHECK")
-_FUNCTION_END = re.compile(r"\n\}|\}\s*\n(?=[a-z_][^\n:]*\()")
-_RESULT_TYPE = re.compile(r"\w[^;=(]*")
-_PARAMETERS = re.compile(r"\s*\([^;{}]*\{")
 _MOST_OTHER_UNITS = 4
 _MOST_FILES_SEARCHED = 32
 _DEEPEST_HELPER = 4
@@ -129,7 +129,7 @@ class ErrorFlow:
         ):
             return False
         texts = (text for _, text in self._other_files(name))
-        return any(_is_checked_in_text(text, _definitions_in_text(text, name)) for text in texts)
+        return any(_any_checks(_bodies_of(text, name)) for text in texts)
 
     def _other_files(self, name: str) -> Iterator[tuple[str, str]]:
         paths = set(self._workspace.mentioning(name)).difference(self._program.files)
@@ -174,7 +174,7 @@ class ErrorFlow:
             called = called or bool(uses)
         # An `#if` may have left out its only calls.
         text = self._program.text(self._program.path)
-        return not called and _is_checked_in_text(text, _calls_in_text(text, name, r"[ \t]"))
+        return not called and _any_checks(_after_calls(text, name))
 
     def _is_read_in_another_unit(self, function: ir.Function, name: str) -> bool:
         private = "static" in function.specifiers and not function.scope
@@ -182,10 +182,10 @@ class ErrorFlow:
             return False
         callers = []
         for path, text in self._other_files(name):
-            calls = _calls_in_text(text, name, r"[ \t]|.*\{")
-            if calls and not _definitions_in_text(text, name):
+            calls = _after_calls(text, name)
+            if calls and not _bodies_of(text, name):
                 # Most checks stand a few lines below the call, and finding those needs no parse.
-                if _is_checked_in_text(text, calls):
+                if _any_checks(calls):
                     return True
                 callers.append(path)
         for path in callers:
@@ -202,34 +202,33 @@ class ErrorFlow:
         return False
 
 
-def _calls_in_text(text: str, name: str, line_start: str) -> list[int]:
-    """Where the name ends, outside `//` comments, on the lines that start as a function's statements do."""
-    return [
-        end
-        for before, end in _lines_naming(text, name)
-        if re.match(line_start, before) and "//" not in before
-    ]
+@lru_cache(maxsize=_MOST_FILES_SEARCHED)
+def _heads_and_bodies(text: str) -> list[tuple[str, str]]:
+    """The declarations and macros of a file that is not preprocessed, so of all its `#if` branches."""
+    try:
+        source = Source("", text)
+    except Refusal:
+        return []
+    cuts = [0, *(at for each in source.directives for at in (each.start, each.end)), len(text)]
+    parts = [source.code[start:end] for start, end in pairwise(cuts)]
+    code = "".join(parts[::2])
+    extents = find_extents(code, (), code.count("{") != code.count("}")).found
+    return [(code[x.start : x.body], code[x.body : x.end]) for x in extents] + [("", x) for x in parts[1::2]]
 
 
-def _lines_naming(text: str, name: str) -> Iterator[tuple[str, int]]:
-    """For each use of the name, what stands before it on its line, and where it ends."""
-    for start in occurrences(text, name):
-        yield text[text.rfind("\n", 0, start) + 1 : start], start + len(name)
+def _after_calls(text: str, name: str) -> list[str]:
+    """What follows the first mention of the name in each body."""
+    bodies = (body for _, body in _heads_and_bodies(text))
+    return [body[at:] for body in bodies for at in islice(occurrences(body, name), 1)]
 
 
-def _definitions_in_text(text: str, name: str) -> list[int]:
-    """Where the bodies start, of the functions of that name whose heads start in the first column."""
-    heads = ((start, _PARAMETERS.match(text, end)) for start, end in _lines_naming(text, name))
-    return [head.end() for start, head in heads if head and _RESULT_TYPE.fullmatch(start)]
+def _bodies_of(text: str, name: str) -> list[str]:
+    is_named = re.compile(rf"\b{re.escape(name)}\s*\(").search
+    return [body for head, body in _heads_and_bodies(text) if body and name in head and is_named(head)]
 
 
-def _is_checked_in_text(text: str, starts: list[int]) -> bool:
-    """Whether a check stands between one of the offsets and the end of its function."""
-    for start in starts:
-        end = _FUNCTION_END.search(text, start)
-        if _CHECK_IN_TEXT.search(text, start, end.start() if end else len(text)):
-            return True
-    return False
+def _any_checks(texts: list[str]) -> bool:
+    return any(map(_CHECK_IN_TEXT.search, texts))
 
 
 @remembered
