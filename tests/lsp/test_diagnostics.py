@@ -94,6 +94,22 @@ async def test_findings_of_the_sweep_neither_flicker_nor_outstay_their_cause(edi
     assert found.code not in codes(await editor.first_push("a.cu"))
 
 
+async def test_only_the_kernel_behind_a_finding_in_a_helper_waits_for_the_sweep(editor):
+    body = "{ x[i] = 0; x[i + 3] = 0; }"
+    helper = f"__device__ void wipe(float *x, int i) {body}\n"
+    text = helper + ROUNDED_DOWN.replace(body, "wipe(x, i);") + "__global__ void other(float *y, int n) {}\n"
+    editor.open("a.cu", text)
+    [found] = await editor.diagnostics("a.cu", "out-of-bounds")
+    assert found.code not in codes(await editor.first_push("a.cu")), "this needs a finding of the sweep"
+    # Only a sweep names what does not parse.
+    editor.replace("a.cu", "{}", "{ y[0] = ; }")
+    first = codes(await editor.first_push("a.cu"))
+    assert found.code in first and "not-analysed" not in first
+    assert await editor.diagnostics("a.cu", "not-analysed")
+    editor.replace("a.cu", "i < n", "i + 3 < n")
+    assert found.code not in codes(await editor.first_push("a.cu"))
+
+
 async def test_a_refused_file_gets_one_calm_diagnostic_and_recovers(editor):
     editor.open("a.cu", NARROWING + "\0")
     [diagnostic] = await editor.diagnostics("a.cu")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from warplens.lsp.documents import Snapshot
+from warplens.lsp.documents import Kernel, Snapshot
 from warplens.lsp.shift import Shift
 from warplens_rules.checks.finding import Finding
 from warplens_rules.checks.fixing.edits import apply_edits
@@ -42,7 +42,7 @@ class SweepEffect:
         known = set(map(_place, quick.report.findings))
         return any(
             finding.severity in ("error", "warning")
-            and (not is_contained or old.kernel_at(finding.span.start) in (None, edited))
+            and (not is_contained or not (behind := _kernels_behind(finding, old)) or edited in behind)
             and ((moved := shift.finding(finding)) is None or _place(moved) not in known)
             for finding in self.added
         )
@@ -63,6 +63,12 @@ class SweepEffect:
                 shown[_place(finding)] = finding
         findings = tuple(finding for place, finding in shown.items() if place not in hidden)
         return SweepEffect(replace(quick, report=replace(quick.report, findings=findings)), added, removed)
+
+
+def _kernels_behind(finding: Finding, snapshot: Snapshot) -> list[Kernel]:
+    """A finding in a helper is that of the kernel whose call led to it."""
+    spans = (finding.span, *(each.span for each in finding.related if each.span.path == finding.span.path))
+    return [kernel for span in spans if (kernel := snapshot.kernel_at(span.start))]
 
 
 def _place(finding: Finding) -> tuple[str, int, int]:
