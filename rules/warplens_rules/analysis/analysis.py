@@ -77,8 +77,9 @@ class Analyser:
     ) -> Analysis:
         program = self.workspace.program(path, build)
         # An analysis that was cancelled has run only some kernels, so the fullest is kept beside the last.
+        # The one before the last is what an undo goes back to.
         earlier = self._runs.pop((path, options.sweep), [])
-        earlier = [max(reversed(earlier), key=len), earlier[-1]] if earlier else []
+        earlier = [max(reversed(earlier), key=len), *earlier[-2:]] if earlier else []
         # A kernel in a header is asked about for the header, and for the file that launches it.
         in_unit = [runs[-1] for (other, _), runs in self._runs.items() if other in program.files]
         usable = [*in_unit, *earlier]
