@@ -65,6 +65,7 @@ class Workspace:
     def freeze(self, *, index: bool) -> None:
         """No file will change from now on. An `index` pays when many files are to be analysed."""
         self._project.is_frozen = True
+        self._preprocessor.share_other_targets()
         for _ in self._project.index() if index else ():
             pass
 

@@ -124,7 +124,11 @@ class Preprocessor:
         self._read = read
         self._files: Recent[str, _File] = Recent(400)
         self._joined: Recent[tuple[Reading, ...], Reading] = Recent(64)
-        self.passing: Recent[tuple[str, str], Reading] = Recent(_PASSING_READINGS)
+        self.passing: Recent[tuple[str, str], Reading] = Recent(0)
+
+    def share_other_targets(self) -> None:
+        """Pays when many files are read in a row. In an editor it would only hold memory."""
+        self.passing = Recent(_PASSING_READINGS)
 
     def read(
         self,
