@@ -102,8 +102,8 @@ class Kernel:
 class Snapshot:
     """A finished analysis of `document`, which the user may have edited since.
 
-    Of `program`, the event loop may use `files`, `root`, `text`, `lines` and `span`. The rest parses lazily,
-    and so belongs in `Server.query`.
+    Of `program`, the event loop may use `files`, `root`, `readings`, `text`, `lines` and `span`. The rest
+    parses lazily, and so belongs in `Server.query`.
     """
 
     document: Document

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -202,6 +203,9 @@ class Scheduler:
         await asyncio.sleep(_PAUSE)
         swept = await self._sweep(quick)
         self._accept(swept, announce=not swept.snapshot.rests_on_the_same(quick))
+        if quick.program.readings[1].target_tests:
+            # The programs of other GPUs are left in cycles: large, but too few objects to stir the collector.
+            await self._thread.run_when_calm(lambda _: gc.collect())
 
     async def _analyse_again(self, document: Document, pause: float) -> None:
         await asyncio.sleep(pause)
