@@ -156,6 +156,13 @@ def test_an_edit_evaluates_only_the_kernels_that_it_changes(old, new, evaluated)
     assert [launch.kernel.name for launch, run in after if run not in before] == evaluated
 
 
+def test_an_undo_evaluates_nothing():
+    session = Session()
+    before = [run for _, run in session.analyse().all_outcomes]
+    assert session.analyse("= 1;", "= 10;").all_outcomes[0].run not in before
+    assert [run for _, run in session.analyse().all_outcomes] == before
+
+
 def test_a_kept_result_moves_with_its_kernel_and_ends_with_its_cause():
     session = Session()
     session.TEXT = session.TEXT.replace("1, 64", "1, 96")
