@@ -18,11 +18,13 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
     CONST,
+    INT,
     LONG,
     NO_RANK,
     UNKNOWN,
     ArrayType,
     FloatType,
+    IntType,
     PointerType,
     StructType,
     Type,
@@ -239,6 +241,8 @@ class _Reach:
                     yield from () if is_const(parameter.type) else self._written(ref, way)
                 elif isinstance(parameter.type, _POINTERS) and not points_to_const(parameter.type):
                     yield from self._written(ref, (*way, None))
+                elif ref and not way and not points_to_const(parameter.type):
+                    yield from (x for x in _pointed_to(self.m, ref) if x.type.rank != NO_RANK)
 
 
 def _type_at(type_: Type, way: Way) -> Type:
@@ -313,8 +317,18 @@ def _gaps(m: Interpreter, f: Frame, code: LoopCode) -> list[Any] | None:
         a, b = _counted(m.known(m.quietly(left, f))), _counted(m.known(m.quietly(right, f)))
         if a.data is None or b.data is None or a.memory is not b.memory:
             return None
+        if _turns_unsigned(m, a, b) or _turns_unsigned(m, b, a):
+            return None
         gaps.append(as_int64(b.data) - as_int64(a.data))
     return gaps
+
+
+def _turns_unsigned(m: Interpreter, side: Value, other: Value) -> bool:
+    """Whether the comparison makes a huge number of a negative one."""
+    own, rival = side.type, other.type
+    if not (isinstance(own, IntType) and isinstance(rival, IntType) and own.signed and not rival.signed):
+        return False
+    return rival.bits >= max(own.bits, INT.bits) and _any((side.data < 0) & m.mask)
 
 
 def _move(m: Interpreter, moves: dict[Memory, tuple[Value, Value]], rounds: Value) -> None:

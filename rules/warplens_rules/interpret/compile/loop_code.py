@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, mentioned
@@ -24,9 +24,9 @@ Way = tuple[str | None, ...]
 class Changes:
     """What a piece of code may assign to outside itself, and the calls that it makes."""
 
-    def __init__(self, body: ir.Node, names: Locals, step: ir.Node | None = None) -> None:
+    def __init__(self, body: ir.Node, names: Locals, head: Sequence[ir.Node] = ()) -> None:
         self.names, self._inner = names, Nesting(body)
-        inside = [n for part in (body, step) if part for n in part.walk()]
+        inside = [n for part in (body, *head) for n in part.walk()]
         self.calls = [(n, [*map(self.root, (n.callee, *n.arguments))]) for n in inside if type(n) is ir.Call]
         roots = [(n, self.root(x, way)) for n in inside for x, way in _targets(n)]
         self.assigned = [*dict.fromkeys(root for _, root in roots)]
@@ -80,8 +80,7 @@ class LoopCode:
         if any(name in self.tested - counters and not inner.local(name, n) for name, n in writes if name):
             return True
         return any(
-            isinstance(n, ir.Binary)
-            and n.operator in _CYCLIC
+            (isinstance(n, ir.Conditional) or (isinstance(n, ir.Binary) and n.operator in _CYCLIC))
             and any(isinstance(x, ir.Name) and x.identifier in counters for x in n.walk())
             for n in (self.node.condition.walk() if self.node.condition else ())
         )
@@ -100,7 +99,9 @@ class LoopCode:
 
     @cached_property
     def changes(self) -> Changes:
-        return Changes(self.node.body, self.names, self.node.step)
+        test, step = self.node.condition, self.node.step
+        in_test = (n for n in (test.walk() if test else ()) if isinstance(n, (ir.Assign, ir.Step)))
+        return Changes(self.node.body, self.names, [*in_test, *filter(None, [step])])
 
     @property
     def assigned(self) -> list[tuple[ir.Declaration, Way]]:
