@@ -66,6 +66,11 @@ def test_stores_of_one_value_hide_no_store_of_another():
     assert_no_bugs(launched(body))
 
 
+def test_values_loaded_from_one_of_two_buffers_still_race():
+    body = "__shared__ float s[128]; const float *from = t < 128 ? in : out; s[t % 128] = from[t];"
+    assert [each.rule for each in alarms(report(launched(body)))] == ["data-race"]
+
+
 def test_a_gap_hides_only_the_races_that_cross_it():
     found = report(launched("library::meet();" + SWAP.replace("t ^ 1", "255 - t") % ""))
     assert ([each.rule for each in alarms(found)], found.kernels[0].analysis) == (["data-race"], "partial")

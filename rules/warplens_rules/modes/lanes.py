@@ -185,9 +185,11 @@ class DeviceLanes(Lanes):
     def load(self, ref: Ref, node: ir.Node) -> Value:
         read = self.access(ref, node, "read")
         if read is None:
-            return Value(
-                ref.type, None, ref.taint | taints.LOADED | taints.SIGNALLED * bool(ref.cv & VOLATILE)
-            )
+            value = Value(ref.type, None, ref.taint | taints.LOADED)
+            value.taint |= taints.SIGNALLED * bool(ref.cv & VOLATILE)
+            # Lanes that load from different places may store different values.
+            value.sources = ref.sources
+            return value
         value = self.contents(read)
         if read.order != "plain" or ref.memory in self._relays:
             value.taint |= taints.SIGNALLED
