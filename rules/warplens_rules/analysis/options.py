@@ -20,6 +20,8 @@ class Options:
     has_toolkit: bool = True
     # Whether to sweep over sampled inputs: always in the CLI, and in the server when idle.
     sweep: bool = True
+    # Whether to ask the solver, and to run small launches exactly. It needs `sweep`.
+    solves: bool = False
     # The API of the user's own toolkit, in place of the table that comes with Warplens.
     api: Api | None = None
     # Whether to look for the edits that mend no finding, which only an editor shows.

@@ -55,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name in ("block", "grid"):
         about = f"the {name} of kernels with no launch in sight"
         add(f"--{name}", type=flag_type(values.shape), metavar="X[,Y[,Z]]", help=about)
+    add("--quick", action="store_true", help="only sample sizes and data: no solver, and no proofs")
     add("--baseline", metavar="FILE", help="report only what FILE lacks")
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
     add("--fail-on", choices=(*_SEVERITIES, "never"), help="the least severity that gives exit status 1")
@@ -74,6 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         overrides(arguments),
         folders=[path for path in named if Path(path).is_dir()],
         fixes=Fixes.asked_for(arguments),
+        solves=not arguments.quick,
     )
     projects = Projects(plan.overrides, plan.folders, notices_changes=False)
     paths = _files_to_check(named, plan.folders, projects)

@@ -36,6 +36,7 @@ class Plan:
     overrides: Sequence[Layer]
     folders: Sequence[str]
     fixes: Fixes
+    solves: bool
 
 
 class _Session:
@@ -65,7 +66,8 @@ class _Session:
         return self._checker
 
     def _check(self, checker: Checker, result: FileResult) -> None:
-        with fixing(checker, result, self._plan.fixes) as (analysis, report):
+        original = checker.analyse(result.path, solves=self._plan.solves)
+        with fixing(checker, original, result, self._plan.fixes) as (analysis, report):
             self._record(checker, analysis, report, result)
 
     def _record(self, checker: Checker, analysis: Analysis, report: Report, result: FileResult) -> None:

@@ -49,9 +49,11 @@ class Fixes:
 
 
 @contextmanager
-def fixing(checker: Checker, result: FileResult, fixes: Fixes) -> Iterator[tuple[Analysis, Report]]:
+def fixing(
+    checker: Checker, analysis: Analysis, result: FileResult, fixes: Fixes
+) -> Iterator[tuple[Analysis, Report]]:
     """Notes the fixed text in `result`, and gives the analysis of the file as this run will leave it."""
-    analysis, refusals = checker.analyse(result.path), []
+    refusals = []
     if fixes.apply:
         before, target = analysis.text(result.path), Path(result.path).resolve()
         mended = mend(analysis, checker.findings, lambda proposal: proposal.fix.safe or fixes.unsafe)

@@ -41,7 +41,12 @@ class Checker:
         return self._builds[path]
 
     def analyse(
-        self, path: str, *, sweep: bool = True, cancelled: Callable[[], bool] | None = None
+        self,
+        path: str,
+        *,
+        sweep: bool = True,
+        solves: bool = False,
+        cancelled: Callable[[], bool] | None = None,
     ) -> Analysis:
         refuse_other_language(path)
         settings, build = self.project.settings, self.build(path)
@@ -58,6 +63,7 @@ class Checker:
             # The shipped table is that of the default toolkit, and needs no parse.
             api=None if version == Options.toolkit else toolkit_api(settings.toolkit),
             sweep=sweep,
+            solves=solves,
             offers=self._offers,
         )
         analysis = self._analyser.analyse(path, build.options, options, cancelled)
