@@ -36,7 +36,7 @@ from warplens_rules.values.value import Ref, Value, unknown_from
 for _module in walk_packages([str(Path(__file__).parent)], f"{__package__}."):
     import_module(_module.name)
 
-model_of = headers.model_of
+models = headers
 construct_tuple = tuples.construct
 assign_tuple = tuples.assign
 

@@ -1,10 +1,19 @@
-"""Models of libraries, written in C++ over the primitives. `models/NAME.h` supplies `namespace NAME`.
+"""Models of libraries, written in C++ over the primitives, and when each comes into sight.
 
-Only the device's reading sees them, since the host would launch with the sizes of our types.
+A header under `models/` says so in comments that each fill a line:
+
+    // namespaces: at torch    when the code names or opens one of them; by default the file's own name
+    // names: gpuAtomicAdd     when it looks up one of these names, which stand in no namespace
+    // headers: glm/           when it includes a header that is not read, and whose name starts so
+    // sides: host device      by default `device`, since the host would launch with the sizes of our types
+
+Several may fill one namespace. They may include each other, by their paths under `models/`.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -13,19 +22,44 @@ from warplens_rules.model.program import Program
 from warplens_rules.model.workspace import Workspace
 
 _FOLDER = Path(__file__).with_name("models")
+_SETTING = re.compile(r"^// (namespaces|names|headers|sides): (.*)", re.MULTILINE)
 
 
 @cache
-def _files() -> dict[str, Path]:
-    return {file.stem: file for file in _FOLDER.glob("*.h")}
-
-
-def model_of(namespace: str) -> Program | None:
-    return _read(_files()[namespace]) if namespace in _files() else None
+def _texts() -> dict[str, str]:
+    files = sorted(_FOLDER.rglob("*.h"))
+    return {file.relative_to(_FOLDER).as_posix(): file.read_text(encoding="utf-8") for file in files}
 
 
 @cache
-def _read(file: Path) -> Program:
+def triggers(kind: str, device: bool) -> dict[str, list[str]]:
+    """The models for each of the `namespaces`, `names` or `headers`."""
+    found: dict[str, list[str]] = {}
+    for file, text in _texts().items():
+        settings: dict[str, list[str]] = {}
+        for key, listed in _SETTING.findall(text):
+            settings.setdefault(key, []).extend(listed.split())
+        if settings.keys() <= {"sides"}:
+            settings["namespaces"] = [Path(file).stem]
+        if ("device" if device else "host") in settings.get("sides", ["device"]):
+            for word in settings.get(kind, ()):
+                found.setdefault(word, []).append(file)
+    return found
+
+
+def included_by(program: Program, device: bool) -> Iterator[str]:
+    unread = {each.name for each in program.readings[device].includes if each.path is None}
+    for start, files in triggers("headers", device).items():
+        if any(name.startswith(start) for name in unread):
+            yield from files
+
+
+@cache
+def _workspace() -> Workspace:
+    return Workspace(MemoryReader(_texts()))
+
+
+@cache
+def read(file: str) -> Program:
     """A unit of its own, out of reach of the user's macros. Its declarations are parsed as they are named."""
-    reader = MemoryReader({file.name: file.read_text(encoding="utf-8")})
-    return Workspace(reader).program(reader.path(file.name))
+    return _workspace().rooted_at(MemoryReader.path(file))

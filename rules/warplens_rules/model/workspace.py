@@ -45,6 +45,10 @@ class Workspace:
         self._project.refresh(path)
         return self._unit_of(path, build)
 
+    def rooted_at(self, path: str) -> Program:
+        """A header as a unit of its own, whatever includes it."""
+        return self._build(path, path, _DEFAULT_BUILD)
+
     def for_target(self, program: Program, arch: str) -> Program:
         """The same host code, with the device code of another target. It is not kept."""
         build, host = replace(program.build, arch=arch), program.units[0]

@@ -43,7 +43,10 @@ def _directives(world: World) -> list[_Directive]:
     found: list[_Directive] | None = world.resolved.get(DIRECTIVES)
     if found is None:
         found = world.resolved[DIRECTIVES] = []
-        for chunk in world.program.using_directives(world.device):
+        world.new_directives += world.program.using_directives(world.device)
+    while world.new_directives:
+        pending, world.new_directives = world.new_directives, []
+        for chunk in pending:
             named = find_namespace(IDENTIFIER.findall(chunk.head)[2:], world.scope(chunk.scope), chunk)
             if named in world.namespaces:
                 found.append(_Directive(chunk, chunk.scope, named))
@@ -128,15 +131,12 @@ def _namespace_members(
 ) -> dict[Path, list[ir.Declaration]]:
     """What has that name, by its namespace. An empty list stands for a namespace itself."""
     found: dict[Path, list[ir.Declaration]] = {}
-    # A directive may name a library, whose model it then brings into sight.
-    _directives(world)
     for declaration in world.declarations(name):
         if not (types_only or qualifier) or isinstance(declaration, _TYPES):
             home = home_of(declaration, world)
             if not home or home == declaration.at.chunk.scope or home in world.namespaces:
                 found.setdefault(home, []).append(declaration)
     if qualifier:
-        world.read_model(name)
         found |= {path[:-1]: [] for path in world.namespaces if path and path[-1] == name}
     return found
 
@@ -247,6 +247,10 @@ def lookup(
                 return found
         current = current.parent
     world, built_in = scope.world, scope.world.built_in_types.get(name)
+    # A directive may name a library, whose model it then brings into sight.
+    _directives(world)
+    if qualifier:
+        world.read_model(name)
     if qualifier or world.declarations(name):
         members = _in_sight(_namespace_members(world, name, types_only, qualifier), world, at)
         depths = {home: _depth(home, scope, at) for home in members}
@@ -270,6 +274,8 @@ def lookup_in(
     world, path = scope.world, namespace.path
     if not path and (built_in := world.built_in_types.get(name)) and built_in.name == name:
         return built_in
+    if qualifier and not path:
+        world.read_model(name)
     if path in world.namespaces:
         members = _in_sight(_namespace_members(world, name, types_only, qualifier), world, at)
         homes = [path] if path in members or not members else _nominated(world, [path], at)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,9 +62,10 @@ class World:
         # Set by whoever builds the world: what evaluates constant expressions, and the built-ins.
         self.constants: Any = None
         self.library: Any = None
-        # The library models that have been named so far, by namespace, and their chunks.
+        # The library models that are in sight so far, by file, their chunks, and the directives among these.
         self._models: dict[str, Program] = {}
         self.modelled: set[Chunk] = set()
+        self.new_directives: list[SourceChunk] = []
         self._scopes: dict[Path, Scope] = {}
 
     def scope(self, namespace: Path = ()) -> Scope:
@@ -74,21 +75,39 @@ class World:
         return scope
 
     def declarations(self, name: str) -> Sequence[Declaration]:
-        found = self.program.declarations(name, self.device)
-        for model in self._models.values():
-            # The project's own copy of a library comes first.
-            found = [
-                *found,
-                *(x for x in model.declarations(name) if all(x.scope != own.scope for own in found)),
-            ]
+        own = self.program.declarations(name, self.device)
+        if name in self._modelled_names and not own:
+            self._read_models(self._modelled_names[name])
+        supplied = [x for model in self._models.values() for x in model.declarations(name, self.device)]
+        if not supplied:
+            return own
+        # The project's own copy of a library comes first, but an operator only adds to the others.
+        taken = () if name.startswith("operator") else {x.scope for x in own}
+        return [*own, *(x for x in dict.fromkeys(supplied) if x.scope not in taken)]
+
+    @cached_property
+    def _modelled_names(self) -> dict[str, list[str]]:
+        """The first lookup also brings into sight what the unit's includes and own namespaces ask for."""
+        self._read_models(self.library.models.included_by(self.program, self.device))
+        for path in self.namespaces:
+            if len(path) == 1:
+                self.read_model(path[0])
+        found: dict[str, list[str]] = self.library.models.triggers("names", self.device)
         return found
 
     def read_model(self, namespace: str) -> None:
-        """From now on the library's model of that namespace, if it has one, is in sight."""
-        if self.device and namespace not in self._models and (model := self.library.model_of(namespace)):
-            self._models[namespace] = model
-            self.modelled.update(model.chunks())
-            self.namespaces |= _namespaces_of(model.chunks())
+        """From now on the library's models of that namespace, if it has any, are in sight."""
+        self._read_models(self.library.models.triggers("namespaces", self.device).get(namespace, ()))
+
+    def _read_models(self, files: Iterable[str]) -> None:
+        for file in files:
+            if file not in self._models:
+                model = self._models[file] = self.library.models.read(file)
+                self.new_directives += [
+                    x for x in model.using_directives(self.device) if x not in self.modelled
+                ]
+                self.modelled.update(model.chunks(self.device))
+                self.namespaces |= _namespaces_of(model.chunks(self.device))
 
     def opaque(self, name: str, identifier: str, arguments: tuple[Any, ...] = ()) -> OpaqueType:
         found: OpaqueType | None = self.resolved.get(("opaque", name))

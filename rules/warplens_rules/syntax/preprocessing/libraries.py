@@ -1,9 +1,13 @@
-"""What the headers of a current install would tell an `#if`. They are not read themselves."""
+"""What the headers of a current install would tell the preprocessor. They are not read themselves.
+
+Each file in `library_macros/` holds the macros of the headers whose names match its `// headers:` line.
+"""
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 from warplens_rules.syntax.preprocessing.macros import Macro, parse_definition
 
@@ -44,6 +48,8 @@ _INSTALLED = re.compile(
     r"|time|wchar|unistd|fcntl|dirent|dlfcn|getopt|pthread|sched|semaphore|omp|alloca|endian|execinfo|cxxabi"
     r"|\w+intrin)\.h$"
 )
+_HEADERS = re.compile(r"^// headers: (.*)", re.MULTILINE)
+_DEFINE = re.compile(r"^#define (.*)", re.MULTILINE)
 
 
 def _spellings(listed: str) -> list[list[str]]:
@@ -54,11 +60,20 @@ def _spellings(listed: str) -> list[list[str]]:
 CURRENT_VERSIONS = {name: value for listed in _VERSIONS.values() for name, value in _spellings(listed)}
 
 
+@cache
+def _definitions() -> list[tuple[str, list[str]]]:
+    files = sorted(Path(__file__).with_name("library_macros").glob("*.h"))
+    texts = (file.read_text(encoding="utf-8").replace("\\\n", "") for file in files)
+    return [(_HEADERS.findall(text)[0], _DEFINE.findall(text)) for text in texts]
+
+
 @lru_cache(maxsize=1024)
-def version_macros(header: str) -> tuple[Macro, ...]:
+def library_macros(header: str) -> tuple[Macro, ...]:
     """`header` is spelled without its quotes or angle brackets."""
     listed = " ".join(macros for pattern, macros in _VERSIONS.items() if re.match(pattern, header))
-    return tuple(filter(None, (parse_definition(" ".join(each)) for each in _spellings(listed))))
+    written = [" ".join(each) for each in _spellings(listed)]
+    written += [each for pattern, macros in _definitions() if re.match(pattern, header) for each in macros]
+    return tuple(filter(None, map(parse_definition, written)))
 
 
 def is_installed(header: str) -> bool:

@@ -18,7 +18,7 @@ from warplens_rules.syntax.limits import (
 from warplens_rules.syntax.preprocessing.blocks import blocks, deferred, heads_and_bodies
 from warplens_rules.syntax.preprocessing.conditions import holds
 from warplens_rules.syntax.preprocessing.expansion import Expanded, ExpansionLimit, defined_among, expand
-from warplens_rules.syntax.preprocessing.libraries import is_installed, version_macros
+from warplens_rules.syntax.preprocessing.libraries import is_installed, library_macros
 from warplens_rules.syntax.preprocessing.macros import UNEXPANDED, Macro
 from warplens_rules.syntax.preprocessing.packing import PACK
 from warplens_rules.syntax.preprocessing.passage import Passage, Piece
@@ -377,7 +377,7 @@ class _FilePass:
         path = self._find(header[1])
         reading.includes.append(Include(span, header[1][1:-1], path, header[1][0] == "<"))
         if path is None:
-            for macro in version_macros(header[1][1:-1]):
+            for macro in library_macros(header[1][1:-1]):
                 reading.names.add(macro.name)
                 if macro.name not in self._run.macros:
                     self._set(macro.name, macro)
