@@ -113,6 +113,10 @@ def assert_compiles(text, files=None):
             Path(folder, name).write_text(dedent(content), encoding="utf-8")
         command = ["nvcc", "-std=c++17", "-arch=compute_80", "-ptx", "main.cu"]
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if missing := re.search(
+        r"fatal error: ((?:cu(?:rand|blas)|torch/|ATen/|c10/)\S*): No such", result.stderr
+    ):
+        pytest.skip(f"needs {missing[1]}")
     assert result.returncode == 0, f"{result.stdout}{result.stderr}\n{text}"
 
 

@@ -152,6 +152,8 @@ class DeviceLanes(Lanes):
         m, memory = self.m, ref.memory
         if m.quiet or m.mask is False:
             return None
+        if ref.garbage and not m.doubts and both(m.mask, ref.garbage.lanes) is not False:
+            self.run.report(ref.garbage.fact)
         if (
             ref.taint & taints.UNMODELLED
             and ref.type.size is not None

@@ -297,6 +297,7 @@ def displace(base: Value, result: Value, index: Value, scale: int) -> None:
     """Points `result` at `index * scale` bytes past where `base` points."""
     result.memory = base.memory
     result.taint = base.taint | index.taint
+    result.garbage = index.garbage or base.garbage
     start, steps = base.data, index.data
     if base.memory is None or start is None or steps is None or index.type.__class__ is not IntType:
         # An element behind a null pointer stays null, so that its use shows.

@@ -73,6 +73,8 @@ class Allocation(Memory):
     freed: tuple[Site, Context] | None = None
     # How many bytes from its start hold data; None when that is all of them, or unknown.
     filled: int | None = None
+    # The launch that was the first to get it for writing, and the `fill` that any later write replaces.
+    first_written: tuple[Site, Value | None] | None = None
     pitch: Pitch | None = None
     symbol: ir.Variable | None = None
     # Whether something that is not followed may hold it too, so that its owner's end is not its own.

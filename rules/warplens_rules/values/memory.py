@@ -194,6 +194,8 @@ class Buffer(Memory):
     index = 0
     # How many bytes from its start hold data; None when that is all of them, or unknown.
     filled: int | None = None
+    # The `Site` of the launch that alone may have written to it since its allocation.
+    only_writer: Any = None
     freed = False
     # For a `__device__` or `__constant__` variable, its name.
     symbol: str | None = None

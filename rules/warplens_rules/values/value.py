@@ -128,7 +128,7 @@ class Ref(Value):
 def ref_at(pointer: Value, type_: Type, cv: int = 0) -> Ref:
     """The object of `type_` where `pointer`, or another `Ref`, points."""
     ref = Ref(type_, pointer.data, pointer.taint)
-    ref.memory, ref.cv = pointer.memory, cv
+    ref.memory, ref.cv, ref.garbage = pointer.memory, cv, pointer.garbage
     if pointer.data.__class__ is Array:
         ref.low, ref.high = pointer.low, pointer.high
     elif pointer.data is None:

@@ -118,5 +118,5 @@ RULE = Rule(
     "data-race",
     "bug",
     _check,
-    consequence_of=("index-formula", "unused-dimension", "out-of-bounds"),
+    consequence_of=("index-formula", "unused-dimension", "out-of-bounds", "uncalled-function"),
 )

@@ -68,5 +68,5 @@ RULE = Rule(
     "warp-synchronous",
     "bug",
     _check,
-    consequence_of=("data-race", "index-formula", "unused-dimension", "shared-size"),
+    consequence_of=("data-race", "index-formula", "unused-dimension", "shared-size", "uncalled-function"),
 )

@@ -1,8 +1,8 @@
 """A result depends on memory that nothing has written.
 
 Shared memory, local variables and what `cudaMalloc` returns all start with arbitrary contents, which are
-often zero in a first run. The rule follows such a value and reports it only when it reaches global memory, so
-reading a slot and discarding it is fine.
+often zero in a first run. The rule follows such a value and reports it only when it reaches global memory or
+is used as an address, so reading a slot and discarding it is fine.
 
 ## Example
 
@@ -156,6 +156,7 @@ RULE = Rule(
     _check,
     consequence_of=(
         "data-race",
+        "uncalled-function",
         "warp-synchronous",
         "divergent-barrier",
         "out-of-bounds",

@@ -75,7 +75,10 @@ class Launches:
                     for at, item in memory.slots.items()
                     if item.memory and item.memory.space != "host"
                 }
+                is_blank = isinstance(memory, Allocation) and memory.filled == 0
                 self.m.forget(memory, 0)
+                if is_blank and isinstance(memory, Allocation) and launch.site:
+                    memory.first_written = launch.site, memory.fill
                 memory.slots.update(pointers)
         for closure in (item.data for item in given if isinstance(item.data, Closure)):
             for copy in closure.frame.locals.values():
@@ -164,6 +167,8 @@ def _describe(memory: Memory, buffer: Buffer) -> dict[int, Value]:
     """Completes the snapshot of an allocation, and gives the contents that the kernel can rely on."""
     if isinstance(memory, Allocation):
         buffer.filled = memory.filled
+        if memory.first_written and memory.first_written[1] is memory.fill and not memory.slots:
+            buffer.only_writer = memory.first_written[0]
         buffer.symbol = memory.symbol.qualified_name if memory.symbol else None
     if is_host_constant(memory):
         buffer.space = "host"

@@ -162,6 +162,8 @@ class SymbolicMachine(Machine):
         if self.mask is False:
             return
         test, meeting, held = condition.term or self.loops.unknown(), Target(self), dict(self.paths.held)
+        if not self.quiet:
+            self.summary.operations.append(Operation(node, "if", (test,), None))
         for action, side in ((then, test), (otherwise, negated(test))):
             self.paths.restore(held)
             self.mask = narrowed(meeting.entered, side)

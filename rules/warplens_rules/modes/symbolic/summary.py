@@ -12,7 +12,10 @@ from warplens_rules.values.terms import Term, substitution
 
 
 class Operation(NamedTuple):
-    """An operator on integers or pointers, or a call of a built-in. A pointer's element has `unit` bytes."""
+    """An operator on integers or pointers, a call of a built-in, or an `if` with its undecided test.
+
+    A pointer's element has `unit` bytes.
+    """
 
     node: Node
     name: str
