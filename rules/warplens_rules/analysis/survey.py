@@ -82,6 +82,13 @@ class Survey:
             if launches - self._reached:
                 self._keep(self._run(program, function, ROUND_SIZE, {}, "round", forced=True))
 
+    def rerun(self, program: Program, trace: Trace, chosen: dict[str, int], sample: Sample) -> Trace:
+        """The trace's function again, with other values for some of its inputs."""
+        self._kept = self._cache.of(program)
+        values = {item.name: item.value for item in trace.inputs} | chosen
+        size = min((item.value for item in trace.inputs if item.is_size), default=ROUND_SIZE)
+        return self._run(program, trace.root, max(size, SMALL_ROUND_SIZE), values, sample)
+
     def _callbacks(self, callers_first: list[ir.Function], seeds: set[ir.Function]) -> set[ir.Function]:
         """What `main` never calls, and reaches the GPU only through code that it has been through."""
         found: set[ir.Function] = set()
@@ -101,13 +108,13 @@ class Survey:
         sample: Sample,
         forced: bool = False,
     ) -> Trace:
-        budget = _ROOT_BUDGET[self.sweep]
-        key = (root, size, frozenset(chosen.items()), sample, forced, budget, self.options.arch)
+        budget, keeps_terms = _ROOT_BUDGET[self.sweep], self.sweep and self.options.solves
+        key = (root, size, frozenset(chosen.items()), sample, forced, budget, self.options.arch, keeps_terms)
         trace = self._kept.get(key)
         if trace is not None:
             trace = with_kernels(trace, lambda kernel: self.units.current(kernel, program))
         else:
-            sampler = Sampler(size, chosen)
+            sampler = Sampler(size, chosen, keeps_terms=keeps_terms)
             instance, guessed = instance_of(root, self.units.world(program, False), sampler)
             trace = Trace(root, sample, forced=forced)
             machine = HostMachine(trace, sampler, self.units, architecture(self.options.arch), budget)

@@ -15,7 +15,9 @@ from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Buffer, Memory
+from warplens_rules.values.origins import Source
 from warplens_rules.values.taint import SAMPLED
+from warplens_rules.values.terms import Term
 from warplens_rules.values.value import Ref, Value, number, ref_at
 
 if TYPE_CHECKING:
@@ -32,6 +34,26 @@ class Input(NamedTuple):
     is_size: bool = True
     # Whether a function out of sight gives it, which may never give this value.
     is_result: bool = False
+    source: Source = "caller"
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """A launch in terms of the host's inputs. None stands for what was not followed.
+
+    The terms hold for all inputs that meet the `conditions`, which are every test on the host's way. Without
+    the `required` ones among those, the launch is not reached at all.
+    """
+
+    grid: tuple[Term | None, ...]
+    block: tuple[Term | None, ...]
+    shared: Term | None
+    # For each argument, its whole numbers by byte offset.
+    arguments: tuple[dict[int, Term], ...]
+    # In bytes, by `Buffer.index`.
+    lengths: tuple[Term | None, ...]
+    conditions: tuple[Term, ...]
+    required: tuple[Term, ...]
 
 
 @dataclass(eq=False)
@@ -64,6 +86,8 @@ class Launch:
     allocations: list[Any] = field(default_factory=list)
     # Like `Buffer.contents`, for the `__constant__` and `__device__` variables by name.
     symbols: dict[str, Contents] = field(default_factory=dict)
+    # Only where the solver may be asked.
+    formulas: Formulas | None = None
 
     @property
     def kernel(self) -> Function:
@@ -171,7 +195,7 @@ class Detacher:
     def value(self, value: Value) -> Value:
         value = self._known(value)
         copy = value.retyped(value.type)
-        copy.wrap = None
+        copy.wrap = copy.term = None
         if value.wrap is not None:
             self.wrapped.append(value)
         if value.memory is not None:

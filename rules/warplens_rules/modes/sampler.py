@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from warplens_rules.model.types import LONG, IntType, Type
 from warplens_rules.modes.launch import Input
+from warplens_rules.values.formulas import input_symbol
 from warplens_rules.values.origins import Symbol
 from warplens_rules.values.taint import FIRST_INPUT
 from warplens_rules.values.value import Value
@@ -19,7 +20,10 @@ MANY_INPUTS = 3
 
 
 class Sampler:
-    def __init__(self, size: int = ROUND_SIZE, chosen: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, size: int = ROUND_SIZE, chosen: Mapping[str, int] | None = None, *, keeps_terms: bool = False
+    ) -> None:
+        self.keeps_terms = keeps_terms
         self.size = size
         self.chosen = chosen or {}
         self.inputs: list[Input] = []
@@ -35,14 +39,13 @@ class Sampler:
             self._names[symbol.name] += 1
             name = symbol.name + "'" * (self._names[symbol.name] - 1)
             number = self.chosen.get(name, self.size if symbol.usual is None else symbol.usual)
-            sampled = Input(
-                name, number, 1 << FIRST_INPUT + len(self.inputs), symbol.usual is None, not symbol.ordered
-            )
+            bit, whole = 1 << FIRST_INPUT + len(self.inputs), type_ if isinstance(type_, IntType) else LONG
+            sampled = Input(name, number, bit, symbol.usual is None, not symbol.ordered, symbol.source)
             self.inputs.append(sampled)
-            value = self._values[symbol] = Value(
-                type_ if isinstance(type_, IntType) else LONG, number, sampled.bit
-            )
+            value = self._values[symbol] = Value(whole, number, bit)
             value.origin = sampled
+            if self.keeps_terms:
+                value.term = input_symbol(name, whole)
         return value
 
     def fresh(self, name: str, type_: Type, usual: int | None = None) -> Value:

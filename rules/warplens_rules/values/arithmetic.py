@@ -34,6 +34,7 @@ from warplens_rules.values.conversions import (
     truth,
     wrapped,
 )
+from warplens_rules.values.formulas import with_formula, without_formula
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.terms import applied, constant, negated
 from warplens_rules.values.value import (
@@ -85,6 +86,10 @@ def common_type(left: Type, right: Type) -> Type:
 
 def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> Value:
     type_, one, two = left.type, left.data, right.data
+    if (left.term or right.term) and one is not None and two is not None:
+        result = binary(symbol, without_formula(left), without_formula(right), node)
+        type_ = common_type(type_, right.type) if symbol in COMPARISONS else result.type
+        return with_formula(result, symbol, type_, left, right)
     if (
         one.__class__ is int is two.__class__
         and type_.__class__ is IntType is right.type.__class__
@@ -363,7 +368,11 @@ def unary(symbol: str, operand: Value, node: Node | None = None) -> Value:
         holds = truth(operand)
         if holds is None and operand.term and operand.memory is None:
             return symbolic(BOOL, negated(operand.term))
-        return boolean(holds if holds is None else ~holds if holds.__class__ is Array else not holds, operand)
+        result = boolean(
+            holds if holds is None else ~holds if holds.__class__ is Array else not holds, operand
+        )
+        result.term = operand.term and negated(operand.term) if operand.memory is None else None
+        return result
     type_ = promoted(operand.type)
     if symbol == "+":
         return convert(operand, type_)
@@ -372,8 +381,8 @@ def unary(symbol: str, operand: Value, node: Node | None = None) -> Value:
         return derived(result, "-", type_, Value(INT, -(symbol == "~")), operand) if operand.term else result
     if isinstance(type_, FloatType):
         result = Value(type_, computed(-operand.data, type_), operand.taint)
-    elif symbol == "-":
-        result = binary("-", Value(type_, 0), operand, node)
+    elif symbol == "-" or operand.term:
+        result = binary("-", Value(type_, wrapped(-(symbol == "~"), type_)), operand, node)
     else:
         result = lanes_value(type_, wrapped(~operand.data, type_), operand.taint)
     return spoiled_by(result, operand)

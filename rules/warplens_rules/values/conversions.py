@@ -25,6 +25,7 @@ from warplens_rules.model.types import (
     Type,
     extent,
 )
+from warplens_rules.values.formulas import with_formula, without_formula
 from warplens_rules.values.rounding import MODES, fitted, fitted_integer
 from warplens_rules.values.taint import POSITION
 from warplens_rules.values.terms import applied
@@ -151,6 +152,8 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
     if value.type is type_:
         return value
     data, kind = value.data, type_.__class__
+    if value.term and data is not None:
+        return _with_its_formula(convert(without_formula(value), type_, node), value)
     if type_ is BOOL:
         result = boolean(truth(value), value)
         result.origin = value.origin
@@ -191,6 +194,17 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
         return unknown_from(type_, value)
     result.origin, result.garbage = value.origin, value.garbage
     return result
+
+
+def _with_its_formula(result: Value, value: Value) -> Value:
+    type_, source = result.type, value.type
+    if type_ is BOOL:
+        return with_formula(result, "!=", source, value, ZERO)
+    is_whole = isinstance(source, IntType) and isinstance(type_, IntType)
+    if is_whole and type_.lowest <= source.lowest and source.highest <= type_.highest:  # type: ignore[attr-defined]
+        result.term = value.term
+        return result
+    return with_formula(result, "cast", type_, value)
 
 
 def _cast(value: Value, type_: Type) -> Value:

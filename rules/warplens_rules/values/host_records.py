@@ -10,6 +10,7 @@ from warplens_rules.model.types import UNKNOWN, Type, pointer_to
 from warplens_rules.values.events import Doubt, Site
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Pitch
+from warplens_rules.values.terms import Term
 from warplens_rules.values.value import Value
 
 # The sides taken at the undecided branches around a statement.
@@ -76,6 +77,8 @@ class Allocation(Memory):
     # The launch that was the first to get it for writing, and the `fill` that any later write replaces.
     first_written: tuple[Site, Value | None] | None = None
     pitch: Pitch | None = None
+    # How `size` follows from the sampled inputs, where the survey keeps that.
+    size_term: Term | None = None
     symbol: ir.Variable | None = None
     # Whether something that is not followed may hold it too, so that its owner's end is not its own.
     shared = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from warplens_rules.model import ir
 from warplens_rules.model.types import Type
@@ -11,6 +11,8 @@ from warplens_rules.values.value import Value
 
 # The origin of a pointer variable that was never given a value.
 UNSET = object()
+# `user` is the command line, a file or a stream.
+Source: TypeAlias = Literal["caller", "user", "tensor"]
 
 
 @dataclass(eq=False)
@@ -23,6 +25,8 @@ class Symbol:
     # Whether it is sampled for `<` and its kin too, as a status from an unseen function is not.
     ordered: bool = True
     usual: int | None = None
+    # Who gives it. A caller may keep to relations that no code shows; a user or a tensor need not.
+    source: Source = "caller"
 
 
 class Truncation(NamedTuple):

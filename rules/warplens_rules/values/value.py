@@ -76,7 +76,7 @@ class Value:
         self.fill: Value | None = None
         # Where the value came from. Copies and conversions keep it; arithmetic does not.
         self.origin: Any = None
-        # What an unknown value is, where the mode has named the unknowns that it comes from.
+        # What the value is, where the mode has named the unknowns or the sampled inputs that it comes from.
         self.term: Term | None = None
 
     def __repr__(self) -> str:

@@ -47,7 +47,7 @@ def _memcpy(call: ApiCall) -> Value:
 
 def _parsed_number(call: ApiCall) -> Value:
     value = Value(INT if call.name in ("atoi", "stoi") else UNSIGNED_LONG, None)
-    value.origin = Symbol(" ".join(call.node.text.split()))
+    value.origin = Symbol(" ".join(call.node.text.split()), source="user")
     return value
 
 

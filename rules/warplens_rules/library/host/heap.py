@@ -40,7 +40,7 @@ class Heap:
         gives_status = allocator.startswith(("cuda", "posix_"))
         memory = Allocation("" if gives_status else receiver_of(node), space, number(size), type_, node)
         memory.allocator, memory.site, memory.born = allocator, self.m.site(node), self.m.clock
-        memory.size_taint = size.taint & NOT_FROM_SOURCE
+        memory.size_taint, memory.size_term = size.taint & NOT_FROM_SOURCE, size.term
         if size.wrap is not None or (memory.size or 0) < 0:
             memory.size = None
         if space == "global":

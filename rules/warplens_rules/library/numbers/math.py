@@ -28,6 +28,7 @@ from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, INT, LONG, FloatType
 from warplens_rules.semantics.entities import BRACES
 from warplens_rules.values.arithmetic import binary, common_type, promoted, unary
 from warplens_rules.values.conversions import convert, select, spoiled_by, truth
+from warplens_rules.values.formulas import with_formula
 from warplens_rules.values.rounding import MODES, multiply_add
 from warplens_rules.values.taint import CLAMPED, POSITION
 from warplens_rules.values.value import NOTHING, Array, Value, bounds, derived, number, unknown_from
@@ -187,7 +188,7 @@ def _extreme(name: str, a: Value, b: Value, *, standard: bool = False, node: Nod
     result = select(holds, b, a, 0).retyped(type_, a.taint | b.taint)
     if result.data.__class__ is Array and holds.__class__ is Array and isinstance(type_, IntType):
         result.low, result.high = map(min if name == "min" else max, bounds(a), bounds(b))
-    return result
+    return with_formula(result, name, type_, a, b) if a.term or b.term else result
 
 
 @primitive("min max", takes=1, pure=True, generic=True, overloads=True)

@@ -13,6 +13,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import BOOL, FloatType, IntType, OpaqueType, PointerType, Type
 from warplens_rules.modes.launch import Input
 from warplens_rules.modes.sampler import Sampler
+from warplens_rules.modes.survey.conditions import Conditions
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.conversions import boolean, convert, same, truth
@@ -73,6 +74,7 @@ class Inputs:
         self.h, self.m = h, h.m
         self.trace = trace
         self.sampler = sampler
+        self.conditions = Conditions(h.m, trace)
         # A symbol's assumed number or twin, and the outcome assumed for a `(subject, other)` test.
         self.assumed: dict[Any, Any] = {}
 
@@ -163,6 +165,8 @@ class Inputs:
                 nearest = other.data + {"<": -1, ">": 1}.get(symbol, 0) * (1 if one is left else -1)
                 self.trace.hints |= {(one.origin.name, other.data): None, (one.origin.name, nearest): None}
         result = binary(symbol, left, right, node)
+        if result.term:
+            self.conditions.note(result)
         if result.data is None and symbol in ("==", "!="):
             subject, other = (
                 (left, right) if left.data is None and not isinstance(left.origin, str) else (right, left)
@@ -197,6 +201,8 @@ class Inputs:
 
     def as_condition(self, value: Value, node: ir.Node, f: Frame) -> Value:
         value = self.settled(Machine.as_condition(self.m, bare(value), node, f))
+        if value.term:
+            self.conditions.note(value)
         if truth(value) is not None or isinstance(value.origin, (Test, AllOf, Limit)):
             return value
         return self._test(unknown_from(BOOL, value), self._subject(value), Value(BOOL, 0), False)

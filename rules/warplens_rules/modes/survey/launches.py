@@ -10,8 +10,8 @@ from warplens_rules.library.host.api import stream_of, unwrapped
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.torch import TensorMemory
 from warplens_rules.model import ir
-from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, VOID, IntType, PointerType
-from warplens_rules.modes.launch import Detacher, Launch
+from warplens_rules.model.types import CHAR, DIM3, UNSIGNED, UNSIGNED_LONG, VOID, IntType, PointerType
+from warplens_rules.modes.launch import Detacher, Formulas, Launch
 from warplens_rules.modes.survey.globals import Globals, is_host_constant
 from warplens_rules.modes.survey.inputs import Inputs
 from warplens_rules.modes.survey.replay import Replay
@@ -20,9 +20,12 @@ from warplens_rules.semantics.class_traits import shares_when_copied
 from warplens_rules.semantics.entities import Instance, Overloads, Pack, Static
 from warplens_rules.semantics.world import World
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.formulas import formula_of
 from warplens_rules.values.host_records import Allocation
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.origins import UNSET
+from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.terms import Term
 from warplens_rules.values.value import ZERO, Ref, Value
 
 _ONE = Value(UNSIGNED, 1)
@@ -41,7 +44,7 @@ class Launches:
         self, h: Host, inputs: Inputs, globals_: Globals, linker: Linker, replay: Replay | None
     ) -> None:
         self.h, self.m, self.log, self.trace, self.sampler = h, h.m, h.log, inputs.trace, inputs.sampler
-        self.globals, self.linker, self.replay = globals_, linker, replay
+        self.globals, self.linker, self.replay, self.conditions = globals_, linker, replay, inputs.conditions
 
     def launch(self, kernel: Value, shape: list[Value], given: list[Value], node: ir.Node, f: Frame) -> None:
         if not self.m.mask:
@@ -118,12 +121,24 @@ class Launches:
                 detacher.buffer(symbol)
         grid, block = (self._dimensions(item, node, f) for item in shape[:2])
         opted = [self.h.device.opted_in.get(name, 0) for name in (instance.function.name, None)]
+        shared = self.m.known(self.m.read(shape[2], node)) if len(shape) > 2 else ZERO
+        formulas = None
+        if self.sampler.keeps_terms:
+            formulas = Formulas(
+                tuple(map(_formula, grid)),
+                tuple(map(_formula, block)),
+                _formula(shared),
+                tuple(map(self._numbers_in, values)),
+                tuple(map(_length, detacher.originals)),
+                tuple(self.trace.conditions),
+                self.conditions.required(),
+            )
         return Launch(
             self.linker.on_device(instance),
             self.m.site(node),
             grid,
             block,
-            self.m.known(self.m.read(shape[2], node)) if len(shape) > 2 else ZERO,
+            shared,
             arguments,
             detacher.buffers,
             sample=self.trace.sample,
@@ -134,7 +149,12 @@ class Launches:
             divisors=self.trace.divisors,
             allocations=detacher.originals,
             wrapped=detacher.wrapped,
+            formulas=formulas,
         )
+
+    def _numbers_in(self, argument: Value) -> dict[int, Term]:
+        parts = argument.data if argument.data.__class__ is dict else {0: argument}
+        return {at: found for at, part in parts.items() if (found := _formula(self.m.known(part)))}
 
     def _declare_managed(self, f: Frame) -> None:
         """Any kernel may touch a `__managed__` variable, also one that the host has not named yet."""
@@ -150,6 +170,17 @@ class Launches:
         return tuple(
             self.m.known(self.m.load(self.m.part(ref, 4 * axis, UNSIGNED), node)) for axis in range(3)
         )
+
+
+def _formula(value: Value) -> Term | None:
+    """A value from one side of an undecided branch is only one of those that the launch may get."""
+    return None if value.taint & CHOSEN else formula_of(value)
+
+
+def _length(memory: Memory) -> Term | None:
+    size = Value(UNSIGNED_LONG, memory.size, memory.size_taint)
+    size.term = memory.size_term if isinstance(memory, Allocation) else None
+    return _formula(size)
 
 
 def _managed_variables(world: World) -> list[ir.Variable]:

@@ -57,9 +57,15 @@ class Paths:
         if holds is None or (self.trace.forced and condition.taint & NOT_FROM_SOURCE):
             self.fork_unknown(condition, node, then, otherwise, f)
             return
-        action = then if holds else otherwise
-        if action is None:
-            return
+        conditions = self.inputs.conditions
+        is_kept = condition.taint & SAMPLED and self.inputs.sampler.keeps_terms
+        inside = conditions.enter(condition, node, holds) if is_kept else ()
+        if action := then if holds else otherwise:
+            self._take(action, condition, f)
+        if inside:
+            conditions.leave(inside)
+
+    def _take(self, action: Action, condition: Value, f: Frame) -> None:
         path, activity = self.m.path, self.log.activity
         self.m.path |= condition.taint & NOT_FROM_SOURCE
         rejections = len(self.trace.rejections)

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input, Launch
 from warplens_rules.values.host_records import Record
+from warplens_rules.values.terms import Term
 
 E = TypeVar("E", bound=Record)
 
@@ -33,6 +34,8 @@ class Trace:
     # Values that the code compares its inputs with, by the input's name.
     hints: dict[tuple[str, int], None] = field(default_factory=dict)
     divisors: set[tuple[int, int]] = field(default_factory=set)
+    # With `Options.solves`: the tests that the inputs met, in order.
+    conditions: list[Term] = field(default_factory=list)
     forced: bool = False
     ops: int = 0
 
