@@ -1,26 +1,19 @@
 import pytest
 
 from tests.support.front_end import program_of
+from tests.support.rules import analyse
+from warplens_rules.checks.engine import check_with_gaps
 from warplens_rules.model import ir
 from warplens_rules.syntax.limits import MAX_FILE_SIZE, Refusal
 
 BOMB = "#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(60))
 FAN = {f"h{n}.h": f'#include "h{n + 1}.h"\n#include "h{n + 1}.h"\n' for n in range(40)}
 REFUSED = {
-    "object bomb": (BOMB + "int a = A60;", {}, "the macro `A60` expands past"),
-    "bomb in a condition": (BOMB + "#if A60\n#endif", {}, "expands past"),
-    "bomb in a header": (
-        '#include "a.h"',
-        {"a.h": BOMB + "void f() { A60;" + " " * 300 + "}"},
-        "expands past",
-    ),
-    "argument bomb": ("#define D(x) x x\nint a = " + "D(" * 50 + "1" + ")" * 50 + ";", {}, "expands past"),
-    "pasting bomb": (
-        "#define J(x) x##x\n#define D(x) J(x)\nint " + "D(" * 50 + "a" + ")" * 50,
+    "many bombs": (
+        BOMB + "".join(f"int a{n} = A{n};" for n in range(40, 60)),
         {},
-        "expands past",
+        "limit of 2,000,000 tokens",
     ),
-    "nested arguments": ("#define F(x) x\nint a = " + "F(" * 200 + "1" + ")" * 200 + ";", {}, "100 levels"),
     "cycle": ('#include "a.h"', {"a.h": '#include "b.h"', "b.h": '#include "a.h"'}, "includes itself"),
     "chain": ('#include "h0.h"', {f"h{n}.h": f'#include "h{n + 1}.h"' for n in range(99)}, "64 levels"),
     "fan": ('#include "h0.h"', FAN, "20,000 includes"),
@@ -41,10 +34,62 @@ def test_input_past_a_limit_is_refused(case):
 
 
 def test_a_refusal_points_at_its_cause():
-    text = BOMB + "int a = A60;"
+    text = '#include "a.h"'
     with pytest.raises(Refusal) as refused:
-        program_of(text)
-    assert text[refused.value.span.start : refused.value.span.end] == "A60"
+        program_of(text, {"a.h": "ab\0\0"})
+    assert text[refused.value.span.start : refused.value.span.end] == '"a.h"'
+
+
+OVERRUNS = {
+    "object": (BOMB + "int a = A60;", "A60"),
+    "used again and again": (BOMB + "A60\n" * 200, "A60"),
+    "condition": (BOMB + "#if A60\n#endif", "A60"),
+    "argument": ("#define D(x) x x\nint a = " + "D(" * 50 + "1" + ")" * 50 + ";", "D"),
+    "pasting": ("#define J(x) x##x\n#define D(x) J(x)\n" + "D(" * 50 + "a" + ")" * 50, "D"),
+    "nesting": ("#define F(x) x\nvoid f() { " + "F(" * 200 + "1" + ")" * 200 + "; }", "F"),
+}
+
+
+@pytest.mark.parametrize("case", OVERRUNS)
+def test_a_macro_past_the_limit_costs_only_its_own_expansion(case):
+    text, name = OVERRUNS[case]
+    text += "\n#define N 32\n__global__ void k() { __shared__ int s[N]; s[N] = 0; }"
+    found = check_with_gaps(analyse(text), ["out-of-bounds"])
+    assert [each.rule for each in found.findings] == ["out-of-bounds"]
+    macros = [gap for gap in found.gaps if gap.kind == "macro"]
+    assert {(gap.name, text[gap.span.start : gap.span.end]) for gap in macros} == {(name, name)}
+
+
+def test_a_kernel_with_a_macro_past_the_limit_is_not_judged():
+    (kernel,) = program_of(BOMB + "__global__ void k() { A60; }").kernels
+    assert kernel.body.damaged
+
+
+def test_a_for_each_macro_that_rescans_is_within_the_limit():
+    scans = "".join(f"#define SCAN{n + 1}(...) " + f"SCAN{n}(" * 4 + "__VA_ARGS__))))\n" for n in range(4))
+    text = f"""#define SCAN0(...) __VA_ARGS__\n{scans}#define PARENS ()
+        #define EACH(f, x, ...) f(x) __VA_OPT__(AGAIN PARENS(f, __VA_ARGS__))
+        #define AGAIN() EACH
+        #define DECLARE(n) void f##n({", ".join(["const float *"] * 20)});
+        SCAN4(EACH(DECLARE, {", ".join(map(str, range(30)))}))"""
+    assert [each.name for each in program_of(text).all_declarations()] == [f"f{n}" for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("before", "condition", "is_read"),
+    [
+        ("", "ifdef USE_PLUGIN", True),
+        ("#include <cstdio>", "if defined(A) && B", True),
+        ("", "if WITH_CUDA || WITH_OTHER", True),
+        ("", "ifdef _WIN32", False),
+        ("", "if 0", False),
+        ("", "if VERSION > 3", False),
+        ("#define OLD 0", "if OLD", False),
+        ("int other;", "ifdef USE_PLUGIN", False),
+    ],
+)
+def test_a_file_that_lies_wholly_under_a_build_option_is_read_with_it(before, condition, is_read):
+    assert bool(program_of(f"{before}\n#{condition}\n__global__ void k() {{}}\n#endif\n").kernels) == is_read
 
 
 def test_guarded_cycles_are_fine():

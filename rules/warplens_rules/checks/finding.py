@@ -68,7 +68,7 @@ class KernelStatus:
 class Gap:
     """What was not analysed. `unparsed` marks GPU code that could not be read."""
 
-    kind: Literal["kernel", "launch", "function"]
+    kind: Literal["kernel", "launch", "function", "macro"]
     name: str
     span: Span
     reason: str
@@ -76,7 +76,7 @@ class Gap:
 
     @property
     def message(self) -> str:
-        subject = {"kernel": "The kernel", "launch": "The launch of", "function": "The function"}[self.kind]
+        subject = "The launch of" if self.kind == "launch" else f"The {self.kind}"
         return f"{subject} `{self.name}` was not analysed: {self.reason}."
 
 

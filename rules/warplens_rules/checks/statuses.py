@@ -27,7 +27,7 @@ _LONGEST_CONDITION = 80
 
 
 def with_gaps(analysis: Analysis, report: Report) -> Report:
-    unparsed = list(_unparsed_functions(analysis))
+    unparsed = [*_unparsed_functions(analysis), *_overrun_macros(analysis)]
     unseen = [*_hidden(analysis, "kernel"), *_unparsed(analysis, "kernel"), *_quoted_kernels(analysis)]
     skipped = [
         Gap("kernel", each.name, each.span, each.reason, each.reason == UNPARSED)
@@ -50,6 +50,13 @@ def _hidden(analysis: Analysis, kind: Literal["kernel", "launch"]) -> Iterator[G
     for written in (kernels_in if kind == "kernel" else launches_in)(source.code):
         if reason := _why_hidden(analysis, written, kind):
             yield Gap(kind, written.name, Span(path, written.start, written.end), reason)
+
+
+def _overrun_macros(analysis: Analysis) -> Iterator[Gap]:
+    for reading in analysis.program.readings:
+        for name, reason, span in reading.overruns:
+            if span.path == analysis.path:
+                yield Gap("macro", name, span, f"it {reason}")
 
 
 def _quoted_kernels(analysis: Analysis) -> Iterator[Gap]:

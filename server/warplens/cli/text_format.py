@@ -102,7 +102,11 @@ def summary(files: Sequence[FileResult], *, fixed: bool, unsafe: bool) -> Iterat
     checked = counted(sum(not file.error for file in files), "file")
     coverage = f" {complete:,} of {counted(len(kernels), 'kernel')} analysed completely." if kernels else ""
     kinds = [gap.kind for file in files for gap in file.gaps]
-    unread = [counted(kinds.count(kind), kind) for kind in ("kernel", "launch", "function") if kind in kinds]
+    unread = [
+        counted(kinds.count(kind), kind)
+        for kind in ("kernel", "launch", "function", "macro")
+        if kind in kinds
+    ]
     coverage += f" Not analysed: {', '.join(unread)}." if unread else ""
     nothing = "Incomplete: nothing found" if unread or any(x.errors for x in files) else "No findings"
     yield f"{counts or nothing} in {checked}.{coverage}"

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from warplens_rules.syntax.limits import MAX_MACRO_NESTING, MAX_MACRO_TOKENS
+from warplens_rules.syntax.limits import MAX_MACRO_NESTING, MAX_MACRO_TOKENS, MAX_UNIT_MACRO_TOKENS
 from warplens_rules.syntax.preprocessing.macros import TOKEN, Macro
-from warplens_rules.syntax.text import without_literals, words
+from warplens_rules.syntax.text import closing, without_literals, words
 
 # Text, the space before it, its start and end in the input, the macro that supplied it (the start and end
 # are then those of the use), its offset in that macro's body or -1, and whether it may still be expanded.
@@ -18,15 +18,20 @@ Token: TypeAlias = tuple[str, str, int, int, Macro | None, int, bool]
 _OPERATOR_CHARACTERS = frozenset("+-*/%&|^<>=!:.#")
 _BRACKETS = frozenset("()[]{},;")
 _WORD = re.compile(r"\w+")
+_OPENING = re.compile(r"\s*\(")
+# What a macro gets once it has passed the limit, so that many such uses take no longer than a few.
+_SECOND_CHANCE = 2_000
+# Stands for a use past the limit. It spoils the function or the declaration around it, and no other.
+_LEFT_OUT = ("@", ";")
+_LONG_ARGUMENT = 16
 
 
 class ExpansionLimit(Exception):
-    """`start` and `end` are those of the use, in the input."""
+    """`start` and `end` are those of the macro's name, in the input."""
 
-    def __init__(self, message: str, start: int, end: int) -> None:
-        super().__init__(message)
-        self.start = start
-        self.end = end
+    def __init__(self, name: str, reason: str, start: int, end: int) -> None:
+        super().__init__(f"the macro `{name}` {reason}")
+        self.name, self.reason, self.start, self.end = name, reason, start, end
 
 
 class Use(NamedTuple):
@@ -53,20 +58,26 @@ class Expanded:
     macros: dict[str, Macro]
     cost: int
     deferred: bool = False
+    overruns: tuple[ExpansionLimit, ...] = ()
 
 
 def defined_among(names: frozenset[str], macros: Mapping[str, Macro]) -> dict[str, Macro]:
     return {name: macros[name] for name in macros.keys() & names}
 
 
-def expand(text: str, macros: Mapping[str, Macro], code: str | None = None) -> Expanded:
-    """`code` is `text` with its literals emptied, where the caller has that."""
+def expand(
+    text: str, macros: Mapping[str, Macro], code: str | None = None, overrun: set[str] | None = None
+) -> Expanded:
+    """`code` is `text` with its literals emptied, where the caller has that.
+
+    A use past the limit raises. Given the set of the macros that have `overrun` so far, it is left out.
+    """
     code = code or without_literals(text)
     names = words(code)
     present = macros.keys() & names
     if not present:
         return Expanded(text, code, [], names, {}, 0)
-    expander = _Expander(text, macros)
+    expander = _Expander(text, code, macros, overrun)
     pieces: list[str] = []
     uses = []
     copied = length = 0
@@ -95,9 +106,8 @@ def expand(text: str, macros: Mapping[str, Macro], code: str | None = None) -> E
     pieces.append(text[copied:])
     names = names.union(*(macro.names for macro in expander.used.values()), expander.pasted)
     output = "".join(pieces)
-    return Expanded(
-        output, without_literals(output), uses, names, defined_among(names, macros), expander.cost
-    )
+    needed, overruns = defined_among(names, macros), tuple(expander.overruns)
+    return Expanded(output, without_literals(output), uses, names, needed, expander.cost, overruns=overruns)
 
 
 def _occurrences(code: str, names: set[str]) -> Iterator[int]:
@@ -125,8 +135,10 @@ def _would_join(left: str, right: str) -> bool:
 class _Expander:
     """Pending tokens lie on a stack, last first. A name on it marks where that macro's replacement ends."""
 
-    def __init__(self, text: str, macros: Mapping[str, Macro]) -> None:
-        self._text = text
+    def __init__(self, text: str, code: str, macros: Mapping[str, Macro], overrun: set[str] | None) -> None:
+        self._text, self._code = text, code
+        self._overrun = overrun
+        self.overruns: list[ExpansionLimit] = []
         self._macros = macros
         self._active: set[str] = set()
         self._limit = 0
@@ -142,9 +154,24 @@ class _Expander:
         name = self._read()
         assert name
         self._use = (name[0], start, self.position)
-        self._limit = self.cost + MAX_MACRO_TOKENS
-        tokens = self._rescan([name], 0)
+        allowed = _SECOND_CHANCE if name[0] in (self._overrun or ()) else MAX_MACRO_TOKENS
+        self._limit = min(self.cost + allowed, MAX_UNIT_MACRO_TOKENS)
+        try:
+            tokens = self._rescan([name], 0)
+        except ExpansionLimit as limit:
+            if self._overrun is None:
+                raise
+            self._overrun.add(limit.name)
+            return self._left_out(limit)
         return None if tokens and tokens[0] is name else tokens
+
+    def _left_out(self, limit: ExpansionLimit) -> list[Token]:
+        self.overruns.append(limit.with_traceback(None))
+        self._active.clear()
+        if opening := _OPENING.match(self._code, limit.end):
+            self.position = max(self.position, closing(self._code, opening.end() - 1))
+        macro = self._macros[limit.name]
+        return [(text, "", limit.start, self.position, macro, -1, False) for text in _LEFT_OUT]
 
     def _read(self) -> Token | None:
         match = TOKEN.match(self._text, self.position)
@@ -156,11 +183,11 @@ class _Expander:
 
     def _refuse(self, reason: str) -> ExpansionLimit:
         name, start, end = self._use
-        return ExpansionLimit(f"the macro `{name}` {reason}", start, end)
+        return ExpansionLimit(name, reason, start, end)
 
     def _spend(self, tokens: int) -> None:
         self.cost += tokens
-        if self.cost > self._limit or self.cost > 4 * MAX_MACRO_TOKENS:
+        if self.cost > self._limit:
             raise self._refuse(f"expands past the limit of {MAX_MACRO_TOKENS:,} tokens")
 
     def _rescan(self, stack: list[Token | str], depth: int) -> list[Token]:
@@ -197,6 +224,21 @@ class _Expander:
             stack.append(macro.name)
             stack.extend(reversed(replacement))
         return output
+
+    def _only_rescans(self, macro: Macro, depth: int) -> bool:
+        """Whether its body is its arguments, inside any number of calls of such macros."""
+        texts = [token[0] for token in macro.tokens]
+        calls = len(texts) // 3
+        closed = ["__VA_ARGS__", *")" * calls]
+        if macro.parameters != ("...",) or texts[2 * calls :] != closed or depth > _LONG_ARGUMENT:
+            return False
+        inner = (self._macros.get(name) for name in set(texts[: 2 * calls : 2]))
+        return texts[1 : 2 * calls : 2] == ["("] * calls and all(
+            each
+            and each.name not in self._active
+            and self._only_rescans(self.used.setdefault(each.name, each), depth + 1)
+            for each in inner
+        )
 
     def _arguments(
         self, macro: Macro, stack: list[Token | str], outermost: bool, arguments: list[list[Token]]
@@ -247,6 +289,12 @@ class _Expander:
             return [(text, gap, start, end, macro, at, True) for text, gap, at in body]
         output: list[Token] = []
         expanded: dict[int, list[Token]] = {}
+        if len(arguments) == 1 and len(arguments[0]) >= _LONG_ARGUMENT and self._only_rescans(macro, 0):
+            # A for-each macro has its text scanned hundreds of times, mostly with nothing left to expand.
+            whole = expanded[0] = self._rescan(list(reversed(arguments[0])), depth + 1)
+            if self._macros.keys().isdisjoint([token[0] for token in whole if token[6]]):
+                self._spend(len(whole))
+                return whole
         index, pasting, left_empty = 0, False, True
         while index < len(body):
             text, gap, at = body[index]

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from warplens_rules.syntax.limits import (
     MAX_INCLUDE_DEPTH,
     MAX_INCLUDES,
+    MAX_MACRO_TOKENS,
     MAX_UNIT_MACRO_TOKENS,
     MAX_UNIT_SIZE,
     Refusal,
@@ -66,6 +67,14 @@ class TargetTest(NamedTuple):
     macros: tuple[Macro, ...]
 
 
+class Overrun(NamedTuple):
+    """A use of a macro that was left out, being past a limit."""
+
+    name: str
+    reason: str
+    span: Span
+
+
 @dataclass(eq=False)
 class Reading:
     """What a file and its includes gave, and all that this depends on."""
@@ -83,6 +92,7 @@ class Reading:
     left_out: list[tuple[str, list[LeftOut]]] = field(default_factory=list)
     target_tests: list[TargetTest] = field(default_factory=list)
     pragmas: list[tuple[str, Span]] = field(default_factory=list)
+    overruns: list[Overrun] = field(default_factory=list)
     size: int = 0
     cost: int = 0
 
@@ -106,6 +116,7 @@ class Reading:
         self.left_out += other.left_out
         self.target_tests += other.target_tests
         self.pragmas += other.pragmas
+        self.overruns += other.overruns
         self.size += other.size
         self.cost += other.cost
 
@@ -181,6 +192,7 @@ class _Run:
         self._preprocessor = preprocessor
         self._files: dict[str, _File | None] = {}
         self._open: list[str] = []
+        self.overrun: set[str] = set()
 
     def _file(self, path: str) -> _File | None:
         if path not in self._files:
@@ -308,7 +320,11 @@ class _FilePass:
             try:
                 is_met = holds(condition, macros, self._has_include, names)
             except ExpansionLimit as limit:
-                raise Refusal(str(limit), self._span(directive)) from None
+                self._reading.overruns.append(Overrun(limit.name, limit.reason, self._span(directive)))
+                self._spend(MAX_MACRO_TOKENS, directive.start)
+                # Any macro may have had a part in it.
+                is_met, names = False, set(macros)
+                condition = "0"
         self._reading.names |= names
         self._note_test(condition, names)
         return is_met
@@ -423,20 +439,20 @@ class _FilePass:
         file, macros, reading = self._file, self._run.macros, self._reading
         expanded = file.blocks.get(block) or file.earlier_blocks.get(block)
         if not expanded or expanded.macros != defined_among(expanded.names, macros):
-            try:
-                expanded = (deferred(block, code, macros) if may_wait else None) or expand(
-                    block, macros, code
-                )
-            except ExpansionLimit as limit:
-                raise Refusal(
-                    str(limit), Span(self._path, offset + limit.start, offset + limit.end)
-                ) from None
+            waiting = deferred(block, code, macros) if may_wait else None
+            expanded = waiting or expand(block, macros, code, self._run.overrun)
         file.blocks[block] = expanded
         reading.names |= expanded.names
-        reading.cost += expanded.cost
+        for limit in expanded.overruns:
+            span = Span(self._path, offset + limit.start, offset + limit.end)
+            reading.overruns.append(Overrun(limit.name, limit.reason, span))
         if DEVICE_MACRO in expanded.macros or CHOOSING_MACRO in expanded.macros:
             self._note_written_tests(code, expanded.macros)
-        if reading.cost > MAX_UNIT_MACRO_TOKENS:
+        self._spend(expanded.cost, offset)
+        return expanded
+
+    def _spend(self, tokens: int, offset: int) -> None:
+        self._reading.cost += tokens
+        if self._reading.cost > MAX_UNIT_MACRO_TOKENS:
             message = f"the macros of {self._path} expand past the limit of {MAX_UNIT_MACRO_TOKENS:,} tokens"
             raise Refusal(message, Span(self._path, offset, offset))
-        return expanded
