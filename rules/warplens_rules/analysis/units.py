@@ -11,6 +11,7 @@ from warplens_rules.model.program import Program
 from warplens_rules.model.types import BOOL, FLOAT, INT, StructType
 from warplens_rules.model.workspace import Workspace
 from warplens_rules.modes.sampler import Sampler
+from warplens_rules.ptx.inline import run_assembly
 from warplens_rules.semantics.entities import Instance, Overloads, Pack, Template
 from warplens_rules.semantics.lookup import home_of, lookup
 from warplens_rules.semantics.overloads import choose
@@ -48,7 +49,7 @@ class Units:
             self.programs.append(known := program)
         key = (id(known), device)
         if key not in self._worlds:
-            self._worlds[key] = new_world(known, device, dispatch)
+            self._worlds[key] = new_world(known, device, dispatch, run_assembly)
         return self._worlds[key]
 
     def owner(self, node: ir.Node | ir.Place) -> Program | None:

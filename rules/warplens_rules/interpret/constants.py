@@ -27,8 +27,9 @@ _BUDGET = 20_000
 _MOST_FORKS = 16
 
 
-def new_world(program: Program, device: bool, library: object) -> World:
+def new_world(program: Program, device: bool, library: object, run_assembly: object) -> World:
     world = World(program, device)
+    world.run_assembly = run_assembly
     world.constants, world.library = Constants(), library
     return world
 

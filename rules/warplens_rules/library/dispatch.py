@@ -11,7 +11,6 @@ from typing import Any
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library import headers, tuples
-from warplens_rules.library.device import assembly as ptx
 from warplens_rules.library.lanes import NoLanes
 from warplens_rules.library.table import (
     DEVICE,
@@ -160,13 +159,3 @@ def construct(m: Interpreter, ref: Ref, given: list[Value] | None, node: ir.Node
             m.store(ref, given[0].retyped(ref.type), node)
             return
     m.foreign_construct(ref, given, node, f)
-
-
-def assembly(m: Interpreter, node: ir.Asm, outputs: list[Value], inputs: list[Value]) -> None:
-    if m.side == "device":
-        try:
-            return ptx.run_assembly(m, m.lanes, node, outputs, inputs)
-        except NoLanes:
-            outputs = [*outputs, *inputs]
-    m.opaque_call("inline assembly", outputs, node)
-    return None

@@ -59,9 +59,10 @@ class World:
         self.device = device
         self.built_in_types = WINDOWS_TYPES if program.build.windows else BUILT_IN_TYPES
         self.resolved: dict[Any, Any] = {}
-        # Set by whoever builds the world: what evaluates constant expressions, and the built-ins.
+        # Set by whoever builds the world: what evaluates constants, the built-ins, and what runs `asm`.
         self.constants: Any = None
         self.library: Any = None
+        self.run_assembly: Any = None
         # The library models that are in sight so far, by file, their chunks, and the directives among these.
         self._models: dict[str, Program] = {}
         self.modelled: set[Chunk] = set()

@@ -329,7 +329,7 @@ def _asm(node: ir.Asm, names: Locals) -> Effect:
 
     def run(m: Interpreter, f: Frame) -> None:
         m.ops += weight
-        f.scope.world.library.assembly(m, node, outputs(m, f), [code(m, f) for code in inputs])
+        f.scope.world.run_assembly(m, node, outputs(m, f), [code(m, f) for code in inputs], f)
 
     return run
 

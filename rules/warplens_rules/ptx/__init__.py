@@ -1,0 +1,1 @@
+"""Reads PTX, inline or compiled, and runs it on lanes."""
