@@ -10,9 +10,10 @@ from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model.ir import Node
 from warplens_rules.model.run_request import Shape
+from warplens_rules.model.types import Type
 from warplens_rules.values import events
 from warplens_rules.values.events import COPIES, THREADS, AccessKind, MemoryOrder, Reach
-from warplens_rules.values.threads import Threads
+from warplens_rules.values.threads import WARP, Threads
 from warplens_rules.values.value import Mask, Ref, Value
 
 
@@ -29,6 +30,8 @@ class Lanes(ABC):
     threads: Threads
     # The last condition at which the lanes of a warp may have parted.
     diverged: Node | None = None
+    # One thread stands for all. It has no `threads`, and gets the others' values from `traded`.
+    is_alone = False
 
     def __init__(self, m: Interpreter, exit_: Target, record: Callable[[events.Event], None]) -> None:
         self.m, self.exit, self.record = m, exit_, record
@@ -75,11 +78,20 @@ class Lanes(ABC):
         self._meet(node, Reach.WARP, named, orders=False)
 
     def tile_barrier(self, node: Node, size: int) -> None:
-        """Each run of `size` threads meets, where that is more than a warp."""
-        if size == self.threads.per_block:
+        """Each run of `size` threads meets."""
+        if size <= WARP:
+            self.warp_barrier(node)
+        elif size == self.threads.per_block:
             self.block_barrier(node)
         else:
             self.gap(node, "a barrier among some warps of a block is not modelled", Reach.BLOCK)
+
+    def traded(self, node: Node, type_: Type, members: Value | int | Reach | None, *, agreed: bool) -> Value:
+        """What a thread that `is_alone` gets from a shuffle, a vote or a reduction.
+
+        `members` is a mask, the size of a tile, or `Reach.BLOCK`. With `agreed`, they all get the same.
+        """
+        raise NoLanes
 
     def grid_barrier(self, node: Node) -> None:
         self._meet(node, Reach.GRID)

@@ -124,7 +124,7 @@ def _synchronise(call: Call) -> Value:
         lanes.block_barrier(call.node)
     elif group.kind == "grid":
         lanes.grid_barrier(call.node)
-    elif group.size > WARP:
+    elif group.kind == "tile":
         lanes.tile_barrier(call.node, group.size)
     else:
         lanes.warp_barrier(call.node)
@@ -163,7 +163,12 @@ def _index(call: Call) -> Value | None:
 
 @_operation("shfl shfl_up shfl_down shfl_xor", takes=2)
 def _shuffle(call: Call) -> Value:
-    (value, operand, *_), mask = call.values(), _tile_mask(call)
+    value, operand, *_ = call.values()
+    if call.lanes.is_alone:
+        return _traded(
+            call, value.type, agreed=call.name.identifier == "shfl" and number(operand) is not None
+        )
+    mask = _tile_mask(call)
     if mask is None:
         return _exchanged(call, value.type, value)
     return shuffle(call, mask, value, operand, Value(INT, _group(call).size))
@@ -171,12 +176,20 @@ def _shuffle(call: Call) -> Value:
 
 @_operation("any all ballot match_any match_all", takes=1)
 def _vote(call: Call) -> Value:
-    name, value, mask = call.name.identifier, call.value(0), _tile_mask(call)
+    name, value = call.name.identifier, call.value(0)
+    if call.lanes.is_alone:
+        return _traded(call, INT if name in ("any", "all") else UNSIGNED, agreed=not name.startswith("match"))
+    mask = _tile_mask(call)
     if mask is None or name.startswith("match"):
         return _exchanged(call, UNSIGNED, value)
     result = vote(call, mask, value)
     start = lanes_value(UNSIGNED, call.lanes.threads.lane_in_warp & -_group(call).size, 0)
     return binary(">>", result, start) if name == "ballot" else result
+
+
+def _traded(call: Call, type_: Type, *, agreed: bool) -> Value:
+    group = _group(call)
+    return call.lanes.traded(call.node, type_, group.size if group.kind == "tile" else None, agreed=agreed)
 
 
 def _exchanged(call: Call, type_: Type, value: Value) -> Value:
@@ -209,7 +222,10 @@ def _collective(call: Call, name: str, symbol: str, size: int, value: Value) -> 
 
 @_operation("reduce inclusive_scan exclusive_scan", takes=1)
 def _reduce_or_scan(call: Call) -> Value:
-    m, name, (value, *operation), mask = call.m, call.name.identifier, call.values(), _tile_mask(call)
+    m, name, (value, *operation) = call.m, call.name.identifier, call.values()
+    if call.lanes.is_alone:
+        return _traded(call, value.type, agreed=name == "reduce")
+    mask = _tile_mask(call)
     _synchronise(call)
     symbol: str | None = "+"
     if operation:

@@ -31,10 +31,12 @@ def _barrier(call: Call) -> Value:
     "__syncthreads_count __syncthreads_and __syncthreads_or", where=DEVICE, takes=1, gives=INT, overloads=True
 )
 def _vote(call: Call) -> Value:
-    m, threads, kind = call.m, call.lanes.threads, call.name.identifier.rpartition("_")[2]
+    m, kind = call.m, call.name.identifier.rpartition("_")[2]
     predicate = convert(call.value(0), INT)
     call.lanes.block_barrier(call.node)
-    holds = truth(predicate)
+    if call.lanes.is_alone:
+        return call.lanes.traded(call.node, INT, Reach.BLOCK, agreed=True)
+    holds, threads = truth(predicate), call.lanes.threads
     if holds is None or m.doubts:
         return Value(INT, None, predicate.taint & ~threads.in_block | BLOCK | EXCHANGED)
     counted = holds if kind != "and" else ~holds if holds.__class__ is Array else not holds

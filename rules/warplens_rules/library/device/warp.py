@@ -11,7 +11,7 @@ from warplens_rules.model.ir import Node
 from warplens_rules.model.types import INT, LONG, UNSIGNED, Type
 from warplens_rules.values.arithmetic import promoted
 from warplens_rules.values.conversions import as_int64, convert, to_bits, truth
-from warplens_rules.values.taint import EXCHANGED, THREAD
+from warplens_rules.values.taint import EXCHANGED, THREAD, VARYING
 from warplens_rules.values.threads import WARP
 from warplens_rules.values.value import (
     NOTHING,
@@ -54,7 +54,8 @@ def _meet(call: Call, mask: Value | None, *, orders: bool = False) -> Any:
     """The lanes meet at an operation with that mask. Gives the mask, or None if it is unknown or absent."""
     named = None if mask is None else convert(mask, UNSIGNED).data
     (call.lanes.warp_barrier if orders else call.lanes.warp_exchange)(call.node, named)
-    if mask is not None and named is not None and not (named.__class__ is int and named == FULL):
+    is_partial = named is not None and not (named.__class__ is int and named == FULL)
+    if mask is not None and is_partial and not call.lanes.is_alone:
         outside = both(call.m.mask, named >> call.lanes.threads.lane_in_warp & 1 == 0)
         if outside is not False:
             lane = first_lane(outside)
@@ -98,6 +99,9 @@ def _both_sides_shuffle(branch: Node | None) -> bool:
 
 
 def shuffle(call: Call, mask: Value | None, value: Value, operand: Value, width: Value) -> Value:
+    if call.lanes.is_alone:
+        agreed = _word(call) == "shfl" and number(operand) is not None and number(width) == WARP
+        return call.lanes.traded(call.node, value.type, mask, agreed=agreed)
     m, node, threads, mode = call.m, call.node, call.lanes.threads, _word(call)
     named, size = _meet(call, mask), number(width)
     if size is not None and size not in (1, 2, 4, 8, 16, 32):
@@ -135,6 +139,8 @@ def shuffle(call: Call, mask: Value | None, value: Value, operand: Value, width:
 
 def vote(call: Call, mask: Value | None, predicate: Value) -> Value:
     m, kind = call.m, _word(call)
+    if call.lanes.is_alone:
+        return call.lanes.traded(call.node, UNSIGNED if kind == "ballot" else INT, mask, agreed=True)
     named, holds = _meet(call, mask), truth(convert(predicate, INT))
     type_, taint = UNSIGNED if kind == "ballot" else INT, predicate.taint | m.path | EXCHANGED
     if holds is None or m.doubts or (mask is not None and named is None):
@@ -170,6 +176,8 @@ def _reduced_type(call: Call) -> Type:
 
 @primitive(" ".join(f"__reduce_{x}_sync" for x in _REDUCTIONS), takes=2, gives=_reduced_type, **_WARP_WIDE)
 def _reduce(call: Call) -> Value:
+    if call.lanes.is_alone:
+        return call.lanes.traded(call.node, _reduced_type(call), call.values()[0], agreed=True)
     named, value = _meet(call, call.value(0)), convert(call.value(1), _reduced_type(call))
     result = unknown_lanes(call, named, value)
     if named is None or call.m.doubts or value.data is None or value.type not in (INT, UNSIGNED):
@@ -199,8 +207,8 @@ def _match(call: Call) -> Value:
 @primitive("__activemask", gives=UNSIGNED, **_WARP_WIDE)
 def _active_mask(call: Call) -> Value:
     m, lanes = call.m, call.lanes
-    if m.doubts:
-        return Value(UNSIGNED, None, THREAD)
+    if m.doubts or lanes.is_alone:
+        return Value(UNSIGNED, None, THREAD | VARYING * lanes.is_alone)
     result = lanes_value(UNSIGNED, lanes.threads.ballot(m.mask), m.path)
     if lanes.diverged is not None and m.mask is True:
         result.origin = _ActiveMask(lanes.diverged)
