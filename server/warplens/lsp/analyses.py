@@ -60,7 +60,9 @@ class Analyses:
         self._latest: tuple[Inputs, Analysis] | None = None
         self._cancelled: Callable[[], bool] = lambda: False
 
-    def snapshot(self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool) -> Snapshot:
+    def snapshot(
+        self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool, solves: bool = False
+    ) -> Snapshot:
         """Only a sweep, which makes way for typing, reads all of a large project."""
         workspace, document = self._checker(inputs).workspace, inputs.document
         if not sweep:
@@ -73,7 +75,7 @@ class Analyses:
         if cancelled():
             raise Cancelled
         workspace.reconsider(document.path)
-        swept = self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=True))
+        swept = self._snapshot(inputs, self._analyse(inputs, cancelled, sweep=True, solves=solves))
         # The hurried analysis may have taken another includer, or missed a launch.
         quick = self._latest[1] if self._latest and self._latest[0] == inputs else None
         if quick and (quick.program is not swept.program or quick.files != swept.texts.keys()):
@@ -112,21 +114,30 @@ class Analyses:
         return self._latest[1]
 
     def ask_swept(
-        self, inputs: Inputs, ask: Callable[[Checker, Analysis], T], cancelled: Callable[[], bool]
+        self,
+        inputs: Inputs,
+        ask: Callable[[Checker, Analysis], T],
+        cancelled: Callable[[], bool],
+        *,
+        solves: bool,
     ) -> T:
         checker = self._checker(inputs)
         if checker.workspace.finish_index(cancelled):
             self._latest = None
         if cancelled():
             raise Cancelled
-        return ask(checker, self._analyse(inputs, cancelled, sweep=True))
+        return ask(checker, self._analyse(inputs, cancelled, sweep=True, solves=solves))
 
-    def _analyse(self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool) -> Analysis:
+    def _analyse(
+        self, inputs: Inputs, cancelled: Callable[[], bool], *, sweep: bool, solves: bool = False
+    ) -> Analysis:
         self._cancelled = cancelled
         if not sweep:
             self._latest = None
         checker = self._checker(inputs)
-        analysis = checker.analyse(inputs.document.path, sweep=sweep, cancelled=lambda: self._cancelled())
+        analysis = checker.analyse(
+            inputs.document.path, sweep=sweep, solves=solves, cancelled=lambda: self._cancelled()
+        )
         if not sweep:
             self._latest = inputs, analysis
         return analysis

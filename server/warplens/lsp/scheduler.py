@@ -46,6 +46,8 @@ class Scheduler:
         self._thread = AnalysisThread()
         self._analyses = Analyses()
         self._results: dict[str, SweepEffect] = {}
+        # What the solver adds to each of those, which is what the user sees.
+        self._solved: dict[str, SweepEffect] = {}
         # Set once the latest version's first analysis has ended, well or badly.
         self._settled: dict[str, asyncio.Event] = {}
         # The documents that wait for `catch_up`.
@@ -55,7 +57,10 @@ class Scheduler:
         self.configured = asyncio.Event()
 
     def snapshot(self, uri: str) -> Snapshot | None:
-        return self._results[uri].snapshot if uri in self._results else None
+        return self._solved[uri].snapshot if uri in self._solved else None
+
+    def took_solver(self, document: Document, finding: Finding) -> bool:
+        return document.uri in self._solved and finding in self._solved[document.uri].added
 
     async def fresh_snapshot(self, uri: str) -> Snapshot | None:
         if settled := self._settled.get(uri):
@@ -82,13 +87,15 @@ class Scheduler:
         except Cancelled:
             raise asyncio.CancelledError from None
 
-    async def query_swept(self, document: Document, ask: Callable[[Checker, Analysis], T]) -> T | None:
+    async def query_swept(
+        self, document: Document, ask: Callable[[Checker, Analysis], T], *, solves: bool
+    ) -> T | None:
         """Sees what `check` would, and makes way for typing. None once the document has changed."""
         inputs = self._inputs(document)
 
         def job(cancelled: Callable[[], bool]) -> T | None:
             is_current = self._peer.is_current(document)
-            return self._analyses.ask_swept(inputs, ask, cancelled) if is_current else None
+            return self._analyses.ask_swept(inputs, ask, cancelled, solves=solves) if is_current else None
 
         return await self._thread.run_when_calm(job)
 
@@ -156,6 +163,7 @@ class Scheduler:
         if settled := self._settled.pop(uri, None):
             settled.set()
         self._results.pop(uri, None)
+        self._solved.pop(uri, None)
         self._behind.pop(uri, None)
 
     def _is_running(self, uri: str) -> bool:
@@ -198,11 +206,13 @@ class Scheduler:
         last = self._results.get(document.uri) or SweepEffect(quick)
         if last.is_in_doubt(quick):
             self._accept(SweepEffect.between(quick, await self._thread.run(self._job(document, sweep=True))))
-            return
-        self._accept(last.carried_to(quick))
-        await asyncio.sleep(_PAUSE)
-        swept = await self._sweep(quick)
-        self._accept(swept, announce=not swept.snapshot.rests_on_the_same(quick))
+            await asyncio.sleep(_PAUSE)
+        else:
+            self._accept(last.carried_to(quick))
+            await asyncio.sleep(_PAUSE)
+            swept = await self._sweep(quick)
+            self._accept(swept, announce=not swept.snapshot.rests_on_the_same(quick))
+        await self._solve(document)
         if quick.program.readings[1].target_tests:
             # The programs of other GPUs are left in cycles: large, but too few objects to stir the collector.
             await self._thread.run_when_calm(lambda _: gc.collect())
@@ -210,13 +220,19 @@ class Scheduler:
     async def _analyse_again(self, document: Document, pause: float) -> None:
         await asyncio.sleep(pause)
         self._accept(await self._sweep(await self._thread.run_when_calm(self._job(document, sweep=False))))
+        await self._solve(document)
+
+    async def _solve(self, document: Document) -> None:
+        """Comes last, so that nothing waits for the solver."""
+        solved = await self._thread.run_when_calm(self._job(document, sweep=True, solves=True))
+        self._show(SweepEffect.between(self._results[document.uri].snapshot, solved), announce=False)
 
     async def _sweep(self, quick: Snapshot) -> SweepEffect:
         swept = await self._thread.run_when_calm(self._job(quick.document, sweep=True))
         return SweepEffect.between(quick, swept)
 
-    def _job(self, document: Document, *, sweep: bool) -> Job[Snapshot]:
-        return partial(self._analyses.snapshot, self._inputs(document), sweep=sweep)
+    def _job(self, document: Document, *, sweep: bool, solves: bool = False) -> Job[Snapshot]:
+        return partial(self._analyses.snapshot, self._inputs(document), sweep=sweep, solves=solves)
 
     def _inputs(self, document: Document, *, saved: bool = False) -> Inputs:
         documents = (*self._peer.documents.values(), document)
@@ -225,9 +241,15 @@ class Scheduler:
         return Inputs(document, document.project.settings, overlays, projects, self._disk_changes)
 
     def _accept(self, result: SweepEffect, *, announce: bool = True) -> None:
+        uri = result.snapshot.document.uri
+        self._results[uri] = result
+        solved = self._solved.get(uri) or SweepEffect(result.snapshot)
+        self._show(solved.carried_to(result.snapshot), announce=announce)
+
+    def _show(self, result: SweepEffect, *, announce: bool) -> None:
         snapshot, document = result.snapshot, result.snapshot.document
         last = self.snapshot(document.uri)
-        self._results[document.uri] = result
+        self._solved[document.uri] = result
         for failure in set(snapshot.report.failures).difference(last.report.failures if last else ()):
             log.error("%s: %s", document.path, failure)
         self._diagnostics.set_static(document, snapshot.report.findings)
@@ -246,6 +268,7 @@ class Scheduler:
         self._do_without(document, [Finding("not-analysed", "robustness", "information", span, message)])
 
     def _do_without(self, document: Document, findings: list[Finding]) -> None:
+        self._solved.pop(document.uri, None)
         if self._results.pop(document.uri, None):
             self._window.refresh()
         self._diagnostics.set_static(document, findings, alone=True)

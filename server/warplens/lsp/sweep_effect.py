@@ -1,4 +1,7 @@
-"""A keystroke's analysis skips the sweep over sampled inputs. This keeps the sweep's findings in sight."""
+"""A keystroke's analysis skips the sweep over sampled inputs, and the sweep skips the solver.
+
+This keeps what the later stage found in sight until it has run again.
+"""
 
 from __future__ import annotations
 

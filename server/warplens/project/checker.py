@@ -89,8 +89,8 @@ class Checker:
         return [rule for rule in self.project.rules_for(analysis.path) if rule != UNUSED_IGNORE]
 
     def _with_unused_ignores(self, analysis: Analysis, report: Report) -> Report:
-        # Without a sweep, an ignore may seem unused only because its finding needs one.
-        if not analysis.options.sweep or UNUSED_IGNORE not in self.project.rules_for(analysis.path):
+        # Without the solver, an ignore may seem unused only because its finding needs it.
+        if not analysis.options.solves or UNUSED_IGNORE not in self.project.rules_for(analysis.path):
             return report
         unused = (unused_ignore(analysis.text(span.path), span, rule) for span, rule in report.unused_ignores)
         findings = sorted((*report.findings, *unused), key=lambda finding: finding.span.start)

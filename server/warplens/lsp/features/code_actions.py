@@ -110,7 +110,9 @@ class _Request:
         def ask(_: Checker, analysis: Analysis) -> list[Proposal]:
             return passing(analysis, self._snapshot.report, proposals)
 
-        return (await self._once(proposals, ask, _LONGEST_WAIT) or ()) if proposals else ()
+        took_solver = self._server.scheduler.took_solver
+        solves = any(finding and took_solver(self._document, finding) for _, finding in proposals)
+        return (await self._once(proposals, ask, _LONGEST_WAIT, solves=solves) or ()) if proposals else ()
 
     async def safe_edits(self, rule: str | None, patience: float) -> Sequence[Edit]:
         """What `check --fix` would do, for one rule or for all."""
@@ -130,11 +132,13 @@ class _Request:
             return ()
         return mended.edits or [_as_one_edit(self._document, mended.text)]
 
-    async def _once(self, key: object, ask: Callable[[Checker, Analysis], T], patience: float) -> T | None:
+    async def _once(
+        self, key: object, ask: Callable[[Checker, Analysis], T], patience: float, *, solves: bool = False
+    ) -> T | None:
         if self._known.get(key) is None:
             left = min(patience, self._deadline - asyncio.get_running_loop().time())
             with suppress(TimeoutError):
-                query = self._server.scheduler.query_swept(self._document, ask)
+                query = self._server.scheduler.query_swept(self._document, ask, solves=solves)
                 self._known[key] = await asyncio.wait_for(query, left)
         answer: T | None = self._known.get(key)
         return answer
