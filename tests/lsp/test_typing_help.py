@@ -70,7 +70,7 @@ async def test_nothing_is_offered_in_comments_literals_and_numbers(editor):
 
 async def test_completes_in_warplens_comments(editor):
     below = "\n" + KERNEL % ""
-    assert await labels(editor, "// warplens: |" + below) == ["run", "expect", "ignore"]
+    assert await labels(editor, "// warplens: |" + below) == ["run", "expect", "assume", "ignore"]
     assert await labels(editor, "// warplens: run <<<1, 32>>>(n = 4, |" + below) == ["a", "x", "y"]
     assert await labels(editor, "// warplens: run <<<1, 32>>>(n = 4,\n//   a = 1, |" + below) == ["x", "y"]
     assert await labels(editor, "// warplens: run <<<1, 32>>>(x = io|" + below) == ["iota"]

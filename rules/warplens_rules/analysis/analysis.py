@@ -12,12 +12,14 @@ from typing import Any, Literal
 
 from warplens_rules.analysis.launch_view import LaunchView, ParameterView
 from warplens_rules.analysis.made_up import (
+    dimensions,
     from_comment,
     range_starts,
     sampled_arguments,
     shapes_for,
 )
 from warplens_rules.analysis.options import Options
+from warplens_rules.analysis.preconditions import Preconditions, named_values, preconditions_of
 from warplens_rules.analysis.runner import Outcome, Runner, can_run
 from warplens_rules.analysis.status import UNPARSED, are_idle, what_is_missing
 from warplens_rules.analysis.summaries import summary_of
@@ -30,6 +32,7 @@ from warplens_rules.interpret.frames import Closure
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
+from warplens_rules.model.assume_comments import SHAPES
 from warplens_rules.model.memory_reader import MemoryReader
 from warplens_rules.model.program import Program
 from warplens_rules.model.run_comments import run_requests
@@ -45,6 +48,8 @@ from warplens_rules.semantics.resolve import constant, resolve_arguments, resolv
 from warplens_rules.semantics.world import World
 from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
+from warplens_rules.values.formulas import symbols_in
+from warplens_rules.values.nearest import nearest
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import number
 
@@ -103,6 +108,9 @@ class Analysis:
         self.failures: list[tuple[ir.Function, Exception]] = []
         self._units = Units(workspace, program)
         self._outcomes: dict[ir.Function, list[Outcome]] = {}
+        self._preconditions: dict[ir.Function, Preconditions] = {}
+        # The analysis that this one tries an edit of.
+        self.before_edit: Analysis | None = None
         self._views: dict[ir.Function | None, list[LaunchView]] = {}
 
     @contextmanager
@@ -111,6 +119,7 @@ class Analysis:
         with self.workspace.assuming(self.path, text):
             program = self.workspace.program(self.path, self.program.build)
             other = Analysis(self.workspace, program, self.runner.fork(), self._traces.fork())
+            other.before_edit = self
             if "traces" in vars(self) and host_code(program) == host_code(self.program):
                 other._take_traces(self, self.traces, lambda x: self.workspace.program(x.path, x.build))
             yield other
@@ -240,13 +249,14 @@ class Analysis:
 
     def outcomes(self, kernel: ir.Function) -> list[Outcome]:
         if kernel not in self._outcomes:
-            found = self.runner.outcomes(self.launches_of(kernel))
+            assumed = self.preconditions(kernel)
+            found = self.runner.outcomes([each for each in self.launches_of(kernel) if assumed.admit(each)])
             if not found and kernel in self.kernels:
-                lone = self._lone(kernel)
+                lone = self.lone(kernel)
                 found = [self.runner.best_fit(lone)] if can_run(lone) else []
             if found and kernel in self.kernels and are_idle(found) and (starts := range_starts(kernel)):
                 # A range whose two ends got the same sample is empty.
-                found.append(self.runner.best_fit(self._lone(kernel, starts)))
+                found.append(self.runner.best_fit(self.lone(kernel, starts)))
             self._outcomes[kernel] = found
         return self._outcomes[kernel]
 
@@ -264,11 +274,45 @@ class Analysis:
             for outcome in self.outcomes(kernel)
         ]
 
-    def _lone(self, kernel: ir.Function, chosen: dict[str, int] | None = None) -> Launch:
+    def lone(self, kernel: ir.Function, chosen: dict[str, int] | None = None) -> Launch:
+        """A launch that no host code makes, with values near the `chosen` that the kernel assumes."""
+        launch, assumed = self._made_up(kernel, chosen), self.preconditions(kernel)
+        if not assumed.conditions:
+            return launch
+        shaped = next(shapes_for(launch, self.options.block, self.options.grid))
+        wanted = {name: value.data for name, value in named_values(shaped).items()}
+        values = nearest(wanted, assumed.terms, chosen or ()) or wanted
+        named = {name.partition(".")[0] for each in assumed.terms for name in symbols_in(each)}
+        block, grid = (dimensions((values[f"{x}.x"], values[f"{x}.y"], values[f"{x}.z"])) for x in SHAPES)
+        launch = self._made_up(kernel, values)
+        return replace(
+            launch,
+            block=block if "blockDim" in named else launch.block,
+            grid=grid if "gridDim" in named else launch.grid,
+        )
+
+    def _made_up(self, kernel: ir.Function, chosen: dict[str, int] | None) -> Launch:
         sampler, world = Sampler(chosen=chosen), self._units.world(self.program, True)
         seen = next((x.instance for x in self.launches_of(kernel)), None)
         instance, guessed = (seen, False) if seen else instance_of(kernel, world, sampler)
         return replace(sampled_arguments(instance, sampler), forced=guessed)
+
+    def preconditions(self, kernel: ir.Function) -> Preconditions:
+        if kernel not in self._preconditions:
+            program = self._units.owner(kernel)
+            path = kernel.at.chunk.path
+            has_any = program and any("assume" in each.text for each in program.comments(path))
+            self._preconditions[kernel] = (
+                preconditions_of(self.instance(kernel), self.constant) if has_any else Preconditions()
+            )
+        return self._preconditions[kernel]
+
+    def rerun(self, trace: Trace, chosen: dict[str, int], sample: Literal["round", "odd", "huge"]) -> Trace:
+        """The host function of the trace again, with other values for its inputs."""
+        survey = Survey(self._units, self._traces, self.options, self.runner.cancelled)
+        found = survey.rerun(self._units.owner(trace.root) or self.program, trace, chosen, sample)
+        self.failures += survey.failures
+        return found
 
     def summary(self, launch: Launch) -> Summary:
         return summary_of(launch, self.runner.cancelled)
@@ -289,7 +333,7 @@ class Analysis:
 
     def sampled_launch(self, kernel: ir.Function) -> LaunchView:
         """The likeliest shape, with sampled scalars. It is not evaluated, so it may not fit."""
-        return launch_view(next(shapes_for(self._lone(kernel))))
+        return launch_view(next(shapes_for(self.lone(kernel))))
 
     # Names and types
 

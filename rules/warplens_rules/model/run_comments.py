@@ -1,4 +1,4 @@
-"""Reads `// warplens: run` and `// warplens: expect` comments, and finds the kernel that each is about."""
+"""Reads `// warplens: run`, `expect` and `assume` comments, and finds the kernel that each is about."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from warplens_rules.model.assume_comments import check_condition
 from warplens_rules.model.comment_values import STRING, BadValue, Values, parse
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import ArgumentRequest, RunRequest, Shape
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 
 Constant: TypeAlias = Callable[[str], int | float | None]
 
-_LONGEST_COMMENT = 20_000
-_KEYWORDS = ("run", "expect", "ignore")
-_KEYWORD = re.compile(r"warplens\s*:\s*(run|expect)\b")
-_CONTINUATION = re.compile(r"\s*//(?!\s*warplens\s*:\s*(?:run|expect|ignore)\b)(?:\s*warplens\s*:)?")
+_LONGEST_COMMENT, _LONGEST_CONDITION = 20_000, 400
+_KEYWORDS = ("run", "expect", "assume", "ignore")
+_KEYWORD = re.compile(r"warplens\s*:\s*(run|expect|assume)\b")
+_CONTINUATION = re.compile(r"\s*//(?!\s*warplens\s*:\s*(?:run|expect|assume|ignore)\b)(?:\s*warplens\s*:)?")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _PUNCTUATION = re.compile(rf"{STRING}|[()\[\]{{}},]")
 _HEAD = re.compile(r"\s*([\w:]*)\s*(?:<(?!<)(.*?)>\s*)?<<<(.*)>>>\s*(?:\((.*)\))?[\s;]*", re.DOTALL)
@@ -77,6 +78,12 @@ class Expectation:
     run: Span | None
 
 
+class Assumption(NamedTuple):
+    span: Span
+    text: str
+    condition: Any
+
+
 @dataclass
 class KernelComments:
     runs: list[RunRequest] = field(default_factory=list)
@@ -99,7 +106,7 @@ def kernel_comments(
         if is_for_run and (owner := _owner(program, error.span, "")) and owner.name_at == kernel.name_at:
             found.errors.append(error)
     for owner, keyword, span, body in _comments(program, path):
-        if owner is None or owner.name_at != kernel.name_at:
+        if owner is None or owner.name_at != kernel.name_at or keyword == "assume":
             continue
         try:
             if len(body.text) > _LONGEST_COMMENT:
@@ -115,12 +122,43 @@ def kernel_comments(
     return found
 
 
+def kernel_assumptions(program: Program, kernel: Function, constant: Constant) -> list[Assumption]:
+    """The kernel's well-formed `assume` comments."""
+    path = program.span(kernel.name_at).path
+    if not any("assume" in comment.text for comment in program.comments(path)):
+        return []
+    own = (
+        _assumption(program, owner, constant, span, body)
+        for owner, keyword, span, body in _comments(program, path)
+        if keyword == "assume" and owner and owner.name_at == kernel.name_at
+    )
+    return [each for each in own if isinstance(each, Assumption)]
+
+
+def _assumption(
+    program: Program, kernel: Function, constant: Constant, span: Span, body: _Text
+) -> Assumption | CommentError:
+    if len(body.text) > _LONGEST_CONDITION:
+        return CommentError(span, f"an assumption holds at most {_LONGEST_CONDITION} characters")
+    try:
+        condition = _tree(program, body)
+        check_condition(condition, kernel, constant)
+    except CommentError as error:
+        return error
+    except BadValue as error:
+        return CommentError(body.span, str(error))
+    return Assumption(span, " ".join(body.text.split()).removesuffix(";"), condition)
+
+
 def comment_errors(program: Program, constant: Constant) -> list[CommentError]:
-    """What is wrong with the run and expect comments of the program's own file."""
+    """What is wrong with the comments of the program's own file."""
     errors = []
     kernels: dict[Function, None] = {}
     for owner, keyword, span, body in _comments(program, program.path):
-        if owner:
+        if owner and keyword == "assume":
+            read = _assumption(program, owner, constant, span, body)
+            errors += [read] if isinstance(read, CommentError) else []
+        elif owner:
             kernels[owner] = None
         elif keyword == "run" and (name := _kernel_name(body)):
             errors.append(CommentError(span, f"this file defines no kernel named `{name}`"))
@@ -136,13 +174,13 @@ def _unknown_comments(program: Program, path: str) -> Iterator[tuple[CommentErro
     """Each with whether it looks meant for a run: a misspelt `expect` would pass for one that holds."""
     for span, text in program.source(path).near_misses:
         message = f"`{text}` is not read; start the comment with `// warplens:`"
-        yield CommentError(span, message), not text.lower().endswith("ignore")
+        yield CommentError(span, message), not text.lower().endswith(("ignore", "assume"))
     continued = [span for _, _, span, _ in _comments(program, path)]
     for span, text in program.comments(path):
         word = re.match(r"[\w-]*", text)
         if word and word[0] not in _KEYWORDS and not any(x.start < span.start < x.end for x in continued):
             close = get_close_matches(word[0].lower(), _KEYWORDS, n=1)
-            advice = f"did you mean `{close[0]}`?" if close else "write `run`, `expect` or `ignore`"
+            advice = f"did you mean `{close[0]}`?" if close else "write `run`, `expect`, `assume` or `ignore`"
             error = CommentError(span, f"`warplens: {word[0]}` means nothing; {advice}")
             yield error, close in (["run"], ["expect"])
 

@@ -49,6 +49,7 @@ from collections.abc import Iterator
 from math import lcm
 from typing import TYPE_CHECKING, Any
 
+from warplens_rules.analysis.preconditions import named_values
 from warplens_rules.checks.evidence import (
     Witness,
     basis_of,
@@ -59,7 +60,7 @@ from warplens_rules.checks.evidence import (
     sampled_values,
     witnesses,
 )
-from warplens_rules.checks.finding import Fix
+from warplens_rules.checks.finding import Fix, Related
 from warplens_rules.checks.fixing.edits import add_include, fixes, insert_before, quoted
 from warplens_rules.checks.indexing.index_overflow import goes_below_zero
 from warplens_rules.checks.indexing.out_of_bounds import is_bug
@@ -69,6 +70,7 @@ from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import FailedAssertion, KernelRun, Misaligned, OutOfBounds, Wrapped
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
+from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.host_records import Refused
 from warplens_rules.values.origins import Truncation
 from warplens_rules.values.taint import GRID_SIZE, SAMPLED
@@ -81,6 +83,7 @@ if TYPE_CHECKING:
 def _check(analysis: Analysis) -> Iterator[Problem]:
     yield from _multiples(analysis)
     yield from _broken_assertions(analysis)
+    yield from _broken_comments(analysis)
     for wrap in witnesses(analysis, Wrapped):
         if wrap.basis == "sampled" and wrap.launch.sample == "huge" and not goes_below_zero(wrap.fault):
             node, bits = wrap.fault.site.node, 31 if wrap.fault.type.signed else 32
@@ -112,6 +115,32 @@ def _broken_assertions(analysis: Analysis) -> Iterator[Problem]:
                 f"The call on {analysis.where(calls[0])} breaks the assertion {quoted(analysis, site.node)}. "
                 "Mend the call, or handle such inputs.",
                 callers(analysis, site),
+            )
+
+
+def _broken_comments(analysis: Analysis) -> Iterator[Problem]:
+    """A caller out of sight takes the duty over. A user or a tensor does not."""
+    for launch in (each for each in analysis.all_launches if not each.forced):
+        node = launch.site and node_in_file(analysis, launch.site)
+        span = analysis.span(getattr(node, "callee", node)) if node else launch.comment
+        for (holds, comment), taint in analysis.preconditions(launch.kernel).broken_by(launch):
+            is_free = bool(taint & SAMPLED)
+            if span is None or any(each.source == "caller" for each in launch.inputs_of(taint)):
+                continue
+            named = named_values(launch)
+            values = ", ".join(
+                f"`{name} = {named[name].data}`" for name in symbols_in(holds) if name in named
+            )
+            yield Problem(
+                "information" if is_free else "warning",
+                span,
+                f"`{launch.kernel.name}` assumes `{comment.text}`, but this launch "
+                f"{'can give' if is_free else 'gives'} it {values}. "
+                + ("Check the input first." if is_free else "Mend the launch, or the assumption."),
+                (
+                    Related(comment.span, "assumed here"),
+                    *(callers(analysis, launch.site) if launch.site else ()),
+                ),
             )
 
 

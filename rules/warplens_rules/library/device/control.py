@@ -9,7 +9,7 @@ from warplens_rules.values.value import NOTHING, Value, number
 
 
 @primitive(
-    """static_assert __builtin_assume __builtin_unreachable __nanosleep __prof_trigger free
+    """static_assert __builtin_unreachable __nanosleep __prof_trigger free
     __pipeline_commit __pipeline_wait_prior
     cudaGridDependencySynchronize cudaTriggerProgrammaticLaunchCompletion cudaGraphSetConditional""",
     where=DEVICE,
@@ -18,7 +18,7 @@ def _no_effect(call: Call) -> Value:
     return NOTHING
 
 
-@primitive("assert CUDA_KERNEL_ASSERT", where=DEVICE, takes=1)
+@primitive("assert CUDA_KERNEL_ASSERT __builtin_assume __assume", where=DEVICE, takes=1)
 def _assert(call: Call) -> Value:
     """An assertion on loaded data is taken to hold."""
     node = call.node

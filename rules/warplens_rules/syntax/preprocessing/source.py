@@ -21,7 +21,7 @@ _DIGRAPH = re.compile(r"<%|%>|<:(?!:[^:>])|:>|%:%:|%:")
 _SPACE_ATTRIBUTE = re.compile(r"__attribute__ *\( *\( *(global|device|host|shared|constant|managed) *\) *\)")
 _NEAR_MISS = re.compile(
     r"(?:/\*+|//[/!]?)[ \t]*(?:wa?r\w{0,2}[ -]?le?n\w{0,2})[ \t]*[:;]?[ \t]*"
-    r"(?:run[^\n<]*<<<|expect\b|ignore\b)",
+    r"(?:run[^\n<]*<<<|expect\b|assume\b|ignore\b)",
     re.IGNORECASE,
 )
 _OUR_COMMENT = re.compile(r"//[/!]?\s*warplens:\s*(.*?)\s*$", re.DOTALL)

@@ -33,6 +33,7 @@ _DIRECTIVES = (
         "Says how to launch the kernel below.",
     ),
     Help("expect", Kind.Keyword, "expect y[10] == 21", "Says what must hold after the run."),
+    Help("assume", Kind.Keyword, "assume n % 32 == 0", "Says what every launch of the kernel keeps to."),
     Help("ignore", Kind.Keyword, "ignore[rule, ...]", "Silences rules on this line of code, or on the next."),
 )
 _IN_EXPECTATIONS = (
@@ -89,6 +90,7 @@ def suggestions(written: str, scan: Scan, offset: int) -> Iterator[Suggestion]:
         texts = {
             "run": _run_template(parameters) if kernel else "run ",
             "expect": "expect ",
+            "assume": "assume ",
             "ignore": "ignore[",
         }
         yield from (Suggestion(directive, texts[directive.name]) for directive in _DIRECTIVES)
