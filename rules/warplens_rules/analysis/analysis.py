@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
+from warplens_rules.analysis.following.instantiations import parsed
 from warplens_rules.analysis.launch_view import LaunchView, ParameterView
 from warplens_rules.analysis.made_up import (
     dimensions,
@@ -17,6 +18,7 @@ from warplens_rules.analysis.made_up import (
     range_starts,
     sampled_arguments,
     shapes_for,
+    with_constants,
 )
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.preconditions import Preconditions, named_values, preconditions_of
@@ -33,7 +35,6 @@ from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
 from warplens_rules.model.assume_comments import SHAPES
-from warplens_rules.model.memory_reader import MemoryReader
 from warplens_rules.model.program import Program
 from warplens_rules.model.run_comments import run_requests
 from warplens_rules.model.types import Type
@@ -295,7 +296,7 @@ class Analysis:
         sampler, world = Sampler(chosen=chosen), self._units.world(self.program, True)
         seen = next((x.instance for x in self.launches_of(kernel)), None)
         instance, guessed = (seen, False) if seen else instance_of(kernel, world, sampler)
-        return replace(sampled_arguments(instance, sampler), forced=guessed)
+        return replace(with_constants(sampled_arguments(instance, sampler), sampler), forced=guessed)
 
     def preconditions(self, kernel: ir.Function) -> Preconditions:
         if kernel not in self._preconditions:
@@ -347,7 +348,7 @@ class Analysis:
         )[0]
 
     def _arguments(self, kernel: ir.Function, written: Sequence[str]) -> tuple[Any, ...]:
-        name = _parsed(self.program.expand(f"kernel<{', '.join(written)}>()")) if written else None
+        name = parsed(self.program.expand(f"kernel<{', '.join(written)}>()")) if written else None
         if not isinstance(name, ir.Call) or not isinstance(name.callee, ir.Name):
             return ()
         scope = self._units.world(self.program, True).scope(kernel.scope)
@@ -360,7 +361,7 @@ class Analysis:
 
     def constant(self, text: str) -> int | float | None:
         """The value of a constant expression at namespace scope, such as `ns::N` or `sizeof(T)`."""
-        expression = _parsed(text)
+        expression = parsed(text)
         value: int | float | None = (
             number(constant(expression, self._units.world(self.program, True).scope()))
             if expression
@@ -377,9 +378,3 @@ class Analysis:
 def _asks_for_all_shared(launch: Launch) -> bool:
     """The host code may have asked the GPU how much shared memory it has, which differs by target."""
     return bool(launch.shared.taint & CHOSEN) and (number(launch.shared) or 0) > _SHARED_EVERYWHERE
-
-
-def _parsed(expression: str) -> ir.Expr | None:
-    reader = MemoryReader({"snippet.cu": f"auto snippet = {expression};"})
-    found = Workspace(reader).program(reader.path("snippet.cu")).declarations("snippet")
-    return getattr(found[0], "initial", None) if found else None

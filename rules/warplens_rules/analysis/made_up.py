@@ -21,6 +21,7 @@ from warplens_rules.model.types import (
     is_size_type,
     pointer_to,
 )
+from warplens_rules.modes.constants import constants_of
 from warplens_rules.modes.launch import Input, Launch, is_missing
 from warplens_rules.modes.sampler import MANY_INPUTS, ROUND_SIZE, SMALL_ROUND_SIZE, Sampler
 from warplens_rules.semantics.entities import Instance
@@ -220,3 +221,16 @@ def shapes_for(launch: Launch, block: Shape | None = None, grid: Shape | None = 
             guessed_block=not known,
             guessed_grid=launch.guessed_grid or not (launch.grid_shape or grid),
         )
+
+
+def with_constants(launch: Launch, sampler: Sampler) -> Launch:
+    """The launch with a sample for each `__constant__` size that its kernel reads."""
+    arguments = Arguments(sampler)
+    arguments.buffers += launch.buffers
+    for (variable, _), type_, scalars in constants_of(launch.kernel, launch.instance.scope.world):
+        buffer = Buffer(variable.name, "constant", type_.size, type_, variable)
+        buffer.index, buffer.symbol = len(arguments.buffers), variable.qualified_name
+        arguments.buffers.append(buffer)
+        for at, name, scalar in scalars:
+            buffer.put(at, arguments.make(name, scalar), scalar.size or 0)
+    return replace(launch, buffers=arguments.buffers, inputs=sampler.inputs)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
+from warplens_rules.analysis.following.linked_code import linked_code
 from warplens_rules.analysis.made_up import completed, shapes_for
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.race_reach import is_too_small, reach
@@ -206,4 +207,5 @@ def code_behind(launch: Launch) -> tuple[Any, ...]:
             declarations += item.functions
         elif hasattr(item, "function"):
             declarations.append(item.function)
-    return tuple(program.dependencies(d) if program.owns(d) else d for d in declarations)
+    own = (program.dependencies(d) if program.owns(d) else d for d in declarations)
+    return *own, linked_code(launch.instance)

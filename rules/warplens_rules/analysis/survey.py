@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from warplens_rules.analysis.following.set_ups import SetUps
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.trace_cache import TraceCache, is_self_contained, with_kernels
 from warplens_rules.analysis.units import Units, instance_of
@@ -37,6 +38,7 @@ class Survey:
         self, units: Units, cache: TraceCache, options: Options, cancelled: Callable[[], bool] | None
     ) -> None:
         self.units = units
+        units.is_thorough = options.sweep
         self.options = options
         self.sweep = options.sweep
         self.cancelled = cancelled
@@ -66,6 +68,7 @@ class Survey:
         ordered = _callers_first(
             program, [f for f in dict.fromkeys(seeds) if f.runs_on_host and not f.is_kernel]
         )
+        explored = set(self._explored)
         needless: set[ir.Function] = set()
         for function in ordered:
             is_new = function not in self._executed and function not in needless
@@ -81,6 +84,30 @@ class Survey:
             # Nothing admitted leads to these launches, but their shapes and template arguments still tell.
             if launches - self._reached:
                 self._keep(self._run(program, function, ROUND_SIZE, {}, "round", forced=True))
+
+        if self.sweep:
+            self._set_up(program, [each for each in ordered if each in self._explored - explored], names)
+
+    def _set_up(self, program: Program, roots: list[ir.Function], wanted: set[str]) -> None:
+        """Evaluates functions again after the code that allocates their buffers, where that tells more."""
+        set_ups = SetUps(self.units.workspace, lambda other: self.units.world(other, False))
+        spent, self._spent = self._spent, 0
+        for root in roots:
+            before = [trace for trace in self.traces if trace.root is root and not trace.forced]
+            if not (self._affordable() and _unsized(before)):
+                continue
+            instance = instance_of(root, self.units.world(program, False), Sampler())[0]
+            if (found := set_ups.of(instance, before)) is None:
+                continue
+            self.units.set_ups[root], kept, self.traces = found, self.traces, []
+            self._explore(program, root, wanted)
+            after, self.traces = self.traces, kept
+            if _sites(after) >= _sites(before) and _unsized(before) - _unsized(after):
+                at = kept.index(before[0])
+                self.traces = [*kept[:at], *after, *(each for each in kept[at:] if each not in before)]
+            else:
+                del self.units.set_ups[root]
+        self._spent = spent
 
     def rerun(self, program: Program, trace: Trace, chosen: dict[str, int], sample: Sample) -> Trace:
         """The trace's function again, with other values for some of its inputs."""
@@ -110,7 +137,9 @@ class Survey:
     ) -> Trace:
         budget, keeps_terms = _ROOT_BUDGET[self.sweep], self.sweep and self.options.solves
         key = (root, size, frozenset(chosen.items()), sample, forced, budget, self.options.arch, keeps_terms)
-        trace = self._kept.get(key)
+        # What a set-up leaves rests on other files too.
+        is_kept = root not in self.units.set_ups
+        trace = self._kept.get(key) if is_kept else None
         if trace is not None:
             trace = with_kernels(trace, lambda kernel: self.units.current(kernel, program))
         else:
@@ -129,7 +158,7 @@ class Survey:
             trace.forced = forced or guessed
             for launch in trace.launches if guessed else ():
                 launch.forced = True
-            if self.units.links_sought == links_before and is_self_contained(trace, program):
+            if is_kept and self.units.links_sought == links_before and is_self_contained(trace, program):
                 self._kept[key] = trace
         self._spent += trace.ops
         return trace
@@ -209,6 +238,16 @@ def _needs_smaller_sizes(trace: Trace) -> bool:
         or any(launch.is_sampled or not launch.is_known for launch in trace.launches)
         or any(event.size.wrap for event in trace.of(Allocated))
     )
+
+
+def _sites(traces: list[Trace]) -> set[object]:
+    return {launch.site and launch.site.node for trace in traces for launch in trace.launches}
+
+
+def _unsized(traces: list[Trace]) -> set[str]:
+    """The buffers from out of sight."""
+    launches = (launch for trace in traces for launch in trace.launches)
+    return {each.name for launch in launches for each in launch.buffers if each.node is None}
 
 
 def _site_of(launch: Launch) -> tuple[object, object]:

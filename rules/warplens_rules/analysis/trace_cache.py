@@ -9,6 +9,8 @@ from typing import Any
 
 from warplens_rules.interpret.frames import Closure
 from warplens_rules.model.program import Program
+from warplens_rules.model.unit import KEYWORDS
+from warplens_rules.modes.constants import declares_unset_constants, names_behind
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.semantics.entities import Instance
@@ -19,7 +21,14 @@ _UNITS_KEPT = 4
 
 def host_code(program: Program) -> tuple[object, ...]:
     """Equal for two versions of a unit that differ only in the bodies of kernels and device functions."""
-    return tuple(chunk.head if _is_device_only(chunk) else chunk for chunk in program.chunks())
+    code = tuple(chunk.head if _is_device_only(chunk) else chunk for chunk in program.chunks())
+    constants = list(filter(declares_unset_constants, program.chunks()))
+    if not constants:
+        return code
+    # A launch makes inputs of the constants that its kernel reads, and of their fields.
+    declaring = set().union(*map(program.units[0].closure, constants))
+    data = frozenset().union(*(x.identifiers for x in declaring)) - KEYWORDS
+    return code, *(data & names_behind(x, program) for x in program.chunks() if "__global__" in x.head)
 
 
 def _is_device_only(chunk: Any) -> bool:

@@ -264,6 +264,9 @@ def invoke(
 ) -> Value:
     if instance.function.lower_body is None:
         instance = m.elsewhere(instance, given) or instance
+        if this is not None and (struct := instance.scope.enclosing_struct()) and struct is not this.type:
+            # Each unit has its own types.
+            this = ref_at(this, struct, this.cv) if struct.name == this.type.name else this
     return _enter(m, instance, declared, given, node, Frame(instance.scope, this), None)
 
 

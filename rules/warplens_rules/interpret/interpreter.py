@@ -144,7 +144,9 @@ class Interpreter(Flow, ABC):
 
     def elsewhere(self, prototype: Instance, given: list[Value]) -> Instance | None:
         """The body of a function that this translation unit only declares."""
-        return None
+        world = prototype.scope.world
+        found: Instance | None = world.link(prototype) if world.link and self.side == "device" else None
+        return found
 
     def stand_in_for(self, instance: Instance, given: list[Value], node: ir.Node) -> Value | None:
         """The result of a call that would take long to follow and tell nothing; None for any other."""

@@ -168,7 +168,7 @@ class Machine(Interpreter):
             elif isinstance(item, Ref) and item.memory is not None:
                 by_value = declared is not None and not isinstance(declared, ir.ReferenceTo)
                 if isinstance(item.type, ArrayType) or not (
-                    by_value or item.const or self.passes_by_value(item)
+                    by_value or item.const or (declared is None and self.passes_by_value(item))
                 ):
                     found.append(item.memory)
                 item = item.memory.get(item.data, item.type) or item if item.data.__class__ is int else item

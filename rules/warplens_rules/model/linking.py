@@ -112,6 +112,14 @@ class Linker:
             return None
         return best[0][1:]
 
+    def units_naming(self, program: Program, name: str, owner: str | None) -> list[Program] | None:
+        paths = set(self._project.mentioning(owner or name)) - set(program.files)
+        paths = {path for path in paths if self._project.entry(path).mentions(name, None)}
+        if len(paths) > _MAX_UNITS:
+            return None
+        units = self._units(program, program.root, paths)
+        return [other for other in units if not (program.declarations("main") and other.declarations("main"))]
+
     def _units(self, program: Program, origin: str, paths: Iterable[str]) -> Iterator[Program]:
         roots = {program.root}
         for path in sorted(paths, key=lambda path: nearness(origin, path))[:_MAX_FILES_TRIED]:

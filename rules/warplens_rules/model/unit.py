@@ -23,7 +23,7 @@ from warplens_rules.syntax.span import Span
 from warplens_rules.syntax.text import words
 
 # They stand in most declarations, and none declares them.
-_KEYWORDS = words(
+KEYWORDS = words(
     "operator auto bool char class const constexpr double enum extern float inline int long return short "
     "sizeof static struct template typedef typename unsigned void __device__ __global__ __host__"
 )
@@ -215,7 +215,7 @@ class Unit:
         """The chunk and all that it names, directly or not."""
         needed: set[ir.Chunk] = {start}
         pending = [start]
-        names = set(_KEYWORDS)
+        names = set(KEYWORDS)
         while pending:
             fresh = pending.pop().identifiers - names
             names |= fresh

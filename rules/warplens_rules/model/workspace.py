@@ -122,6 +122,10 @@ class Workspace:
         """The body in another unit, unless there is doubt which one is meant."""
         return self._linker.definition(program, prototype)
 
+    def units_naming(self, program: Program, name: str, owner: str | None) -> list[Program] | None:
+        """The other units with a file that names a variable, or a member and its class. None for many."""
+        return self._linker.units_naming(program, name, owner)
+
     def _unit_of(self, path: str, build: BuildOptions) -> Program:
         for root in self._possible_roots(path, build):
             with suppress(Refusal):

@@ -128,7 +128,8 @@ class Launch:
     def is_sampled(self) -> bool:
         """Whether a sampled size is among its values."""
         taint = taint_of(self.grid) | taint_of(self.block) | self.shared.taint
-        for value in self.arguments:
+        constants = (item for buffer in self.buffers if buffer.symbol for item in buffer.slots.values())
+        for value in (*self.arguments, *constants):
             for item in value.data.values() if value.data.__class__ is dict else (value,):
                 taint |= item.taint
         return any(item.is_size for item in self.inputs_of(taint))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,8 @@ class World:
         # Set by whoever builds the world: what evaluates constants, the built-ins, and what runs `asm`.
         self.constants: Any = None
         self.library: Any = None
+        # Gives the definition that another unit has for a prototype.
+        self.link: Callable[[Any], Any] | None = None
         self.run_assembly: Any = None
         # The library models that are in sight so far, by file, their chunks, and the directives among these.
         self._models: dict[str, Program] = {}

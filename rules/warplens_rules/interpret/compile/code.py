@@ -22,7 +22,7 @@ Effect: TypeAlias = Callable[[Interpreter, Frame], object]
 Locals: TypeAlias = dict[str, ir.Declaration]
 
 
-def kept_on(node: ir.Node, key: str, make: Callable[[], T]) -> T:
+def kept_on(node: ir.Node | ir.Chunk, key: str, make: Callable[[], T]) -> T:
     """Keeps what was compiled from a node on the node, so that it lasts just as long."""
     found: T | None = node.__dict__.get(key)
     if found is None:

@@ -9,9 +9,9 @@ from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge.streams import Schedule
 from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
-from warplens_rules.model.types import PointerType
+from warplens_rules.model.types import DIM3, PointerType, is_size_type
 from warplens_rules.modes.survey.asides import Aside, as_aside, ignores_success, is_plain_data
-from warplens_rules.modes.survey.launches import Linker
+from warplens_rules.modes.survey.kernels import Surroundings
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.semantics.entities import Instance, Overloads
 from warplens_rules.semantics.resolve import resolve_type
@@ -30,11 +30,12 @@ class Entry(NamedTuple):
 
 
 class Calls:
-    def __init__(self, h: Host, accesses: Accesses, linker: Linker, schedule: Schedule) -> None:
+    def __init__(self, h: Host, accesses: Accesses, linker: Surroundings, schedule: Schedule) -> None:
         self.m, self.log, self.heap, self.accesses = h.m, h.log, h.heap, accesses
         self.trace, self.linker, self.schedule = accesses.paths.trace, linker, schedule
         self.root, self.replay = self.trace.root, accesses.replay
         self.last: dict[ir.Function, Entry] = {}
+        self.is_setting_up = False
         self._running: list[Entry] = []
         self._into_parameters: list[tuple[Allocation, LostAllocation]] = []
 
@@ -62,6 +63,9 @@ class Calls:
             self._into_parameters.append((memory, LostAllocation(self.m.site(node), holder, function)))
 
     def elsewhere(self, prototype: Instance, given: list[Value]) -> Instance | None:
+        """Reading another unit pays for a function that may allocate, use the GPU or work out a size."""
+        if self.is_setting_up or (self.linker.is_thorough and _works_on_sizes(prototype, given)):
+            return self.linker.definition(prototype)
         for item in given:
             variable = item.memory if isinstance(item, Ref) and isinstance(item.data, int) else None
             memory = (variable.slots.get(item.data, item) if variable else item).memory
@@ -105,6 +109,12 @@ class Calls:
             if frame.function is function:
                 return self.m.ops - ops > _LONG_RECURSION and self.log.activity == activity
         return False
+
+
+def _works_on_sizes(prototype: Instance, given: list[Value]) -> bool:
+    result = prototype.function.result and resolve_type(prototype.function.result, prototype.scope)
+    gives_size = result is not None and (is_size_type(result) or result is DIM3)
+    return gives_size and bool(given) and all(is_size_type(item.type) for item in given)
 
 
 def _escapes(parameter: ir.Variable, function: ir.Function) -> bool:

@@ -17,22 +17,23 @@ from warplens_rules.library.host.host import Device, Host
 from warplens_rules.library.host.log import Log
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import Architecture
-from warplens_rules.model.types import INT, UNKNOWN, PointerType, decayed
+from warplens_rules.model.types import INT, UNKNOWN, PointerType
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.calls import Calls
 from warplens_rules.modes.survey.globals import Globals
 from warplens_rules.modes.survey.inputs import Inputs
-from warplens_rules.modes.survey.launches import Launches, Linker
+from warplens_rules.modes.survey.kernels import Kernels, Surroundings
+from warplens_rules.modes.survey.launches import Launches
 from warplens_rules.modes.survey.loops import Loops
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.modes.survey.objects import Objects
 from warplens_rules.modes.survey.paths import Paths
 from warplens_rules.modes.survey.replay import Replay
+from warplens_rules.modes.survey.set_up import Preparation
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.modes.survey.unseen import Unseen
 from warplens_rules.semantics.entities import Foreign, Instance
-from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.value import Value, ref_at
 
 P = ParamSpec("P")
@@ -52,7 +53,7 @@ class HostMachine(Machine):
         self,
         trace: Trace,
         sampler: Sampler,
-        linker: Linker,
+        linker: Surroundings,
         architecture: Architecture,
         budget: int,
         replayed: Launch | None = None,
@@ -68,6 +69,7 @@ class HostMachine(Machine):
         self.accesses = Accesses(h, self.paths, replay)
         self.globals = Globals(self, trace.root)
         self.launches = Launches(h, self.inputs, self.globals, linker, replay)
+        self.kernels = Kernels(self.accesses, self.launches, linker)
         self.callees = Calls(h, self.accesses, linker, schedule)
         self.loops = Loops(h, self.accesses, self.callees, replay)
         self.objects = Objects(h, self.accesses)
@@ -98,7 +100,7 @@ class HostMachine(Machine):
     uninitialised = _hook("accesses", Accesses.uninitialised)
     static = _hook("globals", Globals.static)
     static_local = _hook("globals", Globals.static_local)
-    launch = _hook("launches", Launches.launch)
+    launch = _hook("kernels", Kernels.launch)
     run_body = _hook("callees", Calls.run_body)
     call_named = _hook("callees", Calls.call_named)
     stand_in_for = _hook("callees", Calls.stand_in_for)
@@ -117,7 +119,7 @@ class HostMachine(Machine):
     whole_object = _hook("objects", Objects.whole_object)
     foreign_construct = _hook("objects", Objects.foreign_construct)
     foreign_dereference = _hook("objects", Objects.foreign_dereference)
-    foreign_field = _hook("objects", Objects.foreign_field)
+    foreign_field = _hook("unseen", Unseen.foreign_field)
     new = _hook("objects", Objects.new)
     delete = _hook("objects", Objects.delete)
     destroy = _hook("objects", Objects.destroy)
@@ -131,18 +133,17 @@ class HostMachine(Machine):
         function, scope = root.function, root.scope
         struct, free_value = scope.enclosing_struct(), self.accesses.free_value
         this = ref_at(free_value("this", PointerType(struct)), struct) if struct else None
-        given: list[Value] = []
-        for parameter in function.parameters:
-            type_ = resolve_type(parameter.type, scope)
-            if isinstance(parameter.type, ir.ReferenceTo):
-                given.append(ref_at(free_value(parameter.name, PointerType(type_)), type_))
-            else:
-                given.append(free_value(parameter.name, decayed(type_)))
+        given = self.accesses.free_arguments(root)
         if function.name == "main" and given:
             given[0] = Value(INT, None)
         try:
             with np.errstate(all="ignore"):
-                self.invoke(root, root, given, function, this)
+                if set_up := self.kernels.surroundings.set_ups.get(function):
+                    self.callees.is_setting_up = True
+                    Preparation(self.host, self.accesses, set_up).run(root, this)
+                    self.callees.is_setting_up, self.budget = False, self.budget + self.ops
+                if self.mask:
+                    self.invoke(root, root, given, function, this)
                 if self.globals.from_start:
                     self.globals.destroy_all(Frame(scope))
         except (OutOfBudget, RecursionError):

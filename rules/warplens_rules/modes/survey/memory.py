@@ -6,28 +6,41 @@ from dataclasses import replace
 
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.api import member_at
-from warplens_rules.library.host.containers import VECTORS, Vector, new_vector, share, template_name
+from warplens_rules.library.host.containers import (
+    SMART_POINTERS,
+    VECTORS,
+    Owner,
+    Vector,
+    new_vector,
+    share,
+    template_name,
+)
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.torch import Tensor
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
+    UNKNOWN,
     UNSIGNED_LONG,
     IntType,
     OpaqueType,
     PointerType,
     Type,
+    decayed,
     extent,
+    innermost,
     is_size_type,
 )
 from warplens_rules.modes.survey.paths import Paths
 from warplens_rules.modes.survey.replay import Replay
+from warplens_rules.semantics.entities import Instance
 from warplens_rules.semantics.layout import scalars
+from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.host_records import Allocation
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import UNSET, Symbol
 from warplens_rules.values.taint import SAMPLED, UNMODELLED
-from warplens_rules.values.value import Ref, Value
+from warplens_rules.values.value import Ref, Value, ref_at
 
 _MOST_FREE_SCALARS = 128
 _MOST_SLOTS = 512
@@ -47,7 +60,13 @@ class Accesses:
         if template_name(type_) in VECTORS:
             vector = new_vector(self.h, type_, self.free_value(f"{name}.size()", UNSIGNED_LONG), self._root)
             vector.memory.name, vector.memory.site, vector.memory.node = name, None, None
+            if vector.memory.space == "host":
+                # Its elements are inputs in their turn.
+                vector.memory.foreign, vector.memory.fill = True, None
             return Value(type_, vector)
+        if template_name(type_) in SMART_POINTERS and isinstance(type_, OpaqueType) and type_.arguments:
+            target = type_.arguments[0] if isinstance(type_.arguments[0], Type) else UNKNOWN
+            return Value(type_, Owner(self.free_value(name, PointerType(innermost(target)))))
         value = Value(type_, None)
         if isinstance(type_, PointerType):
             memory = Allocation(name, "unknown", None, type_.target, None)
@@ -62,6 +81,16 @@ class Accesses:
         elif isinstance(type_, (IntType, OpaqueType)):
             value.origin = Symbol(name, sampled=is_size_type(type_))
         return value
+
+    def free_arguments(self, callee: Instance, prefix: str = "") -> list[Value]:
+        given: list[Value] = []
+        for parameter in callee.function.parameters:
+            name, type_ = prefix + parameter.name, resolve_type(parameter.type, callee.scope)
+            if isinstance(parameter.type, ir.ReferenceTo):
+                given.append(ref_at(self.free_value(name, PointerType(type_)), type_))
+            else:
+                given.append(self.free_value(name, decayed(type_)))
+        return given
 
     def load(self, ref: Ref, node: ir.Node) -> Value:
         if self.replay and (exact := self.replay.load(ref)):

@@ -18,20 +18,28 @@ from warplens_rules.library.host.containers import (
 from warplens_rules.library.host.free_store import deallocate, new_object
 from warplens_rules.library.host.helpers import construct_string
 from warplens_rules.library.host.host import Host
-from warplens_rules.library.host.runtime import DeviceProperties, device_property
 from warplens_rules.model import ir
-from warplens_rules.model.types import NO_RANK, UNKNOWN, OpaqueType, PointerType, StructType, Type
+from warplens_rules.model.types import LONG, NO_RANK, UNKNOWN, OpaqueType, PointerType, StructType, Type
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.semantics.class_traits import has_constructors, needs_destruction
 from warplens_rules.semantics.entities import CALLABLE
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.taint import CHOSEN, UNMODELLED
+from warplens_rules.values.origins import Symbol
+from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import NOTHING, RVALUE, Ref, Value, ref_at
 
 
 def _is_own_vector(memory: Memory, f: Frame) -> bool:
     return template_name(memory.type) == "vector" and memory.node in f.locals and memory.born > 0
+
+
+def _is_unseen_result(value: Value) -> bool:
+    """What a library gave has no type. With an offset added, it was taken for a size."""
+    if value.__class__ is Ref or value.memory is not None:
+        return False
+    is_sampled = value.type is LONG and bool(value.taint & SAMPLED)
+    return is_sampled or (value.type is UNKNOWN and isinstance(value.origin, Symbol))
 
 
 class Objects:
@@ -87,6 +95,8 @@ class Objects:
         ):
             # It may convert by a way of its own, so that none of the constructors tells what it holds.
             return self.accesses.free_value(node.text[:40], type_)
+        if isinstance(type_, PointerType) and _is_unseen_result(given):
+            return self.accesses.free_value(getattr(given.origin, "name", "a pointer"), type_)
         if not isinstance(type_, OpaqueType):
             return Machine.coerce(self.m, given, type_, node, f)
         # A local that is returned is not copied.
@@ -132,11 +142,6 @@ class Objects:
 
     def whole_object(self, this: Ref) -> Ref | None:
         return None if this.taint & CHOSEN else Machine.whole_object(self.m, this)
-
-    def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:
-        if base.type.size is None and isinstance(self.m.read(base, node).data, DeviceProperties):
-            return device_property(self.h, name)
-        return Value(UNKNOWN, None, UNMODELLED)
 
     def foreign_dereference(self, pointer: Value, node: ir.Node) -> Value:
         owned = bare(pointer)

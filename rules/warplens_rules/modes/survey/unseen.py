@@ -6,16 +6,18 @@ Such code may wait for the GPU, write through its arguments, set globals, call l
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import Any
 
 from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.dispatch import modelled_method
 from warplens_rules.library.host.algorithms import check_device_algorithm
-from warplens_rules.library.host.api import ApiCall
+from warplens_rules.library.host.api import ApiCall, member_at
 from warplens_rules.library.host.containers import owned, template_name
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.program import gives_status, lends, never_waits, read_all, require
+from warplens_rules.library.host.runtime import DeviceProperties, device_property
 from warplens_rules.library.host.torch import Tensor
 from warplens_rules.library.table import Call
 from warplens_rules.model import ir
@@ -29,18 +31,22 @@ from warplens_rules.model.types import (
     OpaqueType,
     PointerType,
     StructType,
+    extent,
     is_size_type,
 )
 from warplens_rules.modes.survey.calls import Calls
 from warplens_rules.modes.survey.globals import Globals
 from warplens_rules.semantics.entities import CALLABLE, Foreign, Instance
+from warplens_rules.semantics.layout import scalars
 from warplens_rules.syntax.text import words
 from warplens_rules.values.host_records import DEFAULTED, Allocation
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.origins import Symbol
-from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
-from warplens_rules.values.value import ZERO, Ref, Value
+from warplens_rules.values.origins import Source, Symbol
+from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE, UNMODELLED
+from warplens_rules.values.value import ZERO, Ref, Value, number
 
+_READS_INPUT = re.compile(r"[fs]?scanf(_s)?|fread|read")
+_MOST_RESULTS = 32
 _NO_RETURN = re.compile(r"\b_*[Nn]oreturn_*\b")
 
 
@@ -48,6 +54,8 @@ class Unseen:
     def __init__(self, h: Host, calls: Calls, globals_: Globals) -> None:
         self.m, self.log, self.heap = h.m, h.log, h.heap
         self.calls, self.accesses, self.globals = calls, calls.accesses, globals_
+        self.h = h
+        self._symbols: dict[tuple[object, ...], Symbol] = {}
 
     def unknown_function(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
         if name.path.startswith("thrust"):
@@ -100,25 +108,62 @@ class Unseen:
             self.globals.ran_unseen(callee)
         self._hand_over(given, node, callee)
         result = Machine.opaque_call(self.m, name, given, node, callee)
+        for item in given:
+            self._free_results(item, "user" if _READS_INPUT.fullmatch(name) else "caller")
         if isinstance(result.type, PointerType) or template_name(result.type) == "Tensor":
             return self.accesses.free_value(f"{name}(...)", result.type)
         if not isinstance(result.type, StructType):
-            # What is computed from sizes is no input of its own.
-            result.origin = Symbol(
-                " ".join(node.text.split())[:40], sampled=not _are_sizes(given), ordered=False
-            )
+            result.origin = self._symbol(node, given)
+        elif result.type.declaration and not _are_sizes(given):
+            return self.accesses.free_value(f"{name}(...)", result.type)
         return result
+
+    def _free_results(self, argument: Value, source: Source) -> None:
+        """The sizes that a call may have stored in a variable are inputs."""
+        memory = argument.memory
+        if (
+            memory is None
+            or isinstance(memory, Allocation)
+            or memory.slots
+            or not isinstance(memory.node, ir.Variable)
+        ):
+            return
+        is_forgotten = memory.fill is not None and memory.fill.data is None and memory.space == "host"
+        if is_forgotten and not isinstance(memory.type, ArrayType) and memory.type is not DIM3:
+            for at, type_ in islice(scalars(memory.type), _MOST_RESULTS):
+                if is_size_type(type_):
+                    size = Value(type_, None)
+                    size.origin = Symbol(
+                        memory.name + member_at(memory.type, at)[0], ordered=source == "user", source=source
+                    )
+                    memory.put(at, size, extent(type_))
+
+    def _symbol(self, node: ir.Node, given: list[Value]) -> Symbol:
+        """Asking an object the same thing again, as with `t.size(0)`, gives the same input."""
+        text = " ".join(node.text.split())
+        # What is computed from sizes is no input of its own.
+        symbol = Symbol(text[:40], sampled=not _are_sizes(given), ordered=False)
+        if not self.m.calls or not (given or isinstance(node, ir.Member)):
+            return symbol
+        held = (item.slots.get(0) if isinstance(item, Ref) and item.slots else item for item in given)
+        return self._symbols.setdefault((self.calls.frame, text, *map(number, held)), symbol)
+
+    def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:
+        if base.type.size is None and isinstance(self.m.read(base, node).data, DeviceProperties):
+            return device_property(self.h, name)
+        field = Value(UNKNOWN, None, UNMODELLED)
+        field.origin = self._symbol(node, [])
+        return field
 
     def _extract(self, target: Value, node: ir.Node) -> Value:
         """`stream >> target`."""
         if isinstance(target, Ref):
             name = node.right.text if isinstance(node, ir.Binary) else node.text
             is_number = isinstance(target.type, IntType)
-            self.m.store(
-                target,
-                self.accesses.free_value(name, target.type) if is_number else Value(target.type, None),
-                node,
-            )
+            value = self.accesses.free_value(name, target.type) if is_number else Value(target.type, None)
+            if isinstance(value.origin, Symbol):
+                value.origin.source = "user"
+            self.m.store(target, value, node)
         return Value(UNKNOWN, None)
 
     def _hand_over(self, given: list[Value], node: ir.Node, callee: Instance | None) -> None:
