@@ -27,7 +27,7 @@ class Change(NamedTuple):
 
 
 def changes_in(function: ir.Function) -> frozenset[Change]:
-    return kept_on(function, "_changes", lambda: frozenset(_changes(function)))
+    return kept_on(function, "_changed_names", lambda: frozenset(_changes(function)))
 
 
 def _changes(function: ir.Function) -> Iterator[Change]:

@@ -6,6 +6,10 @@ bound, is a warning even where no size is in sight. It is quiet where the code s
 it is computed as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. An access
 that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`.
 
+Where no allocation is in sight, the kernel's own guard or count gives the length. It is a warning to read an
+element before the test `i < n` that its use waits for, to stage a whole last tile of which a test admits only
+a part, and never to test a count that the grid is rounded up from.
+
 ## Example
 
 ```cuda
@@ -55,6 +59,7 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks.evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, quoted, replace
+from warplens_rules.checks.indexing.implied_lengths import past_implied_lengths
 from warplens_rules.checks.indexing.inclusive_guards import admitted_bounds, admitted_counts, is_dynamic
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
@@ -146,6 +151,10 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             fixes=_mend(analysis, test),
             subjects=(kernel,),
         )
+    judged = {witness.launch.kernel for witness in bugs}
+    for kernel in dict.fromkeys(launch.kernel for launch, _ in analysis.all_outcomes):
+        if kernel not in judged:
+            yield from past_implied_lengths(analysis, kernel, analysis.outcomes(kernel))
 
 
 def _inclusive(analysis: Analysis, witness: Witness[UnderGuard], guard: Guard) -> Iterator[Problem]:
