@@ -14,7 +14,8 @@ from warplens_rules.values.arithmetic import displace
 from warplens_rules.values.conversions import as_int64
 from warplens_rules.values.events import Access, Reach, Site
 from warplens_rules.values.memory import Buffer, Memory
-from warplens_rules.values.taint import UNMODELLED
+from warplens_rules.values.origins import PastAxis
+from warplens_rules.values.taint import NOT_FROM_SOURCE, UNMODELLED
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import NULL_OFFSET, Ref, Value, at_lane, both, bounds, first_lane
 
@@ -98,7 +99,8 @@ class Bounds:
         return None
 
     def _check_field(self, ref: Ref, node: ir.Node, writes: bool) -> None:
-        """An index past the end of an array inside a struct lands in the next field."""
+        """An index past the end of an array inside a struct lands in the next field, and one past a
+        tensor's axis in the next row."""
         assert ref.subscript is not None and ref.memory is not None
         index, array, named = ref.subscript
         low, high = bounds(index)
@@ -109,6 +111,8 @@ class Bounds:
         else:
             element = Ref(ref.type, None)
             field = Memory(" ".join(named.text.split()), "local", array.size, array, None)
+            if isinstance(ref.origin, PastAxis):
+                field.size_taint = ref.origin.extent.taint & NOT_FROM_SOURCE
             displace(field.whole(), element, index, extent(ref.type))
             self.check(element, node, writes)
 

@@ -178,10 +178,6 @@ def _without(cv: int) -> Callable[[Qualified], Qualified]:
     return lambda a: a if a.reference else a._replace(cv=a.cv & ~cv)
 
 
-def _accumulator(a: Qualified) -> Qualified:
-    return Qualified(types.FLOAT) if a.type in (types.HALF, types.BFLOAT16) else a
-
-
 _TRANSFORMS: dict[str, Callable[[Qualified], Qualified]] = {
     "type_identity": lambda a: a,
     "remove_const": _without(types.CONST),
@@ -199,8 +195,6 @@ _TRANSFORMS: dict[str, Callable[[Qualified], Qualified]] = {
     ),
     "make_signed": lambda a: a._replace(type=_SIGNED.get(a.type, a.type if a.type in _UNSIGNED else UNKNOWN)),
     "underlying_type": lambda a: Qualified(getattr(getattr(a.type, "enum", None), "underlying", UNKNOWN)),
-    "acc_type": _accumulator,
-    "opmath_type": _accumulator,
 }
 _KEEP_QUALIFIERS = {
     *_PREDICATES,
@@ -293,7 +287,7 @@ def foreign_member(owner: Foreign, name: str) -> Any:
 
 
 def foreign_qualified(name: Foreign, world: World) -> Qualified:
-    is_alias = name.identifier.endswith("_t") or name.identifier in ("acc_type", "opmath_type")
+    is_alias = name.identifier.endswith("_t")
     found = (
         _transformed(name.identifier.removesuffix("_t"), name.arguments)
         if is_alias and name.arguments

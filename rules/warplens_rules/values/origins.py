@@ -54,6 +54,14 @@ class Scaled(NamedTuple):
     factor: int
 
 
+class PastAxis(NamedTuple):
+    """The origin of an address whose index into `node` leaves that axis of a tensor, in some lanes."""
+
+    index: Value
+    extent: Value
+    node: ir.Node
+
+
 class Pitch(NamedTuple):
     """The rows of a pitched allocation, in bytes. Also the origin of the pitch that the program is given."""
 

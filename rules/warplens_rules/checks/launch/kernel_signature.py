@@ -56,7 +56,6 @@ _CONTAINER_ADVICE = {
     "host_vector": "Copy its elements to device memory and pass that pointer.",
     "device_vector": "Pass `thrust::raw_pointer_cast` of its `data()`.",
     "device_ptr": "Pass `thrust::raw_pointer_cast` of it.",
-    "Tensor": "Pass its `data_ptr`.",
 }
 _LAUNCH = re.compile(r"<\s*<\s*<")
 
@@ -159,6 +158,8 @@ def _why_not(wanted: Type, given: Type, argument: ir.Expr) -> str | None:
         return order if number and isinstance(given, PointerType | ArrayType) else None
     if isinstance(given, IntType | FloatType):
         return None if isinstance(argument, ir.Number) and argument.value == 0 else order
+    if given.name == "at::Tensor":
+        return "Pass its `data_ptr`."
     if isinstance(given, OpaqueType):
         return _CONTAINER_ADVICE.get(given.identifier)
     if not isinstance(given, PointerType | ArrayType):

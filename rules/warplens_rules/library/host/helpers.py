@@ -93,8 +93,8 @@ def _ceil_div(call: ApiCall) -> Value | None:
 
 models(
     {
-        # As libcu++, ATen, CUTLASS and CUB call it.
-        "ceil_div ATenCeilDiv THCCeilDiv DivideAndRoundUp": _ceil_div,
+        # As libcu++, THC, CUTLASS and CUB call it.
+        "ceil_div THCCeilDiv DivideAndRoundUp": _ceil_div,
         "move": _note_move,
         "exchange": _exchange,
         "size data begin end": _method,

@@ -1,41 +1,120 @@
-"""PyTorch's tensors and dispatch macros, without its headers."""
+"""What the survey keeps of a PyTorch tensor. `library/torch` has the primitives that read and make one."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import reduce
 
-from warplens_rules.interpret.compile.expressions import is_list
-from warplens_rules.interpret.frames import Closure, Frame
-from warplens_rules.library.accessors import accessor
-from warplens_rules.library.host.api import ApiCall, method_models, models
-from warplens_rules.library.host.heap import receiver_of
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.table import LibraryObject
-from warplens_rules.model.types import (
-    FLOAT,
-    INT,
-    LONG,
-    UNKNOWN,
-    VOID,
-    FloatType,
-    IntType,
-    OpaqueType,
-    StructType,
-    Type,
-    pointer_to,
-)
-from warplens_rules.semantics.entities import CALLABLE
-from warplens_rules.semantics.runtime_structs import accessor_of
+from warplens_rules.model import ir, types
+from warplens_rules.model.types import INT, LONG, VOID, FloatType, IntType, OpaqueType, StructType, Type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
-from warplens_rules.values.host_records import Allocation, Context
+from warplens_rules.values.host_records import Allocation, Context, Record
 from warplens_rules.values.origins import Symbol
 from warplens_rules.values.taint import NOT_FROM_SOURCE
-from warplens_rules.values.value import Value, number
+from warplens_rules.values.value import Ref, Value, number
 
-TENSOR = OpaqueType("at::Tensor", "Tensor")
-_FACTORIES = ("empty", "zeros", "ones", "full", "rand", "randn")
+# The type of the one field of the model's `Tensor` and `IntArrayRef`.
+HANDLE = OpaqueType("__warplens_tensor", "__warplens_tensor")
+CPU, CUDA = 0, 1
+# By the numbers of `c10::ScalarType`.
+ELEMENTS: dict[int, Type] = {
+    0: types.UNSIGNED_CHAR,
+    1: types.SIGNED_CHAR,
+    2: types.SHORT,
+    3: types.INT,
+    4: types.LONG,
+    5: types.HALF,
+    6: types.FLOAT,
+    7: types.DOUBLE,
+    11: types.BOOL,
+    15: types.BFLOAT16,
+    27: types.UNSIGNED_SHORT,
+    28: types.UNSIGNED,
+    29: types.UNSIGNED_LONG,
+}
+
+
+class Trait(Symbol):
+    """The origin of a tensor's element type or device, which a test teaches but no sample gives."""
+
+    # Whether the code has compared it, or switched to it.
+    examined = False
+    # Whether a dispatch on it is running.
+    dispatched = False
+
+
+def trait(name: str) -> Value:
+    value = Value(INT, None)
+    value.origin = Trait(name, sampled=False)
+    return value
+
+
+@dataclass(eq=False)
+class Layout:
+    """Strides that may not be those of a contiguous tensor. Tensors that follow another's share them."""
+
+    # The tensor that they came with.
+    name: str
+    # What gave them; None for a tensor that was handed in.
+    made_by: ir.Node | None = None
+    examined: bool = False
+
+
+@dataclass(eq=False)
+class Shape:
+    """Its extents become inputs as they are asked for. While the rank is open, axes may be negative."""
+
+    name: str
+    extents: dict[int, Value] = field(default_factory=dict)
+    rank: int | None = None
+    # The rank as an input, once the code has asked for it.
+    asked_rank: Value | None = None
+    counted: bool = False
+
+    @classmethod
+    def of(cls, extents: list[Value]) -> Shape:
+        return cls("", dict(enumerate(extents)), len(extents))
+
+    def known_rank(self, h: Host) -> int | None:
+        rank: int | None = number(h.m.known(self.asked_rank)) if self.asked_rank else None
+        return rank if self.rank is None else self.rank
+
+    def extent(self, h: Host, axis: int, name: str = "", usual: int | None = None) -> Value:
+        twin = axis
+        if (rank := self.known_rank(h)) and axis < rank:
+            axis, twin = axis % rank, axis % rank - rank
+        if axis not in self.extents and twin not in self.extents:
+            self.extents[axis] = value = Value(LONG, None)
+            value.origin = Symbol(f"{self.name}.{name or f'size({axis})'}", usual=usual, source="tensor")
+        return self.extents.get(axis) or self.extents[twin]
+
+    def axes(self, h: Host) -> list[int]:
+        """Those that nothing has asked for are taken to be absent, but for a first one."""
+        front, back = max(0, *self.extents, 0) + 1, min(0, *self.extents, 0)
+        rank = self.known_rank(h)
+        if rank is None:
+            return [*range(front), *range(back, 0)]
+        return [*range(rank if self.rank is not None else max(rank, front))]
+
+    def is_drawn(self, h: Host) -> bool:
+        """Whether the code has asked for all its extents."""
+        axes, rank = self.axes(h), self.known_rank(h) or 0
+        return all(axis in self.extents or (rank and axis - rank in self.extents) for axis in axes)
+
+    def count(self, h: Host) -> Value:
+        self.counted, axes = True, self.axes(h)
+        if len(axes) == 1:
+            # It is not sampled yet, so that a test can tie it to another tensor's.
+            return self.extent(h, 0, "numel()")
+        return product(h, [self.extent(h, axis) for axis in axes])
+
+
+def product(h: Host, extents: list[Value]) -> Value:
+    factors = [convert(h.m.known(each), LONG) for each in extents]
+    return reduce(lambda a, b: binary("*", a, b), factors) if factors else Value(LONG, 1)
 
 
 class TensorMemory(Allocation):
@@ -44,190 +123,89 @@ class TensorMemory(Allocation):
 
 @dataclass(eq=False)
 class Tensor(LibraryObject):
-    """Its sizes become inputs as they are asked for. `rank` is None until something fixes it."""
-
-    type_name = "at::Tensor"
+    type_name = "__warplens::tensor"
     name: str
-    sizes: dict[int, Value] = field(default_factory=dict)
-    rank: int | None = None
-    element: Type | None = None
-    # The undecided branches inside which `element` was asked for. Another may ask for another type.
-    typed_in: Context = ()
+    shape: Shape
+    dtype: Value
+    device: Value
+    # None where it is contiguous, or where what it went through is not followed.
+    layout: Layout | None = None
     blank: bool = False
-    _counted: bool = False
+    # The type that its data was last taken as, and the undecided branches around that.
+    element: Type | None = None
+    typed_in: Context = ()
+    # Where the code took a plain pointer to its data.
+    pointer_taken: ir.Node | None = None
+    properties: dict[str, Value] = field(default_factory=dict)
     _memory: TensorMemory | None = None
-    _properties: dict[str, Value] = field(default_factory=dict)
 
-    def size(self, axis: int) -> Value:
-        if axis < 0 and self.rank is not None:
-            axis += self.rank
-        if axis not in self.sizes:
-            self.sizes[axis] = Value(LONG, None)
-            self.sizes[axis].origin = Symbol(f"{self.name}.size({axis})")
-        return self.sizes[axis]
+    @classmethod
+    def unknown(cls, name: str) -> Tensor:
+        return cls(name, Shape(name), trait(f"{name}.dtype()"), trait(f"{name}.device()"))
 
-    def count(self, h: Host) -> Value:
-        """The product of the sizes. Those not asked for so far are taken to be absent."""
-        self._counted = True
-        axes = range(self.rank) if self.rank is not None else sorted(self.sizes) or [0]
-        sizes = [h.m.known(self.size(axis)) for axis in axes]
-        first = convert(sizes[0], LONG) if sizes else Value(LONG, 1)
-        return reduce(lambda a, b: binary("*", a, b), sizes[1:], first)
-
-    def packed(self, h: Host, type_: StructType, element: Type) -> Value:
-        """An accessor. An axis that a count has taken to be absent has one element."""
-        absent = self._counted and self.rank is None
-        sizes = [
-            self.property(f"size({axis})", 1) if absent and axis not in self.sizes else self.size(axis)
-            for axis in range(len(type_.fields) - 1)
-        ]
-        pointer = Value(pointer_to(element), 0)
-        pointer.memory = self.memory()
-        return accessor(type_, pointer, [convert(h.m.known(size), LONG) for size in sizes])
-
-    def property(self, name: str, usual: int | None = None) -> Value:
-        if name not in self._properties:
-            self._properties[name] = Value(LONG if usual else UNKNOWN, None)
-            self._properties[name].origin = Symbol(
-                f"{self.name}.{name}()", sampled=usual is not None, usual=usual
-            )
-        return self._properties[name]
+    @classmethod
+    def handed_in(cls, name: str) -> Tensor:
+        """`name` is that of the handle, which is a field."""
+        tensor = cls.unknown(name.rpartition(".")[0])
+        tensor.layout = Layout(tensor.name)
+        return tensor
 
     def memory(self) -> TensorMemory:
         if self._memory is None:
-            self._memory = TensorMemory(self.name, "unknown", None, VOID, None)
-            self._memory.tensor, self._memory.filled = self, 0 if self.blank else None
-            self._memory.foreign, self._memory.fill = self.rank is None, Value(VOID, None)
+            # Only where the source itself says so: a test of the device guards no access.
+            on_cpu = number(self.device) == CPU and not self.device.taint
+            memory = self._memory = TensorMemory(self.name, "host" if on_cpu else "unknown", None, VOID, None)
+            memory.tensor, memory.filled = self, 0 if self.blank and not on_cpu else None
+            memory.foreign, memory.fill = self.shape.rank is None, Value(VOID, None)
         return self._memory
 
+    def written(self) -> None:
+        """By code that is not followed, or through a view."""
+        self.blank = False
+        if self._memory:
+            self._memory.filled = None
+
+    def known_element(self, h: Host) -> Type | None:
+        return ELEMENTS.get(number(h.m.known(self.dtype)))
+
     def measure(self, h: Host, pointee: Type) -> None:
-        """Gives the memory its size, if all the tensor's sizes have been asked for."""
-        own = self.element if h.log.certainly_after(self.typed_in) else None
+        """Gives the memory its size, if all the tensor's extents have been asked for."""
+        taken_as = self.element if h.log.certainly_after(self.typed_in) else None
+        own = taken_as or self.known_element(h)
         memory, element = self.memory(), own or pointee
-        complete = self.rank is not None or (
-            self.sizes and sorted(self.sizes) == list(range(len(self.sizes)))
-        )
         memory.size = None
-        if complete and isinstance(element, (IntType, FloatType)) and (own or element.size > 1):
-            count = self.count(h)
-            memory.size, memory.size_taint = (
-                number(count) and count.data * element.size,
-                count.taint & NOT_FROM_SOURCE,
+        if self.shape.is_drawn(h) and isinstance(element, (IntType, FloatType)) and (own or element.size > 1):
+            size = product(h, [self.shape.count(h), Value(LONG, element.size)])
+            memory.size, memory.size_taint, memory.size_term = (
+                number(size),
+                size.taint & NOT_FROM_SOURCE,
+                size.term,
             )
             memory.type = element
 
 
-@dataclass(frozen=True, eq=False)
-class Sizes(LibraryObject):
-    type_name = "at::IntArrayRef"
-    tensor: Tensor
+@dataclass(eq=False)
+class WrongElement(Record):
+    """The data of a tensor is taken as `asked`. `held` is None inside a dispatch on its element type."""
+
+    name: str
+    asked: Type
+    held: Type | None
 
 
-def _axis(call: ApiCall) -> int | None:
-    axis: int | None = number(call.m.known(call.value(0)))
-    return axis
+def is_tensor(type_: Type) -> bool:
+    """Whether it is the model's, and not that of a copy of ATen that the project has."""
+    return type_.name == "at::Tensor" and isinstance(type_, StructType) and _holds_handle(type_)
 
 
-def _size(call: ApiCall, tensor: Tensor) -> Value | None:
-    axis = _axis(call)
-    return None if axis is None else tensor.size(axis)
+def _holds_handle(struct: StructType) -> bool:
+    return any(each.type.name == HANDLE.name for each in struct.fields.values())
 
 
-def _rank(tensor: Tensor) -> Value:
-    return tensor.property("dim", 1) if tensor.rank is None else Value(LONG, tensor.rank)
-
-
-def _stride(call: ApiCall) -> Value | None:
-    tensor, axis = call.this.data, _axis(call)
-    if axis is None:
-        return None
-    rank = tensor.rank or max(tensor.sizes, default=0) + 1
-    later = [call.m.known(tensor.size(each)) for each in range(axis + 1, rank)]
-    is_known = axis == -1 or (axis >= 0 and (later or tensor.rank is not None))
-    product = reduce(lambda a, b: binary("*", a, b), later, Value(LONG, 1))
-    return product if is_known else tensor.property(f"stride({axis})", 1024)
-
-
-def _data(call: ApiCall) -> Value:
-    tensor, element = call.this.data, next(iter(call.foreign.arguments), None)
-    if isinstance(element, Type):
-        tensor.element, tensor.typed_in = element, call.h.log.context
-    pointer = Value(pointer_to(element if isinstance(element, Type) else VOID), 0)
-    pointer.memory = tensor.memory()
-    return pointer
-
-
-def _other_method(call: ApiCall) -> Value:
-    h, name, explicit, given = call.h, call.name, call.foreign.arguments, call.operands
-    tensor: Tensor = call.this.data
-    if name.endswith("_") or name.startswith(
-        ("view", "reshape", "packed_accessor", "accessor", "narrow", "slice", "select")
-    ):
-        tensor.memory().filled = None
-    if "packed_accessor" in name and len(explicit) > 1 and isinstance(explicit[1], Value):
-        type_ = accessor_of(explicit[0], number(explicit[1]))
-        if type_ is not None:
-            tensor.memory().filled = None
-            return tensor.packed(h, type_, explicit[0])
-    if not given and not name.endswith("_") and name not in ("clone", "t", "flatten", "squeeze", "cpu"):
-        return tensor.property(name)
-    return (
-        Value(TENSOR, Tensor(f"{tensor.name}.{name}(...)"))
-        if not name.startswith(("packed", "accessor"))
-        else Value(UNKNOWN, None)
-    )
-
-
-def _dispatch(call: ApiCall) -> Value | None:
-    closure = call.value(len(call.operands) - 1).data
-    if not isinstance(closure, Closure):
-        return None
-    is_integer = "INDEX" in call.name or "INTEGRAL" in call.name
-    alias = {"index_t" if "INDEX" in call.name else "scalar_t": INT if is_integer else FLOAT}
-    frame = Frame(closure.frame.scope.child(alias), closure.frame.this)
-    frame.locals = closure.frame.locals
-    return call.m.call(Value(CALLABLE, closure._replace(frame=frame)), [], call.node, call.f)
-
-
-def _factory(call: ApiCall) -> Value | None:
-    h, name, node = call.h, call.name, call.node
-    values = [h.m.read(item, node) for item in call.operands]
-    tensor, shape = Tensor("", blank=name.startswith("empty")), values[0].data
-    source = shape.tensor if isinstance(shape, Sizes) else shape
-    if isinstance(source, Tensor):
-        tensor.sizes, tensor.rank, tensor.name = source.sizes, source.rank, f"{name}({source.name})"
-    elif is_list(values[0]) or isinstance(values[0].type, IntType):
-        sizes = [h.m.read(item, node) for item in shape[0]] if is_list(values[0]) else values[:1]
-        tensor.sizes, tensor.rank = dict(enumerate(sizes)), len(sizes)
+def tensors_in(value: Value) -> list[Tensor]:
+    """Those that an argument is, or holds in its own fields."""
+    if isinstance(value, Ref):
+        held = value.memory.slots.values() if value.memory else ()
     else:
-        return None
-    tensor.name = receiver_of(node) or tensor.name
-    h.heap.allocations.append(tensor.memory())
-    return Value(TENSOR, tensor)
-
-
-_NAMES = (
-    f"{space}::{name}{like}" for space in ("torch", "at") for name in _FACTORIES for like in ("", "_like")
-)
-models({" ".join(_NAMES): _factory, "AT_DISPATCH_*": _dispatch}, takes=1)
-models({"cuda::warp_size": lambda call: Value(INT, 32)})
-method_models(
-    Tensor.type_name,
-    {
-        "size": lambda call: _size(call, call.this.data),
-        "sizes": lambda call: Value(UNKNOWN, Sizes(call.this.data)),
-        "numel": lambda call: call.this.data.count(call.h),
-        "dim ndimension": lambda call: _rank(call.this.data),
-        "stride": _stride,
-        "data data_ptr const_data_ptr mutable_data_ptr": _data,
-        "contiguous cuda detach": lambda call: call.this,
-        "*": _other_method,
-    },
-)
-method_models(
-    Sizes.type_name,
-    {
-        "operator[]": lambda call: _size(call, call.this.data.tensor),
-        "size": lambda call: _rank(call.this.data.tensor),
-    },
-)
+        held = value.data.values() if value.data.__class__ is dict else (value,)
+    return [each.data for each in held if each.data.__class__ is Tensor]

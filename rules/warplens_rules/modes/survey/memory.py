@@ -16,7 +16,7 @@ from warplens_rules.library.host.containers import (
     template_name,
 )
 from warplens_rules.library.host.host import Host
-from warplens_rules.library.host.torch import Tensor
+from warplens_rules.library.host.torch import HANDLE, Tensor
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     UNKNOWN,
@@ -55,8 +55,8 @@ class Accesses:
 
     def free_value(self, name: str, type_: Type) -> Value:
         """A value that comes from out of sight."""
-        if template_name(type_) == "Tensor":
-            return Value(type_, Tensor(name))
+        if type_.name == HANDLE.name:
+            return Value(type_, Tensor.handed_in(name))
         if template_name(type_) in VECTORS:
             vector = new_vector(self.h, type_, self.free_value(f"{name}.size()", UNSIGNED_LONG), self._root)
             vector.memory.name, vector.memory.site, vector.memory.node = name, None, None

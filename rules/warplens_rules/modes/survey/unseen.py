@@ -14,11 +14,11 @@ from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.dispatch import modelled_method
 from warplens_rules.library.host.algorithms import check_device_algorithm
 from warplens_rules.library.host.api import ApiCall, member_at
-from warplens_rules.library.host.containers import owned, template_name
+from warplens_rules.library.host.containers import owned
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.program import gives_status, lends, never_waits, read_all, require
 from warplens_rules.library.host.runtime import DeviceProperties, device_property
-from warplens_rules.library.host.torch import Tensor
+from warplens_rules.library.host.torch import Tensor, is_tensor, tensors_in
 from warplens_rules.library.table import Call
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -110,7 +110,7 @@ class Unseen:
         result = Machine.opaque_call(self.m, name, given, node, callee)
         for item in given:
             self._free_results(item, "user" if _READS_INPUT.fullmatch(name) else "caller")
-        if isinstance(result.type, PointerType) or template_name(result.type) == "Tensor":
+        if isinstance(result.type, PointerType) or is_tensor(result.type):
             return self.accesses.free_value(f"{name}(...)", result.type)
         if not isinstance(result.type, StructType):
             result.origin = self._symbol(node, given)
@@ -192,7 +192,9 @@ class Unseen:
     def writable(self, given: list[Value], callee: Instance | None) -> list[Memory]:
         found = Machine.writable(self.m, given, callee)
         for value in [item for memory in found for item in memory.slots.values()] + given if found else given:
-            inner = value.data.memory() if isinstance(value.data, Tensor) else owned(value) or value.memory
+            for tensor in tensors_in(value):
+                tensor.written()
+            inner = owned(value) or value.memory
             if isinstance(inner, Allocation) and not isinstance(value, Ref):
                 inner.filled, inner.shared = None, True
                 self.heap.short_copies.pop(inner, None)

@@ -1,14 +1,19 @@
-"""PyTorch's tensor accessors: a pointer and the sizes of a tensor that is taken to be contiguous."""
+"""PyTorch's tensor accessors: a pointer and the sizes of a tensor that is taken to be contiguous.
+
+They are primitives, since a subscript written in C++ would cost a kernel ten times the operations.
+"""
 
 from __future__ import annotations
 
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.table import Call, method
-from warplens_rules.model.types import LONG, PointerType, StructType, extent
+from warplens_rules.model.types import LONG, PointerType, StructType, array_of, extent
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.runtime_structs import ACCESSOR, accessor_of
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import convert
+from warplens_rules.values.origins import PastAxis
+from warplens_rules.values.taint import BLOCK_AXES, SAMPLED
 from warplens_rules.values.value import Ref, Value, both, number, unknown_from
 
 # Sampled sizes can multiply to more than any memory holds.
@@ -34,12 +39,27 @@ def _access(call: Call) -> Value | None:
         return sizes[axis] if name == "size" else _product(sizes[axis + 1 :])
     if name != "operator[]":
         return None
+    return _subscript(call, pointer, sizes, index)
+
+
+def _subscript(call: Call, pointer: Value, sizes: list[Value], index: Value) -> Value:
+    """An index past its axis travels with the row, to be judged if a thread comes to use the element."""
+    assert isinstance(pointer.type, PointerType)
     stride, element = _product(sizes[1:]), pointer.type.target
-    if not _is_inside(m, index, sizes[0]) or (number(stride) or 0) > _LONGEST_STRIDE:
+    past = pointer.origin if isinstance(pointer.origin, PastAxis) else None
+    if _leaves(call.m, index, sizes[0]):
+        if _is_tied(call, index, sizes[0]):
+            past = past or PastAxis(index, sizes[0], getattr(call.node, "base", call.node))
+        else:
+            index = unknown_from(LONG, index)
+    if (number(stride) or 0) > _LONGEST_STRIDE:
         index = unknown_from(LONG, index)
     row = accessor_of(element, len(sizes) - 1)
     place = Value(pointer.type, None) if row else Ref(element, None)
     displace(pointer, place, binary("*", index, stride) if row else index, extent(element))
+    place.origin = past
+    if past and isinstance(place, Ref):
+        place.subscript = (past.index, array_of(element, past.extent.data), past.node)
     return accessor(row, place, sizes[1:]) if row else place
 
 
@@ -50,8 +70,18 @@ def _product(sizes: list[Value]) -> Value:
     return total
 
 
-def _is_inside(m: Interpreter, index: Value, size: Value) -> bool:
-    """An index past its axis mostly shows that the sampled sizes do not agree, and would meet another row."""
-    if index.data is None or size.data is None:
+def _leaves(m: Interpreter, index: Value, size: Value) -> bool:
+    if index.data is None or number(size) is None:
         return False
-    return both(m.mask, (index.data < 0) | (index.data >= size.data)) is False
+    return both(m.mask, (index.data < 0) | (index.data >= size.data)) is not False
+
+
+def _is_tied(call: Call, index: Value, size: Value) -> bool:
+    """Whether the extent has a say in the index. If not, a caller may well have made the axis longer."""
+    launch = getattr(call.lanes, "launch", None) if call.m.side == "device" else None
+    if launch is None or launch.guessed_grid or launch.guessed_block:
+        return False
+    taint = index.taint
+    for bit, blocks in zip(BLOCK_AXES, launch.grid, strict=True):
+        taint |= blocks.taint if index.taint & bit else 0
+    return not size.taint & SAMPLED & ~taint

@@ -1,0 +1,1 @@
+"""The primitives under the model of PyTorch in `models/torch`."""
