@@ -76,6 +76,7 @@ def _sole_writes(tree: Tree, branch: ir.If) -> Iterator[ir.Assign]:
         if (
             is_private
             and not is_sent
+            and writes
             and isinstance(writes[0], ir.Assign)
             and not isinstance(variable.type, ir.ReferenceTo)
             and all(contains(branch.then, each) for each in writes)
