@@ -21,7 +21,8 @@ _UNITS_KEPT = 4
 
 def host_code(program: Program) -> tuple[object, ...]:
     """Equal for two versions of a unit that differ only in the bodies of kernels and device functions."""
-    code = tuple(chunk.head if _is_device_only(chunk) else chunk for chunk in program.chunks())
+    heads = (chunk.head if _is_device_only(chunk) else chunk for chunk in program.chunks())
+    code = (program.streams_per_thread, *heads)
     constants = list(filter(declares_unset_constants, program.chunks()))
     if not constants:
         return code

@@ -11,7 +11,7 @@ from warplens_rules.values.memory import Memory
 
 _MOST_IN_FLIGHT = 12
 # What a kernel uses when it means to share memory while it runs: with the host, and with another kernel.
-_SYSTEM_WIDE = re.compile(r"volatile|(?:atomic[A-Z]\w+|__threadfence|thread_scope)_system")
+_SYSTEM_WIDE = re.compile(r"volatile|(?:atomic[A-Z]\w+|thread_scope)_system")
 _DEVICE_WIDE = re.compile(
     r"volatile|atomic(?:_ref|(?:Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(?:_system)?)?"
 )

@@ -55,6 +55,12 @@ class Program:
         """The last definition of each macro, with those of the build and the compiler, which have no span."""
         return {**self.given, **self.readings[0].definitions, **self.readings[1].definitions}
 
+    @property
+    def streams_per_thread(self) -> bool:
+        """Whether each host thread has a default stream of its own."""
+        name = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
+        return name in self.given or name in self.readings[0].definitions
+
     @cached_property
     def includes(self) -> Sequence[Include]:
         """Those that either reading follows, the device's first."""

@@ -31,7 +31,8 @@ class Stream:
 
 
 DEFAULT_STREAM = Stream()
-NAMED_STREAMS = {"cudaStreamLegacy": DEFAULT_STREAM, "cudaStreamPerThread": Stream()}
+PER_THREAD_STREAM = Stream()
+NAMED_STREAMS = {"cudaStreamLegacy": DEFAULT_STREAM, "cudaStreamPerThread": PER_THREAD_STREAM}
 
 
 class Range(NamedTuple):
@@ -187,6 +188,56 @@ class LostAllocation(Record):
     function: ir.Function
 
 
+@dataclass(eq=False)
+class Demand(Record):
+    """A library goes through `size` bytes from `pointer` on, or is only told that it will."""
+
+    function: str
+    argument: ir.Node
+    pointer: Value
+    size: Value
+    element: Type
+    writes: bool
+    is_plan: bool = False
+
+
+Quantity = Literal["leading dimension", "pitch", "row", "rows", "elements", "items"]
+
+
+@dataclass(eq=False)
+class Shortfall(Record):
+    """Two numbers of a library's call, of which `given` must reach `needed` and does not."""
+
+    function: str
+    argument: ir.Node
+    kind: Quantity
+    given: Value
+    needed: Value
+
+
+@dataclass(eq=False)
+class WrongType(Record):
+    """A `void *` points to a `given`, and the constant `by` has the library take it for a `wanted`."""
+
+    function: str
+    argument: ir.Node
+    given: Type
+    wanted: Type
+    by: str
+
+
+@dataclass(eq=False)
+class Phase(Record):
+    """A call of CUB that only asks how much storage it needs, or one that `runs`."""
+
+    function: str
+    runs: bool
+    # Equal for calls on the same data.
+    job: tuple[object, ...]
+    # Whether it runs, and is told that its storage has no bytes.
+    lacks_storage: bool = False
+
+
 Mistake = Literal[
     "not-a-symbol",
     "symbol-string",
@@ -196,6 +247,7 @@ Mistake = Literal[
     "unset-pointer",
     "null-pointer",
     "host-pointer",
+    "other-range",
 ]
 
 

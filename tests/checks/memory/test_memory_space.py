@@ -83,7 +83,7 @@ RULE = "memory-space"
     # Thrust's device policy
     float h[N]; cudaSetDevice(0);
     «thrust::sort(thrust::device, h, h + N)»;
-    => is told to run on the device
+    => runs on the device
 
     # read on the host
     float *d = on_device(); printf("%f", «d[0]»);

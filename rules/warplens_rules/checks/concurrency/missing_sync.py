@@ -3,8 +3,12 @@
 A launch and an asynchronous copy return at once. Until the host has waited for them it must not read what
 they write in managed or pinned memory, nor write what they read. Work in two streams runs in any order unless
 an event or the default stream orders it, and a stream made with `cudaStreamNonBlocking` does not wait for the
-default stream. The rule reports an access only where the kernel really touches those bytes. It reports
-nothing across a call that it can't follow, which may wait, and leaves a loop that polls alone.
+default stream. Nor does any other stream where the default stream is per thread. `cudaMemcpy` does not always
+wait: within the device it returns at once, and from pageable memory before the bytes have arrived. Calls of
+cuBLAS and CUB return at once too.
+
+The rule reports an access only where the kernel really touches those bytes. It reports nothing across a call
+that it can't follow, which may wait, and leaves a loop that polls alone.
 
 ## Example
 
@@ -58,7 +62,7 @@ from warplens_rules.judge.streams import EarlyAccess, Unordered
 from warplens_rules.model import ir
 from warplens_rules.model.types import IntType
 from warplens_rules.values.events import Site
-from warplens_rules.values.host_records import DEFAULT_STREAM, Work
+from warplens_rules.values.host_records import DEFAULT_STREAM, PER_THREAD_STREAM, Work
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CHOSEN, SAMPLED
 from warplens_rules.values.value import Value
@@ -170,6 +174,8 @@ def _unordered(seen: Seen[Unordered]) -> Iterator[Problem]:
                         f"{_described(analysis, first)} {_verb(first, one)} "
                         f"in another stream, and nothing orders the two.{_why_not_default(first, second)}",
                         "Use one stream, or order them with `cudaEventRecord` and `cudaStreamWaitEvent`.",
+                        # Such a copy has mostly arrived by the time that the next work starts.
+                        severity="warning" if _seems_to_block(first) else None,
                         more=related(analysis, first.site.node, "the other stream's work"),
                         fixes=_synchronise(analysis, first.site, second.site),
                     )
@@ -204,8 +210,16 @@ def _covers(footprint: _Footprint, work: Work) -> bool:
 
 
 def _why_not_default(first: Work, second: Work) -> str:
-    uses_default = DEFAULT_STREAM in (first.stream, second.stream)
-    return " A non-blocking stream is not ordered with the default stream." if uses_default else ""
+    streams = first.stream, second.stream
+    if DEFAULT_STREAM not in streams:
+        return " A per-thread default stream is not ordered with others." * (PER_THREAD_STREAM in streams)
+    early = " That copy returns before its bytes have arrived." * _seems_to_block(first)
+    return f" A non-blocking stream is not ordered with the default stream.{early}"
+
+
+def _seems_to_block(work: Work) -> bool:
+    called = called_name(work.site.node) if isinstance(work.site.node, ir.Call) else ""
+    return called.startswith("cudaMemcpy") and "Async" not in called
 
 
 def _synchronise(analysis: Analysis, started: Site, access: Site) -> tuple[Fix, ...]:

@@ -1,7 +1,8 @@
 """A launch gives a kernel less shared memory than it uses, or asks for more than a block may have.
 
 The third value in `<<<...>>>` is in bytes, and is 0 when left out. Above 48 KB a kernel has to opt in, or the
-launch fails. All `extern __shared__` arrays of a kernel start at the same address.
+launch fails. The size that it opts in to is its limit, even where that is under 48 KB. All
+`extern __shared__` arrays of a kernel start at the same address.
 
 ## Example
 
@@ -150,7 +151,7 @@ def _too_large(analysis: Analysis, launch: Launch) -> Iterator[Problem]:
     if dynamic + static > arch.shared_opt_in and not meant_for_another:
         limit = f"a block on {arch.name} can have at most {arch.shared_opt_in}. Use smaller tiles."
     elif launch.opted_in:
-        if dynamic <= launch.opted_in or dynamic + static <= arch.shared_per_block:
+        if dynamic <= launch.opted_in:
             return
         limit = f"the kernel has opted in to only {launch.opted_in}. Opt in to the full size."
     elif dynamic + static <= arch.shared_per_block or _may_have_opted_in(analysis, launch):

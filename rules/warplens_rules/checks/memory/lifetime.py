@@ -58,6 +58,7 @@ from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import called_name
 from warplens_rules.judge.facts import NullAccess
 from warplens_rules.judge.wording import thread
+from warplens_rules.library.host.arrays import is_array
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType
 from warplens_rules.modes.survey.trace import Launched
@@ -114,6 +115,8 @@ def _deallocator(memory: Memory) -> str | None:
     """Empty for memory that the program must not free; None when that is unknown."""
     if not isinstance(memory, Allocation):
         return "" if memory.space == "host" else None
+    if is_array(memory):
+        return "cudaFreeArray"
     if memory.allocator.startswith("cuda"):
         return _BY_SPACE.get(memory.space)
     return "" if "::" in memory.allocator else _ON_HOST.get(memory.allocator)

@@ -4,7 +4,7 @@ A kernel can't read the host's variables, nor memory from `malloc`, `new` or `st
 such a pointer or reference into the kernel, also inside a struct or an array of pointers that was copied to
 the device. The host in turn can't dereference a pointer from `cudaMalloc`. The rule also reports `&p` where a
 call needs the pointer `p`, and `p` where `cudaMalloc` needs `&p`. Managed, pinned and registered memory can
-be used on both sides.
+be used on both sides. A CUDA array has a layout of its own, and only the calls for arrays can copy it.
 
 ## Example
 
@@ -57,11 +57,12 @@ from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import called_name, tree_of
 from warplens_rules.judge.facts import HostAccess, KernelRun
 from warplens_rules.judge.wording import thread
+from warplens_rules.library.host.arrays import is_array
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType, StructType, Type
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import Launched
-from warplens_rules.values.host_records import BadArgument, DeviceMemoryOnHost, Fill, Release, Transfer
+from warplens_rules.values.host_records import BadArgument, Bulk, DeviceMemoryOnHost, Fill, Release, Transfer
 from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import Value
@@ -76,6 +77,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         for end in mistaken_addresses(copy.event):
             yield from _address_for_pointer(copy, end.pointer, end.node)
         yield from _host_virtual_table(copy)
+    for bulk in sightings(analysis, Bulk):
+        yield from _array_for_pointer(bulk)
     for fill in sightings(analysis, Fill):
         yield from _filled(fill)
     for release in sightings(analysis, Release):
@@ -88,9 +91,20 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             yield from _pointer_for_address(bad)
         elif bad.event.kind == "host-pointer":
             yield from bad.problem(
-                f"`{bad.event.function}` is told to run on the device, but "
+                f"this call of `{bad.event.function}` runs on the device, but "
                 f"{quoted(analysis, bad.event.argument)} is host memory.",
-                "Pass device memory, or the policy `thrust::host`.",
+                "Pass device memory" + ", or the policy `thrust::host`" * bad.event.function.islower() + ".",
+            )
+
+
+def _array_for_pointer(seen: Seen[Bulk]) -> Iterator[Problem]:
+    for end in ends(seen.event):
+        if is_array(end.memory):
+            yield from seen.problem(
+                f"{quoted(seen.analysis, end.node)} is the handle of a CUDA array, and this call takes it "
+                "for a pointer to its elements.",
+                f"Use `cudaMemcpy2D{'To' if end.role == 'target' else 'From'}Array` or `cudaMemcpy3D`.",
+                more=birthplace(seen.analysis, end.memory),
             )
 
 

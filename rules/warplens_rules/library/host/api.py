@@ -22,7 +22,14 @@ from warplens_rules.model.types import (
     pointer_to,
 )
 from warplens_rules.values.conversions import convert
-from warplens_rules.values.host_records import DEFAULT_STREAM, NAMED_STREAMS, BadArgument, Mistake, Stream
+from warplens_rules.values.host_records import (
+    DEFAULT_STREAM,
+    NAMED_STREAMS,
+    PER_THREAD_STREAM,
+    BadArgument,
+    Mistake,
+    Stream,
+)
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number, ref_at
 
@@ -84,7 +91,7 @@ class ApiCall:
         return ref_at(where, declared if isinstance(declared, PointerType) else pointer_to(VOID))
 
     def stream(self, index: int) -> Stream | None:
-        return stream_of(self.value(index, ZERO))
+        return stream_of(self.value(index, ZERO), self.f)
 
     def reject(self, kind: Mistake, index: int) -> None:
         self.h.log.emit(BadArgument(self.m.site(self.node), self.name, kind, self.written(index)))
@@ -116,14 +123,17 @@ def unwrapped(m: Interpreter, operand: Value, node: ir.Node, f: Frame) -> Value:
     return m.read(m.call_method(operand, name, None, [], node, f) if name else operand, node)
 
 
-def stream_of(value: Value) -> Stream | None:
+def stream_of(value: Value, f: Frame | None = None) -> Stream | None:
+    """What a null stream means depends on how the code of `f` is built."""
     if value.taint & CHOSEN:
         return None
     if isinstance(value.data, Stream):
         return value.data
     if isinstance(value.origin, str):
         return NAMED_STREAMS.get(value.origin)
-    return DEFAULT_STREAM if number(value) == 0 else None
+    if number(value) != 0:
+        return None
+    return PER_THREAD_STREAM if f and f.scope.world.program.streams_per_thread else DEFAULT_STREAM
 
 
 def pointee(pointer: Value) -> Type:

@@ -23,7 +23,6 @@ from warplens_rules.model.types import (
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.host_records import (
-    DEFAULT_STREAM,
     DEFAULTED,
     Allocation,
     BadArgument,
@@ -41,6 +40,7 @@ from warplens_rules.values.value import UNKNOWN_VALUE, ZERO, Ref, Value, number
 
 _MOST_COPIED_BYTES = 4096
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = (Value(INT, code) for code in (1, 2, 3))
+_ON_DEVICE = frozenset({"global", "constant"})
 _UNKNOWN_SIZE = Value(UNSIGNED_LONG, None)
 _UNKNOWN_POINTER = Value(pointer_to(VOID), None)
 
@@ -85,7 +85,7 @@ def _is_blank(memory: Memory | None) -> bool:
     return is_buffer and memory.space == "host" and memory.fill in (None, DEFAULTED) and not memory.slots
 
 
-def _range(pointer: Value, size: Value, writes: bool) -> list[Range]:
+def range_of(pointer: Value, size: Value, writes: bool) -> list[Range]:
     """Pageable memory is staged before the call returns, so none of it is in flight."""
     memory, start, count = pointer.memory, pointer.data, number(size)
     if memory is None or memory.space == "host" or not isinstance(start, int) or count is None:
@@ -136,10 +136,15 @@ def _transfer(
         # Rows with gaps between them are known by their first.
         whole = binary("*", event.size, event.rows[2])
         spans = [whole if number(step) == number(event.size) else event.size for step in event.rows[:2]]
-    ranges = _range(target, spans[0], True) + _range(source, spans[1], False)
+    ranges = range_of(target, spans[0], True) + range_of(source, spans[1], False)
+    to, from_ = (end.memory.space if end.memory else "unknown" for end in ends)
+    blocks, is_upload = "Async" not in call.name, to in _ON_DEVICE and from_ == "host"
+    if blocks and is_upload:
+        # It waits for its stream, and returns once the bytes are staged rather than when they arrive.
+        h.log.wait(call.node, stream)
     h.log.issue(call.node, stream, *ranges)
-    # A copy into pageable memory returns when it is done, whatever its name says.
-    if "Async" not in call.name or target.memory is None or target.memory.space in ("host", "unknown"):
+    # A copy into pageable memory returns when it is done, and one within the device at once, under any name.
+    if to in ("host", "unknown") or (blocks and not is_upload and not {to, from_} <= _ON_DEVICE):
         h.log.wait(call.node, stream)
 
 
@@ -245,9 +250,9 @@ def _fill(call: ApiCall, event: Fill, stream: Stream | None) -> None:
         h.mode.remember(target.memory)
         target.memory.forget()
     _note_filled(target, size)
-    h.log.issue(call.node, stream, *_range(target, size, True))
+    h.log.issue(call.node, stream, *range_of(target, size, True))
     if "Async" not in call.name and (target.memory is None or target.memory.space != "global"):
-        h.log.wait(call.node, DEFAULT_STREAM)
+        h.log.wait(call.node, stream)
 
 
 def _set(call: ApiCall) -> None:

@@ -33,6 +33,8 @@ class Log:
         self.activity = 0
         # Work that a graph captures does not run yet.
         self.capturing = False
+        # How often code that is not followed has run.
+        self.gaps = 0
         self._records = records
         self._judge = judge
         self._seen: set[Any] = set()
@@ -81,6 +83,7 @@ class Log:
 
     def gap(self, node: ir.Node, reason: str) -> None:
         """Code that is not followed, and that may have waited for the GPU."""
+        self.gaps += 1
         self._write(Gap, node, HOST, reason, Reach.SYSTEM)
 
     def check_stream(self, stream: Stream | None, node: ir.Node) -> None:

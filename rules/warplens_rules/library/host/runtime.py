@@ -24,7 +24,7 @@ from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.host_records import DEVICE, NAMED_STREAMS, Allocation, Marker, Range, Stream
 from warplens_rules.values.memory import Space
 from warplens_rules.values.origins import UNSET, Pitch
-from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.taint import CHOSEN, NOT_FROM_SOURCE
 from warplens_rules.values.value import ZERO, Ref, Value, number, ref_at
 
 SUGGESTED_BLOCK = "the suggested block size"
@@ -195,11 +195,19 @@ def _suggest_shape(call: ApiCall) -> None:
 
 
 def _set_attribute(call: ApiCall) -> None:
-    if number(call.value(1)) in (_MAX_DYNAMIC_SHARED_MEMORY, None):
-        kernel, size, opted_in = call.value(0).data, number(call.size(2)), call.h.device.opted_in
-        name = kernel.functions[0].name if isinstance(kernel, Overloads) else None
-        earlier = opted_in.get(name, 0)
-        opted_in[name] = None if size is None or earlier is None else max(size, earlier)
+    attribute, kernel, device = call.value(1), call.value(0).data, call.h.device
+    if number(attribute) not in (_MAX_DYNAMIC_SHARED_MEMORY, None) or isinstance(attribute.origin, str):
+        return
+    functions, given = kernel.functions if isinstance(kernel, Overloads) else (), call.size(2)
+    name, size = functions[0].name if functions else None, number(given)
+    earlier = device.opted_in.get(name, 0)
+    # Limits are kept by name, so one that is lower than the default must be of that name's only kernel.
+    is_one = len({len(x.parameters) for x in functions}) == 1 and not any(x.template for x in functions)
+    is_certain = is_one and number(attribute) and not (given.taint & NOT_FROM_SOURCE or call.h.log.context)
+    if size is None or earlier is None:
+        device.opted_in[name] = None
+    elif is_certain or earlier or size > device.architecture.shared_per_block:
+        device.opted_in[name] = max(size, earlier)
 
 
 def _listed_argument(slot: Value) -> Ref:
@@ -257,7 +265,7 @@ _RUNTIME: dict[str, Callable[[ApiCall], object]] = {
     "cudaMallocManaged": _allocate("managed"),
     "cudaMallocPitch": _allocate_2d,
     "cudaMalloc3D": _allocate_3d,
-    "cudaFree cudaFreeAsync cudaFreeHost": _free,
+    "cudaFree cudaFreeAsync cudaFreeHost cudaFreeArray": _free,
     "cudaHostRegister": _register,
     "cudaHostUnregister": _unregister,
     "cudaHostGetDevicePointer": lambda call: call.m.store(call.pointer_variable(0), call.value(1), call.node),

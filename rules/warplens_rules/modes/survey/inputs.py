@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
-from warplens_rules.library.host.containers import Vector, bare, compare_vectors
+from warplens_rules.library.host.containers import Owner, Vector, bare, compare_vectors
 from warplens_rules.library.host.host import Host
+from warplens_rules.library.host.libraries.thrust import moved
 from warplens_rules.model import ir
 from warplens_rules.model.types import BOOL, FloatType, IntType, OpaqueType, PointerType, Type
 from warplens_rules.modes.launch import Input
@@ -111,6 +112,8 @@ class Inputs:
         return self._as(found, value.type) if isinstance(found, Value) else value
 
     def arithmetic(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
+        if left.data.__class__ is Owner and (iterator := moved(symbol, left, self.known(right))):
+            return iterator
         if left.data is None or right.data is None:
             if _is_object(left) or _is_object(right):
                 return unknown_from(
@@ -237,7 +240,9 @@ class Inputs:
         if same(one, other):
             return one
         kept = other if one.data is None and one.memory is None else one
-        if isinstance(decider.origin, Limit) and decider.origin.caps(kept):
+        # Null would be followed only to the test that turns it away.
+        is_null = isinstance(kept.type, PointerType) and number(kept) == 0 and None in (one.data, other.data)
+        if is_null or (isinstance(decider.origin, Limit) and decider.origin.caps(kept)):
             return unknown_from(kept.type, one, other)
         self.assume(decider.origin, kept is one)
         return kept.retyped(kept.type, CHOSEN)

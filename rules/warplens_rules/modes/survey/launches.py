@@ -66,7 +66,7 @@ class Launches:
         self.log.emit(Launched(self.m.site(node), launch))
         for memory in launch.allocations:
             self.h.heap.check_alive(memory.whole(), node, launch)
-        stream = stream_of(unwrapped(self.m, shape[3], node, f) if len(shape) > 3 else ZERO)
+        stream = stream_of(unwrapped(self.m, shape[3], node, f) if len(shape) > 3 else ZERO, f)
         self.log.issue(node, stream, launch=launch)
         read_only = {value.memory for parameter, value in bound if points_to_const(parameter.type)}
         read_only -= {value.memory for parameter, value in bound if not points_to_const(parameter.type)}

@@ -1,0 +1,1 @@
+"""The host's calls of cuBLAS, CUB, Thrust and cuRAND: what they read and write, and in which stream."""
