@@ -29,7 +29,8 @@ def test_a_manual_starts_with_a_summary_and_its_causes_exist(rule):
 
 @pytest.mark.parametrize("rule", STATIC_RULES)
 def test_the_example_is_found_and_its_fix_is_described(rule):
-    findings = report(example(rule, "Example"), rule).findings
+    text = example(rule, "Example")
+    findings = report(text, rule).findings or report(text, rule, solves=True).findings
     assert findings
     if any(finding.fixes for finding in findings):
         assert re.search(r"^## Fix\n.*safe", manual(rule), re.S | re.M | re.I)

@@ -36,6 +36,8 @@ def told(setup, expression):
         ("", "m.stride(0) * 10 + m.stride(1)", 51),
         ("", "m.nbytes()", 60),
         ("", "m.to(at::kDouble).element_size()", 8),
+        ("", "m.to(x.device(), at::kHalf, true).element_size()", 2),
+        ("m += 1; m = m.clone()", "m.numel()", 15),
         ("", "m.view({-1, 3}).size(0)", 5),
         ("", "m.reshape({15}).dim()", 1),
         ("", "m.flatten().size(0)", 15),
@@ -136,6 +138,11 @@ def extension(
 )
 def test_the_helpers_of_kernels_are_followed(body):
     assert_no_bugs(extension(body))
+
+
+def test_an_empty_tensor_may_stand_for_null():
+    text = extension("if (out) out[t] = 0;").replace("{4, 16}", "{0}")
+    assert_no_bugs(text, "partial")
 
 
 def test_an_overrun_shows_through_a_helper():

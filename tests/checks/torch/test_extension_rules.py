@@ -169,6 +169,8 @@ GUARDED = "at::cuda::CUDAGuard guard(x.device());" + LAUNCH
 def test_checks_in_the_binding_count(rule):
     assert found(rule, GUARDED, binding="CHECK_INPUT(a); CHECK_INPUT(b); run(a, b);") == []
     assert found(rule, GUARDED, binding="CHECK_INPUT(a); run(a, torch::zeros({4}, a.options()));") == []
+    optional = "at::TensorArg one{a, 0}, two{b, 1};\n#ifdef WITH_CUDA\nrun(a, b);\n#endif\n"
+    assert found(rule, GUARDED, binding=optional) == []
     assert_once(rule, "information: `y` is not known", GUARDED, binding="CHECK_INPUT(b); run(b, a);")
 
 

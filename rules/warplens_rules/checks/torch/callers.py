@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from warplens_rules.checks.torch.extension import method_on
@@ -13,6 +14,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.program import Program
 from warplens_rules.model.project import nearness
 from warplens_rules.syntax.limits import Refusal
+from warplens_rules.syntax.text import IDENTIFIER
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -41,8 +43,18 @@ class Callers:
             )
             for path in paths[:_MOST_FILES]:
                 with suppress(Refusal):
-                    self._units[name].append(workspace.program(path, own.build))
+                    self._units[name].append(self._with_calls(workspace.program(path, own.build), path, name))
         return self._units[name]
+
+    def _with_calls(self, program: Program, path: str, name: str) -> Program:
+        """A binding often calls the GPU's version under an `#ifdef`, which a build for the GPU meets."""
+        places = (each.start() for each in re.finditer(rf"\b{re.escape(name)}\b", program.text(path)))
+        heads = filter(None, (program.readings[0].leaving_out(path, place) for place in places))
+        options = {each for head in heads if head.keyword in ("if", "ifdef") for each in _option(head.rest)}
+        if not options:
+            return program
+        build = replace(program.build, defines=(*program.build.defines, *sorted(options)))
+        return self._analysis.workspace.program(path, build)
 
     def of(self, function: ir.Function) -> Iterator[Caller]:
         for program in self._naming(function.name):
@@ -87,6 +99,10 @@ class Callers:
             ):
                 return True
         return False
+
+
+def _option(condition: str) -> list[str]:
+    return [each for each in IDENTIFIER.findall(condition) if each != "defined"][:1]
 
 
 @remembered

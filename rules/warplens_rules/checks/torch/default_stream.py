@@ -71,7 +71,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         return
     for tree in trees_in_file(analysis, _may_queue):
         calls = tree.all(ir.Call)
-        queued = [*tree.all(ir.KernelCall), *(each for each in calls if called_name(each) in _STREAM_AT)]
+        queued: list[ir.Call | ir.KernelCall] = [*tree.all(ir.KernelCall)]
+        queued += [each for each in calls if called_name(each) in _STREAM_AT]
         waits = [each.at.start for each in calls if called_name(each) in _WAITS]
         strays = [
             each

@@ -130,7 +130,7 @@ def _holder(tree: Tree, value: ir.Node) -> tuple[ir.Variable, ir.Node] | None:
     if isinstance(user, ir.Variable):
         return user, user
     variable = tree.variable(user.target) if isinstance(user, ir.Assign) and user.value is value else None
-    return variable and (variable, user)
+    return (variable, user) if variable else None
 
 
 def _outlived(analysis: Analysis, tree: Tree, call: ir.Call, source: ir.Expr) -> Problem | None:

@@ -42,7 +42,7 @@ def doubts(analysis: Analysis, blamed: Callable[[Tensor], str | None], tests: Se
         parameters = {each.name: each for each in root.parameters if is_tensor(each)}
         for launch in trace.launches:
             node = node_in_file(analysis, launch.site) if launch.site and parameters else None
-            function = node and function_of(analysis, node)
+            function = function_of(analysis, node) if node else None
             tensors = (each.tensor for each in launch.allocations if isinstance(each, TensorMemory))
             for tensor in tensors if node and function else ():
                 if (parameter := parameters.get(blamed(tensor) or "")) is None:

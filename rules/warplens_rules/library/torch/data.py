@@ -6,6 +6,7 @@ import re
 
 from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.library.host.api import ApiCall, method_models, models
+from warplens_rules.library.host.containers import Owner
 from warplens_rules.library.host.torch import ELEMENTS, Tensor, Trait, WrongElement, is_tensor, tensors_in
 from warplens_rules.library.torch.accessors import accessor
 from warplens_rules.library.torch.handles import handle, tensor_of
@@ -27,8 +28,8 @@ from warplens_rules.semantics.entities import CALLABLE, unqualified
 from warplens_rules.semantics.runtime_structs import accessor_of
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.origins import Symbol
-from warplens_rules.values.taint import CHOSEN
-from warplens_rules.values.value import Value, number
+from warplens_rules.values.taint import CHOSEN, SAMPLED
+from warplens_rules.values.value import ZERO, Value, number
 
 _TELLS_LAYOUT = ("is_contiguous", "strides", "suggest_memory_format", "is_non_overlapping_and_dense")
 _GIVES_NO_TENSOR = re.compile(
@@ -44,6 +45,9 @@ def _pointer(call: ApiCall, tensor: Tensor) -> Value:
     if element is not VOID:
         tensor.element, tensor.typed_in = element, call.h.log.context
         _check_element(call, tensor, element)
+    if any(number(each) == 0 and not each.taint & SAMPLED for each in tensor.shape.extents.values()):
+        # A placeholder: its pointer is null, unless code out of sight has resized it.
+        return Value(pointer_to(element), None)
     pointer = Value(pointer_to(element), 0)
     pointer.memory = tensor.memory()
     return pointer
@@ -145,4 +149,12 @@ def _dispatch(call: ApiCall) -> Value | None:
 
 
 models({"__warplens_data": _data, "AT_DISPATCH_*": _dispatch}, takes=1)
+# An optional tensor is followed as a pointer that may be null.
+method_models(
+    Owner.type_name,
+    {
+        "value": lambda call: call.m.element(call.this.data.pointer, ZERO, call.node, call.f),
+        "has_value": lambda call: call.m.as_condition(call.this.data.pointer, call.node, call.f),
+    },
+)
 method_models("at::Tensor", {"*": _other_method})

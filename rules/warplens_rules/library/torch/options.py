@@ -9,7 +9,7 @@ from warplens_rules.library.host.heap import receiver_of
 from warplens_rules.library.host.torch import CPU, ELEMENTS, Layout, Shape, Tensor, Trait, trait
 from warplens_rules.library.table import LibraryObject
 from warplens_rules.library.torch.handles import first_field, handle, tensor_of
-from warplens_rules.model.types import INT, LONG, UNKNOWN, IntType, OpaqueType, Type
+from warplens_rules.model.types import BOOL, INT, LONG, UNKNOWN, IntType, OpaqueType, Type
 from warplens_rules.values.origins import Symbol
 from warplens_rules.values.value import Value, number
 
@@ -42,6 +42,8 @@ def _options_in(call: ApiCall, given: Value) -> Options:
     if isinstance(value.data, Tensor) or given.type.name == "__warplens_tensor":
         tensor = tensor_of(call, given)
         return Options(tensor.dtype, tensor.device)
+    if given.type is BOOL:
+        return Options()
     match _enum_name(given.type):
         case "ScalarType":
             return Options(dtype=value.retyped(INT))

@@ -97,11 +97,11 @@ struct Tensor {
     Tensor contiguous(MemoryFormat = MemoryFormat::Contiguous) const { return {__warplens_contiguous(impl_)}; }
     Tensor detach() const { return *this; }
     Tensor clone(MemoryFormat format = MemoryFormat::Preserve) const { return to(format); }
-    template <class T, class... Flags> Tensor to(const T &target, const Flags &...) const
+    template <class... T> Tensor to(const T &...target) const
     {
         // Where nothing has to change, it gives the tensor itself.
         __warplens_derived(impl_);
-        return {__warplens_like(impl_, __warplens_with(impl_, target), false)};
+        return {__warplens_like(impl_, __warplens_with(impl_, target...), false)};
     }
     Tensor cuda() const { return to(kCUDA); }
     Tensor cpu() const { return to(kCPU); }
