@@ -142,7 +142,16 @@ def test_the_helpers_of_kernels_are_followed(body):
 
 def test_an_empty_tensor_may_stand_for_null():
     text = extension("if (out) out[t] = 0;").replace("{4, 16}", "{0}")
-    assert_no_bugs(text, "partial")
+    assert_no_bugs(text)
+
+
+@pytest.mark.parametrize(
+    "fill", ["fill(out);", "fill({out, x});", "std::vector<at::Tensor> all{out}; fill(all);", "out[0] = 1;"]
+)
+def test_code_out_of_sight_may_fill_a_tensor(fill):
+    blank = extension("out[t] += 1;").replace("zeros", "empty")
+    assert_only("uninitialized-read", "`out", blank)
+    assert_no_bugs(blank.replace("k<<<", f"{fill} k<<<"))
 
 
 def test_an_overrun_shows_through_a_helper():

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import reduce
 
+from warplens_rules.interpret.compile.expressions import is_list
+from warplens_rules.library.host.containers import Vector
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.table import LibraryObject
 from warplens_rules.model import ir, types
@@ -203,9 +205,14 @@ def _holds_handle(struct: StructType) -> bool:
 
 
 def tensors_in(value: Value) -> list[Tensor]:
-    """Those that an argument is, or holds in its own fields."""
+    """Those that an argument is, or holds in its fields, in its braces or as a vector."""
+    if is_list(value):
+        return [tensor for item in value.data[0] for tensor in tensors_in(item)]
     if isinstance(value, Ref):
-        held = value.memory.slots.values() if value.memory else ()
+        held = [*value.memory.slots.values()] if value.memory else []
     else:
-        held = value.data.values() if value.data.__class__ is dict else (value,)
+        held = [*value.data.values()] if value.data.__class__ is dict else [value]
+    held += [
+        item for each in held if each.data.__class__ is Vector for item in each.data.memory.slots.values()
+    ]
     return [each.data for each in held if each.data.__class__ is Tensor]

@@ -134,6 +134,10 @@ struct Tensor {
     template <class T> Tensor operator-(const T &) const { return {__warplens_derived(impl_)}; }
     template <class T> Tensor operator*(const T &) const { return {__warplens_derived(impl_)}; }
     template <class T> Tensor operator/(const T &) const { return {__warplens_derived(impl_)}; }
+    template <class T> const Tensor &operator+=(const T &) const { __warplens_derived(impl_); return *this; }
+    template <class T> const Tensor &operator-=(const T &other) const { return *this += other; }
+    template <class T> const Tensor &operator*=(const T &other) const { return *this += other; }
+    template <class T> const Tensor &operator/=(const T &other) const { return *this += other; }
 };
 using TensorBase = Tensor;
 using IntList = IntArrayRef;
