@@ -171,7 +171,7 @@ def test_tensor_info_is_followed():
 
 @pytest.mark.parametrize("options", [".scalar_type()", ".options().device(at::kCPU)"])
 def test_a_tensor_on_the_cpu_is_host_memory(options):
-    assert_only("memory-space", "`out`", extension("out[t] = 0;", options=options))
+    assert_only("memory-space", "memory from `at::zeros`", extension("out[t] = 0;", options=options))
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ from warplens_rules.checks.tree import called_name, tree_of
 from warplens_rules.judge.facts import HostAccess, KernelRun
 from warplens_rules.judge.wording import thread
 from warplens_rules.library.host.arrays import is_array
+from warplens_rules.library.host.torch import TensorMemory
 from warplens_rules.model import ir
 from warplens_rules.model.types import PointerType, StructType, Type
 from warplens_rules.modes.launch import Launch
@@ -115,6 +116,8 @@ def _reaches_kernel(seen: Seen[Launched]) -> Iterator[Problem]:
         if buffer.foreign or seen.is_offloaded or not (route := _route(launch, buffer)):
             continue
         memory, (how, advice) = launch.allocations[buffer.index], route
+        if isinstance(memory, TensorMemory):
+            advice = "Make the tensor with options that name a GPU, such as those of an input."
         yield from seen.problem(
             f"{name(memory)} is {kind_of(analysis, memory)}, and reaches `{launch.kernel.name}` {how}: "
             f"{access} it on {analysis.where(node)}.",

@@ -108,8 +108,11 @@ def _new(call: ApiCall, name: str, shape: Shape, layout: Layout | None) -> Value
     dtype = options.dtype or trait("the default element type")
     tensor = Tensor(receiver_of(call.node) or name, shape, dtype, device, layout, bool(number(call.value(2))))
     shape.name = shape.name or tensor.name
-    tensor.memory().node, tensor.memory().site = call.node, call.m.site(call.node)
-    call.h.heap.allocations.append(tensor.memory())
+    memory = tensor.memory()
+    memory.node, memory.site = call.node, call.m.site(call.node)
+    if memory.space == "host":
+        memory.allocator = getattr(call.node, "callee", call.node).text
+    call.h.heap.allocations.append(memory)
     return handle(tensor)
 
 
