@@ -22,12 +22,12 @@ from warplens_rules.analysis.made_up import (
 )
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.preconditions import Preconditions, named_values, preconditions_of
-from warplens_rules.analysis.runner import Outcome, Runner, can_run
+from warplens_rules.analysis.runner import Outcome, Runner, can_run, handed_code
 from warplens_rules.analysis.status import UNPARSED, are_idle, what_is_missing
 from warplens_rules.analysis.summaries import summary_of
 from warplens_rules.analysis.survey import Survey
 from warplens_rules.analysis.trace_cache import TraceCache, host_code, with_kernels
-from warplens_rules.analysis.units import Units, instance_of
+from warplens_rules.analysis.units import Units, instance_of, is_guessed
 from warplens_rules.analysis.viewing import launch_view, parameter_views
 from warplens_rules.interpret.flow import Cancelled
 from warplens_rules.interpret.frames import Closure
@@ -252,7 +252,8 @@ class Analysis:
         if kernel not in self._outcomes:
             assumed = self.preconditions(kernel)
             found = self.runner.outcomes([each for each in self.launches_of(kernel) if assumed.admit(each)])
-            if not found and kernel in self.kernels:
+            # A launch that no inputs lead to, with no block in sight, tells its template arguments only.
+            if all(x.forced and x.guessed_block for x, _ in found) and kernel in self.kernels:
                 lone = self.lone(kernel)
                 found = [self.runner.best_fit(lone)] if can_run(lone) else []
             if found and kernel in self.kernels and are_idle(found) and (starts := range_starts(kernel)):
@@ -263,11 +264,12 @@ class Analysis:
 
     @cached_property
     def all_outcomes(self) -> list[Outcome]:
-        """Those of this file's kernels, and of the kernels that it launches."""
+        """Those of this file's kernels, and of the kernels that it launches or hands a functor."""
         launched = [
             launch.kernel
             for launch in self.all_launches
-            if launch.site and launch.site.node.at.chunk.path == self.path != launch.kernel.at.chunk.path
+            if launch.site and self.path != launch.kernel.at.chunk.path
+            if self.path in (each.at.chunk.path for each in (launch.site.node, *handed_code(launch)))
         ]
         return [
             outcome
@@ -295,7 +297,7 @@ class Analysis:
     def _made_up(self, kernel: ir.Function, chosen: dict[str, int] | None) -> Launch:
         sampler, world = Sampler(chosen=chosen), self._units.world(self.program, True)
         seen = next((x.instance for x in self.launches_of(kernel)), None)
-        instance, guessed = (seen, False) if seen else instance_of(kernel, world, sampler)
+        instance, guessed = (seen, is_guessed(seen)) if seen else instance_of(kernel, world, sampler)
         return replace(with_constants(sampled_arguments(instance, sampler), sampler), forced=guessed)
 
     def preconditions(self, kernel: ir.Function) -> Preconditions:

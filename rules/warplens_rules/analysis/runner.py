@@ -194,7 +194,14 @@ def _most_telling(launches: Sequence[Launch]) -> list[Launch]:
 def code_behind(launch: Launch) -> tuple[Any, ...]:
     """The declarations that a run depends on. An edit elsewhere leaves them as they are."""
     program = launch.instance.scope.world.program
-    declarations: list[Any] = [launch.kernel]
+    declarations = [launch.kernel, *handed_code(launch)]
+    own = (program.dependencies(d) if program.owns(d) else d for d in declarations)
+    return *own, linked_code(launch.instance)
+
+
+def handed_code(launch: Launch) -> list[Any]:
+    """The classes, functions and lambdas among a kernel's arguments."""
+    declarations: list[Any] = []
     pending = [*launch.instance.arguments, *(value.data for value in launch.arguments)]
     while pending:
         item = pending.pop()
@@ -207,5 +214,4 @@ def code_behind(launch: Launch) -> tuple[Any, ...]:
             declarations += item.functions
         elif hasattr(item, "function"):
             declarations.append(item.function)
-    own = (program.dependencies(d) if program.owns(d) else d for d in declarations)
-    return *own, linked_code(launch.instance)
+    return declarations

@@ -65,6 +65,7 @@ class Survey:
         # It may reach the GPU through an operator or a member's initialiser, which no call names.
         seeds += [f for f in program.functions(False, path, "main") if f.name == "main"] if seeds else []
         seeds += [f for name in sorted(names) for f in _naming(program, name)]
+        seeds += [f for name in _functors(program, path) for f in _naming(program, name)]
         ordered = _callers_first(
             program, [f for f in dict.fromkeys(seeds) if f.runs_on_host and not f.is_kernel]
         )
@@ -82,11 +83,17 @@ class Survey:
             if launches - self.launched and function not in self._explored:
                 self._explore(program, function, names)
             # Nothing admitted leads to these launches, but their shapes and template arguments still tell.
-            if launches - self._reached:
+            if launches - self._reached or (self.sweep and self._hides_functor(function)):
                 self._keep(self._run(program, function, ROUND_SIZE, {}, "round", forced=True))
-
         if self.sweep:
             self._set_up(program, [each for each in ordered if each in self._explored - explored], names)
+
+    def _hides_functor(self, root: ir.Function) -> bool:
+        """Whether it got to a header's launcher, though not to the launch, and may hand it device code."""
+        traces = [trace for trace in self.traces if trace.root is root]
+        ran = (function for trace in traces for function in trace.executed if function.template)
+        launchers = (each for each in ran if each.at.chunk.path != root.at.chunk.path and "<<<" in each.text)
+        return not any(trace.launches for trace in traces) and any(launchers) and self._affordable()
 
     def _set_up(self, program: Program, roots: list[ir.Function], wanted: set[str]) -> None:
         """Evaluates functions again after the code that allocates their buffers, where that tells more."""
@@ -264,8 +271,19 @@ def _remedy(trace: Trace, tried: set[tuple[str, int]]) -> tuple[str, int] | None
         return None
     blamed = {item.name: item.value for item in trace.inputs if item.bit & trace.rejections[-1]}
     options = [hint for hint in reversed(trace.hints) if hint[0] in blamed and hint[1] > 0]
+    if any(item.name in blamed and not item.is_size for item in trace.inputs):
+        # What has to be below the number of devices is the index of one.
+        options[:0] = [(item.name, 0) for item in trace.inputs if item.name in blamed and item.is_size]
     options += [(name, size) for size in _SMALLER_SIZES for name in reversed(blamed)]
     return next((option for option in options if option not in tried and option not in blamed.items()), None)
+
+
+def _functors(program: Program, path: str | None) -> set[str]:
+    """The file's classes that the device calls. Their code runs in whatever kernel they are handed to."""
+    found = program.functions(True, path, "operator") if path else ()
+    return {
+        each.scope[-1] for each in found if each.name == "operator()" and each.runs_on_device and each.scope
+    }
 
 
 def _naming(program: Program, name: str) -> list[ir.Function]:

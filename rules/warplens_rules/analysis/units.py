@@ -168,6 +168,10 @@ def instance_of(
     return Instance(function, scope.child(bindings), flattened(bindings)), guessed or guessed_own
 
 
+def is_guessed(instance: Instance) -> bool:
+    return any(getattr(argument, "taint", 0) & SAMPLED for argument in instance.arguments)
+
+
 def _home(function: ir.Function, world: World, sampler: Sampler) -> tuple[Scope, bool]:
     path = home_of(function, world)
     length = next(n for n in range(len(path), -1, -1) if path[:n] in world.namespaces)

@@ -63,6 +63,7 @@ from warplens_rules.values.value import (
     Ref,
     Value,
     ref_at,
+    unknown_from,
 )
 
 _DEEPEST_CALL = 24
@@ -98,7 +99,20 @@ def call(m: Interpreter, callee: Any, given: list[Value], node: ir.Node, f: Fram
         return m.opaque_call("a pointer to an overloaded function", given, node)
     if isinstance(target.data, (Overloads, Foreign)):
         return m.call(target.data, given, node, f)
+    if target.type.rank != NO_RANK and given and all(item.type.rank != NO_RANK for item in given):
+        return _call_guessed_functor(m, given, node)
     return m.foreign_method(target, "operator()", (), given, node, f)
+
+
+def _call_guessed_functor(m: Interpreter, given: list[Value], node: ir.Node) -> Value:
+    """A number is called only where it was guessed for a type. Given numbers, a functor just computes."""
+    m.unmodelled(node, "no instantiation is in sight that says what this functor does")
+    result = unknown_from(given[0].type, *(m.read(item, node) for item in given))
+    result.garbage = None
+    for memory in m.writable(given, None):
+        if memory.space == m.private_space:
+            m.forget(memory, 0)
+    return result
 
 
 def call_named(

@@ -8,10 +8,11 @@ from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.library.table import Call, primitive
 from warplens_rules.model import ir
-from warplens_rules.model.types import UNKNOWN, StructType, decayed
+from warplens_rules.model.types import UNKNOWN, StructType, decayed, is_size_type
 from warplens_rules.semantics.entities import Qualified
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.runtime_structs import is_tuple, tuple_of
+from warplens_rules.values.origins import Symbol
 from warplens_rules.values.value import Ref, Value, number
 
 
@@ -26,6 +27,9 @@ class Tie:
         for index, target in enumerate(self.targets):
             if isinstance(target, Ref):
                 item = items[index] if index < len(items) else Value(target.type, None, given.taint)
+                if m.side == "host" and item.data is None and not item.origin and is_size_type(target.type):
+                    item = Value(target.type, None)
+                    item.origin = Symbol(target.memory.name if target.memory else "an item", ordered=False)
                 m.initialise(target, item, node, f)
 
 

@@ -40,7 +40,9 @@ def load(m: Machine, ref: Ref, node: ir.Node) -> Value:
     memory = ref.memory
     lanes: DeviceLanes = m.lanes
     if memory is None or memory.space not in ("local", "literal", "proxy"):
-        return lanes.load(ref, node)
+        # A loop's limit is looked up quietly, and may be a constant that the host has set.
+        is_limit = m.quiet and memory and memory.space == "constant" and ref.data.__class__ is int
+        return (is_limit and memory and memory.get(ref.data, ref.type)) or lanes.load(ref, node)
     if memory.space != "proxy":
         if ref.slots is None and not m.quiet and not lanes.judge.bounds.check(ref, node, False):
             return unknown_from(ref.type, ref)

@@ -15,10 +15,12 @@ from warplens_rules.modes.survey.kernels import Surroundings
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.semantics.entities import Instance, Overloads
 from warplens_rules.semantics.resolve import resolve_type
+from warplens_rules.semantics.signatures import result_type
+from warplens_rules.syntax.text import words
 from warplens_rules.values.host_records import Allocation, LostAllocation
 from warplens_rules.values.value import NOTHING, ZERO, Ref, Value
 
-_LONG_RECURSION = 400
+_LONG_RECURSION, _LONG_SET_UP = 400, 1_500
 
 
 class Entry(NamedTuple):
@@ -42,6 +44,10 @@ class Calls:
     @property
     def frame(self) -> Frame:
         return self._running[-1].frame
+
+    @property
+    def is_in_loop(self) -> bool:
+        return any(entry.frame.continues is not None for entry in self._running)
 
     def run_body(self, function: ir.Function, f: Frame, outer: Any = None) -> Value:
         self.trace.executed.add(function)
@@ -85,6 +91,9 @@ class Calls:
 
     def stand_in_for(self, instance: Instance, given: list[Value], node: ir.Node) -> Value | None:
         function = instance.function
+        if self.is_setting_up and self._is_too_late_for(function):
+            # What it may change is not relied on, as with any function that has not run.
+            return Value(result_type(instance).type, None)
         aside = as_aside(function, instance.scope.world) if self.m.calls else None
         if aside is Aside.COMPUTATION and self.replay and self.replay.has_time:
             return None
@@ -102,6 +111,13 @@ class Calls:
         type_ = resolve_type(function.result, instance.scope)
         is_pointer = isinstance(type_, PointerType)
         return self.accesses.free_value(f"{function.name}(...)", type_) if is_pointer else Value(type_, None)
+
+    def _is_too_late_for(self, function: ir.Function) -> bool:
+        """A long set-up mostly reads files and fills tables."""
+        is_new = self.m.ops > _LONG_SET_UP and function not in self.trace.executed and self.m.depth > 0
+        return (
+            is_new and function.result is not None and not words(function.text).isdisjoint(("for", "while"))
+        )
 
     def _recurses_at_length(self, function: ir.Function) -> bool:
         """Whether it is running already, and has taken long with no use of the GPU."""

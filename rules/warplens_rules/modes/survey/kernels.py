@@ -6,7 +6,7 @@ from typing import Protocol
 
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.model import ir
-from warplens_rules.model.types import extent
+from warplens_rules.model.types import LONG, UNKNOWN, UNSIGNED_LONG, extent
 from warplens_rules.modes.constants import constants_of
 from warplens_rules.modes.survey.launches import Launches, Linker
 from warplens_rules.modes.survey.memory import Accesses
@@ -40,7 +40,19 @@ class Kernels:
         if isinstance(kernel.data, Overloads) and not self.accesses.replay:
             for function in kernel.data.functions:
                 self._free_constants(function, kernel.data.owner.world)
+        if isinstance(kernel.data, Overloads) and self.m.chosen(kernel.data, given) is None:
+            given = self._with_pointers(kernel.data, given)
         self.launches.launch(kernel, shape, given, node, f)
+
+    def _with_pointers(self, kernel: Overloads, given: list[Value]) -> list[Value]:
+        """What a library gave was taken for a size when an offset was added. The kernel knows better."""
+        found = list(given)
+        for function in (each for each in kernel.functions if len(each.parameters) == len(given)):
+            for index, parameter in enumerate(function.parameters):
+                if isinstance(parameter.type, ir.PointerTo) and given[index].type in (LONG, UNSIGNED_LONG):
+                    found[index] = Value(UNKNOWN, None)
+                    found[index].origin = Symbol(parameter.name)
+        return found
 
     def _free_constants(self, kernel: ir.Function, world: World) -> None:
         for static, _, scalars in constants_of(kernel, world):

@@ -84,8 +84,11 @@ class Accesses:
 
     def free_arguments(self, callee: Instance, prefix: str = "") -> list[Value]:
         given: list[Value] = []
-        for parameter in callee.function.parameters:
-            name, type_ = prefix + parameter.name, resolve_type(parameter.type, callee.scope)
+        for position, parameter in enumerate(callee.function.parameters, 1):
+            name, type_ = (
+                prefix + (parameter.name or f"argument {position}"),
+                resolve_type(parameter.type, callee.scope),
+            )
             if isinstance(parameter.type, ir.ReferenceTo):
                 given.append(ref_at(self.free_value(name, PointerType(type_)), type_))
             else:

@@ -108,7 +108,8 @@ class Unseen:
             self.globals.ran_unseen(callee)
         self._hand_over(given, node, callee)
         result = Machine.opaque_call(self.m, name, given, node, callee)
-        for item in given:
+        # What a loop reads is data, which would fail the program's checks if it were as large as the sizes.
+        for item in () if self.calls.is_in_loop else given:
             self._free_results(item, "user" if _READS_INPUT.fullmatch(name) else "caller")
         if isinstance(result.type, PointerType) or is_tensor(result.type):
             return self.accesses.free_value(f"{name}(...)", result.type)
