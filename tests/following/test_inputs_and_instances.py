@@ -121,3 +121,38 @@ def test_a_grid_from_a_helper_in_another_file_is_known():
     void f() { float *p; cudaMalloc(&p, 400); k<<<blocks_for(100, 32), 32>>>(p); }"""
     helper = "int blocks_for(int n, int each) { return (n + each - 1) / each; }"
     assert report(text, "out-of-bounds", files={"util.cpp": helper}).findings[0].severity == "error"
+
+
+COMPLETE = {
+    "a loop up to a constant": """__constant__ int n;
+        __global__ void k(float *x) { for (int i = 0; i < n; ++i) x[threadIdx.x * n + i] = 0; }""",
+    "a pointer in a device variable": "__device__ float *x; __global__ void k() { x[threadIdx.x] = 0; }",
+    "aligned storage": """__global__ void k(float *x, float *y) {
+        using Four = std::aligned_storage<16, 16>::type; ((Four *)x)[threadIdx.x] = ((Four *)y)[threadIdx.x]; }""",
+    "a view's accessor in a long loop": """struct View {
+        float *p; int width; __device__ float *at(int y, int x) { return &p[y * width + x]; } };
+        __global__ void k(View v) { for (int y = 0; y < 999; ++y) *v.at(y, 0) = 1; }""",
+    "a type from a library's result": """template <class T> __global__ void k(T *x) { x[threadIdx.x] = 0; }
+        void f(Tensor *t) { k<<<1, 32>>>(data_of(t)); }""",
+    "a header under a build option": """#include "optional.h"
+        __global__ void k(float *x) { x[place()] = 0; }""",
+}
+
+
+@pytest.mark.parametrize("case", COMPLETE)
+def test_it_leaves_no_gap(case):
+    files = {"optional.h": "#ifdef WITH_GPU\n__device__ int place() { return threadIdx.x; }\n#endif"}
+    assert [(each.analysis, each.reason) for each in report(COMPLETE[case], files=files).kernels] == [
+        ("complete", None)
+    ]
+
+
+def test_a_functor_is_checked_in_the_kernel_of_a_header():
+    header = """template <class F> __global__ void each(F f) { f(threadIdx.x); }
+    template <class F, class... A> void launch(int n, A... a) { each<<<1, n>>>(F{a...}); }"""
+    text = """#include "each.cuh"
+    struct Clear { float *p; __device__ void operator()(int i) const { p[i] = 0; } };
+    void f(float *p) { launch<Clear>(64, p); }
+    void g() { float *p; cudaMalloc(&p, 128); f(p); }"""
+    (finding,) = report(text, "out-of-bounds", files={"each.cuh": header}).findings
+    assert text[finding.span.start : finding.span.end] == "p[i] = 0"

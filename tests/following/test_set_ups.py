@@ -37,6 +37,9 @@ OVERRUN = {
     "Thrust": in_class(
         "v.resize(32);", "", "thrust::device_vector<float> v;", "thrust::raw_pointer_cast(v.data())"
     ).replace("v.resize(32);", "v.resize(32); cudaDeviceSynchronize();"),
+    "fields handed to a library": in_class(
+        f'{ALLOCATE} fscanf(stdin, "%d %s", &order, name);', "", "int order; char name[9]; float *buffer;"
+    ),
     "global": f"static float *buffer; void prepare() {{ {ALLOCATE} }} void step() {{ {LAUNCH}(buffer); }}",
     "behind a pointer": "struct Inner { float *buffer; };"
     + in_class("inner = new Inner; cudaMalloc(&inner->buffer, 128);", "", "Inner *inner;", "inner->buffer"),
@@ -50,6 +53,9 @@ MAY_CHANGE = {
     "set from outside": in_class(ALLOCATE) + "void adopt(Model &m, float *p) { m.buffer = p; }",
     "by reference": "void grow(float *&p);" + in_class(ALLOCATE, "void more() { grow(buffer); }"),
     "resized through a method": in_vector("void more() { parts.small.grow(); }"),
+    "a mode that goes with the memory": """struct V {
+        V() : on_host(false) { cudaMalloc(&p, 256); }
+        void step() { if (on_host) p[0] = 1; else fill<<<1, 64>>>(p); } bool on_host; float *p; };""",
     "two set-ups": f"float *buffer; void a() {{ {ALLOCATE} }} void b() {{ cudaMalloc(&buffer, 256); }}"
     f"void step() {{ {LAUNCH}(buffer); }}",
     "a count that changes": "struct M { M() : n(64) { cudaMalloc(&p, 128); } void halve() { n /= 2; }"

@@ -9,7 +9,7 @@ from warplens_rules.interpret.constants import new_world
 from warplens_rules.library import dispatch
 from warplens_rules.model import ir
 from warplens_rules.model.program import Program
-from warplens_rules.model.types import BOOL, CONST, FLOAT, INT, StructType, Type
+from warplens_rules.model.types import BOOL, CONST, FLOAT, INT, UNKNOWN, StructType, Type
 from warplens_rules.model.workspace import Workspace
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.set_up import SetUp
@@ -78,7 +78,7 @@ class Units:
             program = kernel.scope.world.program
             if kernel.function.lower_body is None:
                 program = self._defined_elsewhere(kernel.function, program) or program
-            self._on_device[key] = _counterpart(kernel, self.world(program, True)) or kernel
+            self._on_device[key] = _with_types(_counterpart(kernel, self.world(program, True)) or kernel)
         return self._on_device[key]
 
     def current(self, kernel: Instance, program: Program) -> Instance:
@@ -166,6 +166,16 @@ def instance_of(
         given = tuple(None if getattr(each, "taint", 0) & SAMPLED else each for each in given)
     bindings, guessed_own = _guess(function, given, scope, sampler)
     return Instance(function, scope.child(bindings), flattened(bindings)), guessed or guessed_own
+
+
+def _with_types(kernel: Instance) -> Instance:
+    """A type that was deduced from what a library gave is guessed, as for a kernel with no launch."""
+    parameters = kernel.function.template or ()
+    if UNKNOWN not in kernel.arguments or any(each.pack for each in parameters):
+        return kernel
+    given = tuple(None if each is UNKNOWN else each for each in kernel.arguments)
+    found, guessed = instance_of(kernel.function, kernel.scope.world, Sampler(), given)
+    return kernel if guessed else found
 
 
 def is_guessed(instance: Instance) -> bool:

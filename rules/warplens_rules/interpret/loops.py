@@ -230,7 +230,8 @@ class _Reach:
             functions += found.functions
             # Many a method only lacks the `const`, and forgetting `this` loses all of its fields.
             may_write = (each for each in found.functions if not each.specifiers & {"const", "static"})
-            if any(owner is not self.f.this or _assigns_field(each, type_) for each in may_write):
+            may_change = _assigns_field if owner is self.f.this else _may_change_object
+            if any(may_change(each, type_) for each in may_write):
                 yield from self._written(owner, way)
             yield from (x for x in _pointed_to(self.m, owner) if x.type.rank != NO_RANK)
         elif isinstance(callee, ir.Name) and not functions:
@@ -259,6 +260,23 @@ def _changes_of(function: ir.Function, visible: Locals) -> Changes:
 def _assigns_field(method: ir.Function, struct: Type) -> bool:
     ways = (way[1:] if name == "this" else (name, *way) for name, way in _changes_of(method, {}).assigned)
     return any(_stays_inside(struct, way) for way in ways)
+
+
+def _may_change_object(method: ir.Function, struct: Any) -> bool:
+    """False for the accessor of a view, which holds only numbers and pointers and leads past them."""
+    if method.body is None or any(field.type.is_aggregate for field in struct.fields.values()):
+        return True
+    for node in method.walk():
+        is_field = isinstance(node, ir.Return) and isinstance(
+            node.value, ir.Name | ir.Member | ir.Conditional
+        )
+        if is_field and isinstance(method.result, ir.ReferenceTo):
+            return True
+        handed = (node.callee, *node.arguments) if isinstance(node, ir.Call) else ()
+        is_address = isinstance(node, ir.Unary) and not isinstance(node.operand, ir.Index)
+        if is_address or any(isinstance(x, ir.Name) and member(struct, x.identifier) for x in handed):
+            return True
+    return _assigns_field(method, struct)
 
 
 def _pointed_to(m: Interpreter, ref: Ref) -> list[Memory]:

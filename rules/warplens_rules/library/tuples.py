@@ -29,7 +29,8 @@ class Tie:
                 item = items[index] if index < len(items) else Value(target.type, None, given.taint)
                 if m.side == "host" and item.data is None and not item.origin and is_size_type(target.type):
                     item = Value(target.type, None)
-                    item.origin = Symbol(target.memory.name if target.memory else "an item", ordered=False)
+                    symbol = Symbol(target.memory.name if target.memory else "an item", ordered=False)
+                    item.origin = f.scope.cache.setdefault((Tie, symbol.name, f.function), symbol)
                 m.initialise(target, item, node, f)
 
 

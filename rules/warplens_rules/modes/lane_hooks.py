@@ -13,6 +13,7 @@ from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.semantics.entities import Foreign, Instance, Static
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.value import Array, Garbage, Mask, Ref, Value, unknown_from, without
 
 
@@ -59,6 +60,9 @@ def store(m: Machine, ref: Ref, value: Value, node: ir.Node) -> None:
         return
     if ref.slots is None and memory.space != "proxy":
         if not m.quiet and not lanes.judge.bounds.check(ref, node, True):
+            if ref.taint & SAMPLED and memory.space == "local":
+                # With the real inputs it may set any element.
+                m.forget(memory, 0)
             return
         lanes.table_entries += value.data is not None and value.type.__class__ is not FloatType
     if memory.space == "proxy" or (memory.space == "local" and not m.overwrites(ref, value)):

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 from warplens_rules.model import types
@@ -237,7 +237,19 @@ def _predicate(trait: str, arguments: tuple[Any, ...]) -> Value:
     return Value(BOOL, int(bool(_PREDICATES[trait](*given))))
 
 
+@cache
+def _aligned_storage(size: int, alignment: int) -> StructType:
+    storage = StructType(f"std::aligned_storage_t<{size}, {alignment}>")
+    storage.size = storage.extent = storage.data_size = -(-size // alignment) * alignment
+    storage.alignment = alignment
+    storage.fields = {"data": types.Field("data", types.array_of(types.UNSIGNED_CHAR, storage.size), 0)}
+    return storage
+
+
 def _transformed(trait: str, arguments: tuple[Any, ...]) -> Any:
+    if trait == "aligned_storage" and len(arguments) == 2:
+        size, alignment = (number(each) if isinstance(each, Value) else None for each in arguments)
+        return _aligned_storage(size, alignment) if size and alignment else None
     """None if it is no trait that gives a type."""
     first = arguments[0] if arguments else None
     holds = number(first) if isinstance(first, Value) else None

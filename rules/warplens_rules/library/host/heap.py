@@ -79,7 +79,8 @@ class Heap:
             return True
         self.check_alive(ref, node)
         if memory.space in ("global", "constant"):
-            if memory.symbol or not ref.taint & CHOSEN or not self.log.context:
+            is_certain = memory.symbol or not ref.taint & CHOSEN or not self.log.context
+            if is_certain and not self._serves_either_side(node):
                 self.log.emit(DeviceMemoryOnHost(self.m.site(node), memory, writes), memory)
             memory.filled = None if writes else memory.filled
             return False
@@ -89,6 +90,13 @@ class Heap:
         if memory.space in ("managed", "pinned"):
             self.log.access(ref, offset, node, writes)
         return True
+
+    def _serves_either_side(self, node: ir.Node) -> bool:
+        """Whether it is one of two branches of a method, which may pick by where its memory lies."""
+        chunk = node.at.chunk
+        is_in_class = any(isinstance(each, ir.Struct) for each in getattr(chunk, "declarations", ()))
+        tests = (doubt.node for doubt in self.log.context if doubt.node.at.chunk is chunk)
+        return is_in_class and any(getattr(test, "otherwise", None) for test in tests)
 
     def _read_after_copy(self, memory: Memory, offset: int, ref: Value, node: ir.Node) -> None:
         copy, readers = self.short_copies[memory]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from warplens_rules.judge.conflicts import LoadedAt
 from warplens_rules.judge.facts import UNDECIDED
+from warplens_rules.model.types import PointerType
 from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.values.events import Access
-from warplens_rules.values.memory import Buffer
+from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import LOADED, VARYING
 from warplens_rules.values.value import Value, both, unknown_from
 
@@ -21,8 +23,30 @@ class SampledLanes(DeviceLanes):
             value.taint |= self.threads.in_grid & ~self.threads.in_block
         return value
 
+    @cached_property
+    def _pointees(self) -> dict[tuple[Memory, int], Memory]:
+        return {}
+
+    def _free_pointer(self, access: Access) -> Value | None:
+        """One that all threads load from the same place, where the host has put it, is like an argument."""
+        ref, memory = access.address, access.address.memory
+        if memory is None or ref.data.__class__ is not int or memory.space == "shared" or memory.slots:
+            return None
+        is_stored = any(each.kind != "read" for each in self.judge.log.accesses.get(memory, ()))
+        if is_stored or not isinstance(ref.type, PointerType):
+            return None
+        if (memory, ref.data) not in self._pointees:
+            name = " ".join(access.site.node.text.split())
+            pointee = self._pointees[memory, ref.data] = Memory(name, "unknown", None, ref.type.target, None)
+            pointee.foreign = pointee.may_be_null = True
+        pointer = Value(ref.type, 0, ref.taint)
+        pointer.memory = self._pointees[memory, ref.data]
+        return pointer
+
     def contents(self, access: Access) -> Value:
         ref = access.address
+        if ref.type.__class__ is PointerType and (pointer := self._free_pointer(access)):
+            return pointer
         memory, value = ref.memory, self._loaded(ref)
         if not isinstance(memory, Buffer) or not memory.slots or self.run.use(memory).writes:
             return value

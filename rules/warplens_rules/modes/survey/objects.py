@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from warplens_rules.interpret.frames import Frame
@@ -40,6 +41,19 @@ def _is_unseen_result(value: Value) -> bool:
         return False
     is_sampled = value.type is LONG and bool(value.taint & SAMPLED)
     return is_sampled or (value.type is UNKNOWN and isinstance(value.origin, Symbol))
+
+
+def _has_no_heir(type_: Type) -> bool:
+    """In this unit. A caller's object is then taken to be of that very class."""
+    if not isinstance(type_, StructType) or type_.declaration is None:
+        return False
+    if _has_no_heir not in type_.derived:
+        world, name = type_.scope.world, type_.declaration.name
+        heads = (
+            chunk.head for chunk in world.program.chunks() if name in chunk.head and not chunk.is_function
+        )
+        type_.derived[_has_no_heir] = not any(re.search(rf"[^:]:[^:][^;]*\b{name}\b", head) for head in heads)
+    return bool(type_.derived[_has_no_heir])
 
 
 class Objects:
@@ -141,7 +155,9 @@ class Objects:
         return Machine.call_method(self.m, base, name, explicit, given, node, f)
 
     def whole_object(self, this: Ref) -> Ref | None:
-        return None if this.taint & CHOSEN else Machine.whole_object(self.m, this)
+        found = None if this.taint & CHOSEN else Machine.whole_object(self.m, this)
+        is_free = found is None and this.memory is not None and this.memory.foreign
+        return this if is_free and _has_no_heir(this.type) else found
 
     def foreign_dereference(self, pointer: Value, node: ir.Node) -> Value:
         owned = bare(pointer)

@@ -9,7 +9,7 @@ from warplens_rules.interpret.frames import Frame
 from warplens_rules.library.host.containers import Vector, bare, owned
 from warplens_rules.library.host.host import Host
 from warplens_rules.model import ir
-from warplens_rules.model.types import ArrayType, StructType, Type, extent, innermost
+from warplens_rules.model.types import ArrayType, IntType, StructType, Type, extent, innermost, is_size_type
 from warplens_rules.modes.survey.memory import Accesses
 from warplens_rules.semantics.entities import Instance, Overloads
 from warplens_rules.values.host_records import DEVICE, Allocated, Allocation
@@ -98,6 +98,9 @@ class Preparation:
 
 def _is_blank(value: Value) -> bool:
     """Null and empty are what members start as, until code that is out of sight gives them their values."""
+    if isinstance(value.type, IntType) and not is_size_type(value.type):
+        # A flag or a mode goes with the pointers beside it.
+        return value.data is None
     held = value.data.count if isinstance(value.data, Vector) else bare(value)
     return (
         number(held) == 0

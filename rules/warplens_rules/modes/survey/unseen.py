@@ -25,6 +25,7 @@ from warplens_rules.model.types import (
     BOOL,
     DIM3,
     INT,
+    NO_RANK,
     UNKNOWN,
     ArrayType,
     IntType,
@@ -32,6 +33,7 @@ from warplens_rules.model.types import (
     PointerType,
     StructType,
     extent,
+    innermost,
     is_size_type,
 )
 from warplens_rules.modes.survey.calls import Calls
@@ -55,6 +57,7 @@ class Unseen:
         self.m, self.log, self.heap = h.m, h.log, h.heap
         self.calls, self.accesses, self.globals = calls, calls.accesses, globals_
         self.h = h
+        self._objects: dict[Symbol, Value] = {}
         self._symbols: dict[tuple[object, ...], Symbol] = {}
 
     def unknown_function(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
@@ -107,7 +110,10 @@ class Unseen:
         if callee is not None:
             self.globals.ran_unseen(callee)
         self._hand_over(given, node, callee)
+        spared = {} if callee else self._other_fields(given)
         result = Machine.opaque_call(self.m, name, given, node, callee)
+        for memory, slots in spared.items():
+            memory.slots.update(slots)
         # What a loop reads is data, which would fail the program's checks if it were as large as the sizes.
         for item in () if self.calls.is_in_loop else given:
             self._free_results(item, "user" if _READS_INPUT.fullmatch(name) else "caller")
@@ -116,8 +122,21 @@ class Unseen:
         if not isinstance(result.type, StructType):
             result.origin = self._symbol(node, given)
         elif result.type.declaration and not _are_sizes(given):
-            return self.accesses.free_value(f"{name}(...)", result.type)
+            symbol = self._symbol(node, given)
+            if symbol not in self._objects:
+                self._objects[symbol] = self.accesses.free_value(symbol.name, result.type)
+            return self._objects[symbol]
         return result
+
+    def _other_fields(self, given: list[Value]) -> dict[Memory, dict[int, Value]]:
+        """A library that is handed `&object.count` or `object.name` leaves the rest of the object alone."""
+        spared: dict[Memory, dict[int, Value]] = {}
+        for item in given:
+            for memory in Machine.writable(self.m, [item], None):
+                start, end = _field_range(item, memory)
+                slots = spared.get(memory, memory.slots) if end else {}
+                spared[memory] = {at: value for at, value in slots.items() if not start <= at < end}
+        return spared
 
     def _free_results(self, argument: Value, source: Source) -> None:
         """The sizes that a call may have stored in a variable are inputs."""
@@ -203,6 +222,22 @@ class Unseen:
                     inner.fill = Value(inner.type, None)
         # A tensor's shape outlasts a call.
         return found and [m for m in found if Tensor not in [x.data.__class__ for x in m.slots.values()]]
+
+
+def _field_range(argument: Value, memory: Memory) -> tuple[int, int]:
+    """The bytes of the field of numbers that it names or points into; none if it leads to anything else."""
+    offset, start, type_ = argument.data, 0, memory.type
+    if argument.memory is not memory or not isinstance(offset, int) or not isinstance(type_, StructType):
+        return 0, 0
+    while isinstance(type_, StructType):
+        inside = (x for x in type_.fields.values() if 0 <= offset - start - x.offset < extent(x.type))
+        if (field := next(inside, None)) is None:
+            return 0, 0
+        start, type_ = start + field.offset, field.type
+    handed = innermost(
+        argument.type if isinstance(argument, Ref) else getattr(argument.type, "target", UNKNOWN)
+    )
+    return (start, start + extent(type_)) if handed is innermost(type_) and handed.rank != NO_RANK else (0, 0)
 
 
 def _may_assert(given: list[Value], node: ir.Node, f: Frame) -> bool:

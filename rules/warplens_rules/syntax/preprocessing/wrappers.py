@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import re
 
-from warplens_rules.syntax.preprocessing.preprocessor import Reading
+from warplens_rules.syntax.preprocessing.preprocessor import LeftOut, Reading
+from warplens_rules.syntax.preprocessing.source import Source
 
 _GPU_CODE = re.compile(r"__global__|__device__|<<<")
+_DEVICE_FUNCTION = re.compile(r"__device__[^;{}()]*?\b(\w+)\s*\(")
 # Names that start with an underscore are the compiler's, and stand for another one.
 _OPTION = re.compile(r"[\s(]*(?:defined\b[\s(]*)?([A-Za-z]\w*)[\s)]*(?:==\s*1[\s)]*)?")
 _HIP_HEADER = re.compile(r"include\s*[<\"]hip/")
 
 
-def wrapping_options(reading: Reading, path: str) -> tuple[str, ...]:
-    """Empty unless one branch that is left out holds all of the file's code, and only these are missing."""
-    source = reading.sources.get(path)
-    passes = [branches for other, branches in reading.left_out if other == path]
-    if source is None or len(passes) != 1 or not passes[0]:
-        return ()
-    heading, end = max(passes[0], key=lambda branch: branch.end - branch.directive.start)
-    if heading.keyword not in ("if", "ifdef") or not _GPU_CODE.search(source.code, heading.end, end):
-        return ()
+def wrapping_options(reading: Reading, path: str) -> list[str]:
+    """Those around all of the file at `path`, or of a header whose device functions that file names."""
+    for other, branches in reading.left_out:
+        source = reading.sources[other]
+        branch = max(branches, key=lambda each: each.end - each.directive.start, default=None)
+        if branch is None or not _is_whole(source, branch) or not reading.leaving_out(other, branch.end - 1):
+            continue
+        code = source.code[branch.directive.end : branch.end]
+        is_needed = (
+            _GPU_CODE.search(code)
+            if other == path
+            else _is_used(code, reading.sources.get(path), reading.names)
+        )
+        found = [name for name in _options(branch.directive.rest) if name not in reading.changes]
+        if found and is_needed and not _HIP_HEADER.search(source.plain):
+            return found
+    return []
+
+
+def _is_whole(source: Source, branch: LeftOut) -> bool:
+    heading, end = branch
     starts = [0, *(directive.end for directive in source.directives)]
     ends = [*(directive.start for directive in source.directives), len(source.code)]
     outside = (part for part in zip(starts, ends, strict=True) if not heading.start < part[0] <= end)
-    if any(source.code[first:last].strip() for first, last in outside) or _HIP_HEADER.search(source.plain):
-        return ()
-    for alternative in heading.rest.split("||"):
+    return heading.keyword in ("if", "ifdef") and not any(source.code[a:b].strip() for a, b in outside)
+
+
+def _is_used(code: str, user: Source | None, used: set[str]) -> bool:
+    """`used` are the names in the code that is read."""
+    return user is not None and any(
+        name in used and f"{name}(" in user.code for name in _DEVICE_FUNCTION.findall(code)
+    )
+
+
+def _options(condition: str) -> list[str]:
+    for alternative in condition.split("||"):
         tests = [_OPTION.fullmatch(test) for test in alternative.split("&&")]
         if all(tests):
-            return tuple(test[1] for test in tests if test and test[1] not in reading.changes)
-    return ()
+            return [test[1] for test in tests if test]
+    return []
