@@ -128,7 +128,8 @@ COMPLETE = {
         __global__ void k(float *x) { for (int i = 0; i < n; ++i) x[threadIdx.x * n + i] = 0; }""",
     "a pointer in a device variable": "__device__ float *x; __global__ void k() { x[threadIdx.x] = 0; }",
     "aligned storage": """__global__ void k(float *x, float *y) {
-        using Four = std::aligned_storage<16, 16>::type; ((Four *)x)[threadIdx.x] = ((Four *)y)[threadIdx.x]; }""",
+        using Four = std::aligned_storage<16, 16>::type;
+        ((Four *)x)[threadIdx.x] = ((Four *)y)[threadIdx.x]; }""",
     "a view's accessor in a long loop": """struct View {
         float *p; int width; __device__ float *at(int y, int x) { return &p[y * width + x]; } };
         __global__ void k(View v) { for (int y = 0; y < 999; ++y) *v.at(y, 0) = 1; }""",

@@ -101,9 +101,12 @@ def test_a_guard_that_falls_short_for_sampled_sizes_is_a_warning():
     assert_only("out-of-bounds", "warning", wrapped("if (4 * i < n) ((float4 *)x)[i] = float4{};"))
 
 
-@pytest.mark.parametrize("body", ["x[i] = 0;", "if (4 * i + 3 < n) ((float4 *)x)[i] = float4{};"])
-def test_sampled_sizes_alone_are_no_bug(body):
-    assert_no_bugs(wrapped(body))
+def test_a_count_that_is_never_tested_is_a_warning():
+    assert_only("out-of-bounds", "never tests", wrapped("x[i] = 0;"))
+
+
+def test_sampled_sizes_alone_are_no_bug():
+    assert_no_bugs(wrapped("if (4 * i + 3 < n) ((float4 *)x)[i] = float4{};"))
 
 
 UNSIZED = "__global__ void k(float *x, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; %s }"

@@ -31,7 +31,7 @@ def test_a_truncating_grid_needs_a_multiple():
 
 
 def test_an_unguarded_kernel_needs_a_multiple():
-    assert "`n % 256 == 0`" in assumptions(CLEAR % ("", ""))
+    assert "`n % 256 == 0`" in assumptions((CLEAR % ("", "")).replace(", int n)", ")").replace(", n)", ")"))
 
 
 def test_a_tiled_loop_needs_a_multiple_of_its_tile():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import partial
 
 from warplens_rules.interpret.frames import Closure
@@ -11,7 +10,7 @@ from warplens_rules.library.host.containers import bare
 from warplens_rules.model.types import INT, UNKNOWN, UNSIGNED_CHAR, FloatType, IntType, PointerType, extent
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
-from warplens_rules.values.taint import CHOSEN, UNMODELLED
+from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import NOTHING, ZERO, Value, number, ref_at
 
 _MOST_FOLDED = 8
@@ -26,7 +25,6 @@ _COPYING = "copy copy_n inclusive_scan exclusive_scan partial_sum"
 _VISITING = "transform transform_reduce for_each copy_if mismatch lower_bound upper_bound binary_search"
 # Where the second range starts.
 _COMPARING = {"equal": 2, "mismatch": 2, "inner_product": 2, "memcmp": 1}
-_ON_DEVICE = re.compile(r"thrust::(device$|cuda::par)")
 
 
 def _touch_range(call: ApiCall, first: Value, last: Value, writes: bool) -> None:
@@ -42,13 +40,6 @@ def _touch_range(call: ApiCall, first: Value, last: Value, writes: bool) -> None
     elif last.memory is memory and last.data:
         ref.data, ref.taint = last.data - extent(ref.type), ref.taint | last.taint
         h.heap.touch(ref, call.node, False)
-
-
-def check_device_algorithm(call: ApiCall) -> None:
-    """With a policy for the device, Thrust hands its pointers to a kernel."""
-    first = call.value(1) if _ON_DEVICE.match(call.written(0).text) else NOTHING
-    if first.memory is not None and first.memory.space == "host" and not first.taint & CHOSEN:
-        call.reject("host-pointer", 1)
 
 
 def _few(first: Value, last: Value) -> int | None:

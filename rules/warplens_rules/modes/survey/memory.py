@@ -16,7 +16,7 @@ from warplens_rules.library.host.containers import (
     template_name,
 )
 from warplens_rules.library.host.host import Host
-from warplens_rules.library.host.torch import HANDLE, Tensor
+from warplens_rules.library.host.torch import HANDLE, Tensor, is_tensor
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     UNKNOWN,
@@ -64,8 +64,10 @@ class Accesses:
                 # Its elements are inputs in their turn.
                 vector.memory.foreign, vector.memory.fill = True, None
             return Value(type_, vector)
-        if template_name(type_) in SMART_POINTERS and isinstance(type_, OpaqueType) and type_.arguments:
-            target = type_.arguments[0] if isinstance(type_.arguments[0], Type) else UNKNOWN
+        target = next((each for each in getattr(type_, "arguments", ()) if isinstance(each, Type)), UNKNOWN)
+        if template_name(type_) in SMART_POINTERS or (
+            template_name(type_) == "optional" and is_tensor(target)
+        ):
             return Value(type_, Owner(self.free_value(name, PointerType(innermost(target)))))
         value = Value(type_, None)
         if isinstance(type_, PointerType):

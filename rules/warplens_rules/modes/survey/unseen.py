@@ -12,14 +12,12 @@ from typing import Any
 from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.dispatch import modelled_method
-from warplens_rules.library.host.algorithms import check_device_algorithm
-from warplens_rules.library.host.api import ApiCall, member_at
+from warplens_rules.library.host.api import member_at
 from warplens_rules.library.host.containers import owned
 from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.program import gives_status, lends, never_waits, read_all, require
 from warplens_rules.library.host.runtime import DeviceProperties, device_property
 from warplens_rules.library.host.torch import Tensor, is_tensor, tensors_in
-from warplens_rules.library.table import Call
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
     BOOL,
@@ -61,8 +59,6 @@ class Unseen:
         self._symbols: dict[tuple[object, ...], Symbol] = {}
 
     def unknown_function(self, name: Foreign, given: list[Value], node: ir.Node, f: Frame) -> Value:
-        if name.path.startswith("thrust"):
-            check_device_algorithm(ApiCall(Call(self.m, name, given, node, f)))
         if gives_status(name.identifier):
             for item in given:
                 if isinstance(item.type, PointerType):
