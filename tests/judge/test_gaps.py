@@ -19,11 +19,7 @@ GAPS = {
     ),
     "a barrier for some data": (SWAP % "if (in[0] > 0) __syncthreads();", "whether threads race on `s`"),
     "a barrier for some threads": ("if (in[t] > 0) __syncthreads();", "have to meet"),
-    "a vote for a barrier": (SWAP % "__any_sync(~0u, t);", "whether threads race on `s`"),
     "a barrier of other lanes": (SWAP % "if (t < 16) __syncwarp(0xffff);", "whether threads race on `s`"),
-    "masks that differ": ("out[t] = __shfl_sync(t % 32 < 16 ? ~0u : ~0u << 16, t, 16);", "have to meet"),
-    "a read beside an atomic": ("atomicMax((int *)out, t); out[1 + t % 2] = *out;", "race on `out`"),
-    "a narrow atomic": ("atomicAdd_block(out, 1);", "the scope of an atomic"),
     "unwritten memory": (S + "if (in[t] == 7) out[t] = s[t];", "nothing wrote"),
     "an unset variable": ("float v; if (in[t] == 7) out[t] = v;", "before it is set"),
     "a loaded count": ("for (int j = 0; j < in[0]; j++) out[t] += j;", "number of a loop's rounds"),
@@ -62,7 +58,7 @@ def test_data_that_can_change_no_verdict_leaves_no_gap(body):
 
 def test_stores_of_one_value_hide_no_store_of_another():
     body = "if (i == 0) *out = 0; __syncthreads(); if (in[i] < 0) *out = 1;"
-    assert_no_bugs(launched(body, "4, 64"), "partial")
+    assert [each.rule for each in alarms(report(launched(body, "4, 64")))] == ["data-race"]
     assert_no_bugs(launched(body))
 
 

@@ -39,7 +39,7 @@ def test_an_unrelated_signal_hides_no_race(between):
     assert stop_of(body, 1, 256)[0] == "race"
 
 
-ADD = "out[0] += in[i]; __threadfence();"
+ADD = "__threadfence(); out[0] += in[i]; __threadfence();"
 LOCKS = {
     "a spin": f"while (atomicCAS(&flag, 0, 1)); {ADD} atomicExch(&flag, 0);",
     "a break": f"for (;;) if (!atomicExch(&flag, 1)) break; {ADD} atomicExch(&flag, 0);",

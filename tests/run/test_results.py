@@ -101,7 +101,8 @@ def test_a_failed_assert_is_put_on_its_line_and_the_next_run_works(bench):
         ("int local[4] = {}; y[blockIdx.x * 32 + threadIdx.x] = local[threadIdx.x];", "out-of-bounds"),
         ("y[blockIdx.x * 32 + threadIdx.x] = mystery(1);", "unsupported"),
         ("int sum; sum += 1; y[blockIdx.x * 32 + threadIdx.x] = sum;", "uninitialized"),
-        ("while (atomicCAS(y, 0, 1)) {} y[1] += 1; __threadfence(); atomicExch(y, 0);", "unsupported"),
+        ("while (atomicCAS(y, 0, 1)) {} y[1] += 1; __threadfence(); atomicExch(y, 0);", "race"),
+        ("while (atomicCAS(y, 0, 1)) {}", "deadlock"),
     ],
 )
 def test_a_simulation_stops_at_what_is_wrong_or_cannot_be_modelled(cpu, body, status):

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from warplens_rules.analysis.made_up import Arguments, dimensions
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED_LONG, VOID, IntType, PointerType, Type
-from warplens_rules.modes.exact.lanes import Device
-from warplens_rules.modes.exact.machine import ExactMachine
+from warplens_rules.modes.exact.device import Device
+from warplens_rules.modes.exact.grid import run_grid
 from warplens_rules.modes.exact.stops import Halt, StopKind
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
@@ -25,12 +24,7 @@ from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.memory import Buffer, Memory
-from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import Value
-
-_LANES_AT_ONCE = 1 << 14
-_SHARED_BYTES_AT_ONCE = 1 << 26
-_STATIC_SHARED_BYTES = 48 << 10
 
 
 @dataclass(frozen=True)
@@ -72,30 +66,13 @@ def simulate(
     shared = Value(UNSIGNED_LONG, shared_bytes)
     launch = Launch(instance, None, dimensions(grid), dimensions(block), shared, values, builder.buffers)
 
-    total = math.prod(grid)
-    fitting = min(
-        _LANES_AT_ONCE // math.prod(block), _SHARED_BYTES_AT_ONCE // (shared_bytes + _STATIC_SHARED_BYTES)
-    )
-    blocks = ((x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0]))
     try:
         if kernel.body is None or kernel.body.damaged:
             raise Halt("unsupported", kernel, "The kernel has a syntax error.")
-        while batch := list(islice(blocks, fitting)):
-            # The first batch pays for compiling the kernel, so it alone says little of the rest.
-            spent = time.monotonic() - start
-            done = device.batches.blocks_done
-            needed = spent * total / max(done, 1)
-            if done and spent > seconds / 10 and needed > seconds:
-                raise Halt("limit", kernel, f"All {total} blocks would take about {needed:.0f} s.")
-            machine = ExactMachine(launch, Threads(grid, block, batch), device)
-            try:
-                machine.execute()
-            except Halt as halt:
-                if not analysis.has(halt.node):
-                    halt.node = machine.site(kernel).node
-                raise
-            machine.discard()
+        run_grid(launch, device)
     except Halt as halt:
+        if halt.lanes and not analysis.has(halt.node):
+            halt.node = halt.lanes.m.site(kernel).node
         return Simulation(device.output, _stop(analysis, halt))
     for variable, memory in device.variables.items():
         if symbols and (data := symbols.get(variable.qualified_name)) is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from warplens_rules.interpret.flow import Flow, Target
 from warplens_rules.judge.facts import BadWarpMask, DivergentBarrier, Fault, KernelRun
 from warplens_rules.values.events import Arrive, Reach, Site
-from warplens_rules.values.threads import Threads
+from warplens_rules.values.threads import WARP, Threads
 from warplens_rules.values.value import Array, Mask, at_lane, both, either, first_lane, without
 
 
@@ -44,7 +44,9 @@ class Barriers:
         elif arrival.scope == Reach.BLOCK:
             self.run.barriers.add(site.node)
             self._in_block(site, mask, self.exit.mask, self.flow.path, certain)
-        if not self._is_judged(arrival):
+        if certain and arrival.named.__class__ is Array and (fault := self._disagreement(arrival)):
+            self.run.report(fault)
+        elif not self._is_judged(arrival):
             self.run.leave_open(site, "it is not known whether all the threads that have to meet here do")
 
     def _is_judged(self, arrival: Arrive) -> bool:
@@ -55,6 +57,21 @@ class Barriers:
         if arrival.guard is not True and (arrival.doubts or arrival.scope > Reach.BLOCK):
             return False
         return named.__class__ is not Array or self._masks_agree(named, threads.spread(arrival.guard))
+
+    def _disagreement(self, arrival: Arrive) -> BadWarpMask | None:
+        """A lane names another that is there too, with another mask."""
+        threads, named, active = self.threads, arrival.named, self.threads.spread(arrival.guard)
+        if self._masks_agree(named, active):
+            return None
+        for position in range(WARP):
+            peers = np.minimum(threads.lanes - threads.lane_in_warp + position, threads.count - 1)
+            is_named = active & active[peers] & (threads.warp_of[peers] == threads.warp_of)
+            is_named &= (named >> position) & (named >> threads.lane_in_warp) & 1 != 0
+            if (bad := is_named & (named[peers] != named)).any():
+                lane = int(bad.argmax())
+                details = (int(named[lane]), position, None, int(named[peers[lane]]))
+                return BadWarpMask(arrival.site, threads.thread(lane), self.flow.path, "differs", *details)
+        return None
 
     def _masks_agree(self, named: Any, active: Any) -> bool:
         """Masks that all their lanes agree on can't overlap, so they add up to their union."""

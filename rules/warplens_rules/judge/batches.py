@@ -1,74 +1,109 @@
-"""Races between the batches of blocks in which an exact run takes a large grid."""
+"""What lasts between the batches of blocks in which an exact run takes a large grid."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warplens_rules.judge import wording
-from warplens_rules.judge.facts import KernelRun
-from warplens_rules.judge.order import Order
+from warplens_rules.judge.precedence.purposes import Purposes
+from warplens_rules.judge.precedence.timeline import Signals, Timeline, grouped
+from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import extent
 from warplens_rules.semantics.layout import scalars
-from warplens_rules.values.events import Access
+from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import Thread, Threads
+from warplens_rules.values.value import Value
+
+_LANE_BITS = 36
+
+
+class Clash(NamedTuple):
+    """Each of the `targets` meets a lane of an earlier batch. `sources` count from the launch's start."""
+
+    first: Access
+    sources: Any
+    second: Access
+    targets: Any
 
 
 class _Ledger:
-    """Which block last read and wrote each element of a buffer."""
+    """For each element of a buffer and each kind of access: the last one, and the lane that made it."""
 
     def __init__(self, size: int, grain: int) -> None:
-        self.grain = grain
-        self.readers = np.full(size // grain + 1, -1, np.int32)
-        self.writers = np.full(size // grain + 1, -1, np.int32)
+        self.grain, self.cells = grain, size // grain + 1
+        self.last: dict[str, Any] = {}
+        self.has_narrow_atomics = False
 
-    def enter(
-        self, offsets: Any, blocks: Any, first_block: int, writes: bool, differs: bool
-    ) -> tuple[int, int, str] | None:
-        """The first clash with a block before `first_block`: its place in `offsets`, the block, its deed.
-
-        A write that changes nothing does not clash.
-        """
-        cells = offsets // self.grain
-        rivals = [(self.writers, "wrote"), (self.readers, "read")][: 2 * differs if writes else 1]
-        for earlier, verb in rivals:
-            others = earlier[cells]
-            if (clashes := (others >= 0) & (others < first_block)).any():
-                return int(clashes.argmax()), int(others[clashes.argmax()]), verb
-        (self.writers if writes else self.readers)[cells] = blocks
-        return None
+    def rivals(self, kind: str) -> list[Any]:
+        alike = kind == "write" or (kind == "atomic" and self.has_narrow_atomics)
+        return [table for other, table in self.last.items() if other != kind or alike]
 
 
 class Batches:
     def __init__(self) -> None:
-        self.blocks_done = 0
+        self.signals, self.purposes = Signals(), Purposes()
+        # The serial of the last event so far.
+        self.serial = 0
+        self._blocks: list[Shape] = []
+        self._threads: Threads | None = None
         self._ledgers: dict[Memory, _Ledger] = {}
-        self._released = False
+        self._accesses: list[Any] = [None]
 
-    def finish(self, order: Order) -> None:
-        self.blocks_done += len(order.threads.blocks)
-        self._released = self._released or order.has_released
+    @property
+    def blocks_done(self) -> int:
+        return len(self._blocks)
 
-    def clash(self, access: Access, differs: bool, order: Order, run: KernelRun) -> str | None:
-        """Enters an access to global memory, and describes its race with an earlier batch, if it has one."""
-        ref, threads, writes = access.address, order.threads, access.stores
-        memory, (x, y, z) = ref.memory, threads.grid
-        if memory is None or len(threads.blocks) == x * y * z or not (writes or memory in self._ledgers):
-            return None
+    def start(self, threads: Threads) -> Timeline:
+        self._threads = threads
+        return Timeline(threads, self.signals, self.blocks_done * threads.per_block)
+
+    def finish(self, line: Timeline, serial: int) -> None:
+        self._blocks += line.threads.blocks
+        self.serial = serial
+        self.signals.end_batch(line)
+
+    def thread(self, lane: int) -> Thread:
+        assert self._threads is not None
+        block, rank = divmod(lane, self._threads.per_block)
+        return self._threads.thread(rank)._replace(block=self._blocks[block])
+
+    def clashes(self, access: Access, differs: bool, line: Timeline) -> Iterator[Clash]:
+        """Enters an access to global memory. A write that changes nothing does not clash."""
+        ref, threads, kind = access.address, line.threads, "write" if access.stores else access.kind
+        memory = ref.memory
+        if memory is None or len(threads.blocks) == prod(threads.grid):
+            return
         if memory not in self._ledgers:
+            if kind == "read":
+                return
             grain = min((extent(part) for _, part in scalars(ref.type)), default=1)
             self._ledgers[memory] = _Ledger(memory.size or 0, min(grain, memory.type.alignment))
-        lanes = threads.lanes if access.guard is True else threads.lanes[access.guard]
-        offsets, blocks = threads.spread(ref.data)[lanes], self.blocks_done + threads.block_of[lanes]
-        clash = self._ledgers[memory].enter(offsets, blocks, self.blocks_done, writes, differs)
-        # The logs of earlier batches are gone, so any wait here is taken to pair with any release there.
-        if clash is None or (self._released and (access.order != "plain" or order.awaits_signal(access))):
-            return None
-        at, block, verb = clash
-        who = wording.thread(threads.thread(int(lanes[at])), run)
-        place = wording.element(memory, int(offsets[at]), ref.type)
-        other = wording.triple((block % x, block // x % y, block // (x * y)))
-        return wording.sentence(
-            f"{who} {'writes' if writes else 'reads'} {place}, which block {other} {verb}"
+        ledger, lanes = (
+            self._ledgers[memory],
+            threads.lanes if access.guard is True else threads.lanes[access.guard],
         )
+        ledger.has_narrow_atomics |= kind == "atomic" and access.scope < Reach.GRID
+        cells = threads.spread(access.offsets)[lanes] // ledger.grain
+        for table in ledger.rivals(kind) if differs or kind != "write" else ():
+            entries = table[cells]
+            sources = entries & (1 << _LANE_BITS) - 1
+            met = np.flatnonzero((entries != 0) & (sources < line.first))
+            for index, some in grouped(entries >> _LANE_BITS, met) if met.size else ():
+                yield Clash(self._accesses[index], sources[met[some]], access, lanes[met[some]])
+        if kind not in ledger.last:
+            ledger.last[kind] = np.zeros(ledger.cells, np.int64)
+        ledger.last[kind][cells] = lanes + (line.first | len(self._accesses) << _LANE_BITS)
+        self._accesses.append(_without_lanes(access))
+
+
+def _without_lanes(access: Access) -> Access:
+    address = Value(access.address.type, None)
+    address.memory = access.address.memory
+    kept = replace(access, guard=True, address=address, offsets=None, value=None)
+    kept.serial = access.serial
+    return kept

@@ -12,7 +12,7 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import PACKED, StructType, extent, innermost
 from warplens_rules.values.arithmetic import displace
 from warplens_rules.values.conversions import as_int64
-from warplens_rules.values.events import Access, Reach, Site
+from warplens_rules.values.events import Access, Site
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.origins import PastAxis
 from warplens_rules.values.taint import NOT_FROM_SOURCE, UNMODELLED
@@ -31,8 +31,6 @@ class Bounds:
         valid = self.check(ref, access.site.node, access.kind != "read")
         if not valid and (ref.memory.space == "shared" or ref.wrap is not None):
             self.strays.add(ref)
-        elif access.kind == "atomic" and access.scope < Reach.GRID and ref.memory.space != "shared":
-            self.run.leave_open(access.site, "the scope of an atomic is not checked")
 
     def check(self, ref: Ref, node: ir.Node, writes: bool) -> bool:
         """Reports an access that is misaligned, or that leaves its allocation and so gives False."""

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warplens_rules.values.events import Access
+from warplens_rules.judge.precedence.timeline import grouped
+from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import EXCHANGED, UNMODELLED, VARYING
-from warplens_rules.values.threads import GROUP_STRIDE, Threads
+from warplens_rules.values.threads import CLUSTER_SHIFT, GROUP_STRIDE, Threads
 from warplens_rules.values.value import Array, unknown_from
 
-_MOST_CELLS_PER_ACCESS = 16
+# An access of many bytes is followed for this many cells in each lane, or else in all lanes together.
+_MOST_CELLS_PER_LANE, _MOST_CELLS = 16, 1 << 18
 _MOST_PAIRS = 24
 _LARGEST_TABLE = 1 << 18
 
@@ -34,30 +36,35 @@ class Pair(NamedTuple):
     others: Any
 
 
+def is_per_block(memory: Memory, accesses: Sequence[Access]) -> bool:
+    """Whether each block has its own, which no other block of a cluster reaches into."""
+    return memory.space == "shared" and all(access.homes is None for access in accesses)
+
+
 class Conflicts:
-    """A plain read beside an atomic sum sees a part of it. A `thorough` search counts other atomics too."""
+    """A `thorough` search also pairs stores that others of the same value stand between."""
 
     def __init__(
         self, threads: Threads, memory: Memory, accesses: Sequence[Access], thorough: bool = False
     ) -> None:
         self.threads = threads
         self.memory = memory
-        self._shared = memory.space == "shared"
+        self._shared = is_per_block(memory, accesses)
         self._thorough = thorough
         self._grain = gcd(*(access.size for access in accesses)) or 1
         self._cells: dict[Access, tuple[Any, Any]] = {}
-
-    def _disturbs(self, access: Access) -> bool:
-        return access.kind == "atomic" and (self._thorough or access.operation in ("Add", "Sub"))
 
     def _cells_of(self, access: Access) -> tuple[Any, Any]:
         found = self._cells.get(access)
         if found is None:
             lanes, cells = self.threads.lanes, self.threads.spread(access.offsets)
+            if self.memory.space == "shared" and not self._shared:
+                homes = self.threads.block_of if access.homes is None else access.homes
+                cells = cells + (homes * self._grain << CLUSTER_SHIFT)
             if access.guard is not True:
                 lanes, cells = lanes[access.guard], cells[access.guard]
             cells = cells // self._grain
-            width = min(access.size // self._grain, _MOST_CELLS_PER_ACCESS)
+            width = min(access.size // self._grain, max(_MOST_CELLS_PER_LANE, _MOST_CELLS // len(lanes)))
             if width > 1:
                 lanes, cells = np.repeat(lanes, width), (cells[:, None] + np.arange(width)).ravel()
             found = self._cells[access] = (lanes, cells)
@@ -66,14 +73,14 @@ class Conflicts:
     def may_meet(self, accesses: Sequence[Access]) -> bool:
         threads = self.threads
         if not self._shared or not 0 < (self.memory.size or 0) <= _LARGEST_TABLE:
-            if self._each_has_its_own(accesses):
+            if self._each_has_its_own(accesses) and all(t.homes is None for t in accesses):
                 return False
             group = threads.block_of if self._shared else 0
             return next(self.pairs(accesses, group, threads.lanes), None) is not None
         # Shared memory is small enough for a table of each cell's writer, which needs no sorting.
         per_block = (self.memory.size or 0) // self._grain + 1
-        writes = [self._cells_of(t) for t in accesses if t.stores or self._disturbs(t)]
-        reads = [self._cells_of(t) for t in accesses if not (t.stores or self._disturbs(t))]
+        writes = [self._cells_of(t) for t in accesses if t.kind != "read"]
+        reads = [self._cells_of(t) for t in accesses if t.kind == "read"]
         lanes, cells = map(np.concatenate, zip(*writes, *reads, strict=True))
         keys = cells.clip(0, per_block - 1) + threads.block_of[lanes] * per_block
         written = sum(len(piece) for piece, _ in writes)
@@ -104,8 +111,50 @@ class Conflicts:
         stores = [t for t in accesses if t.stores]
         others = [t for t in accesses if not t.stores]
         yield from self.against(stores, others, group, owner, True)
-        sums = [t for t in accesses if self._disturbs(t)]
-        yield from self.against(sums, [t for t in others if t.kind == "read"], group, owner, False)
+        atomics = [t for t in accesses if t.kind == "atomic"]
+        yield from self.against(atomics, [t for t in others if t.kind == "read"], group, owner, False)
+
+    def in_turn(self, writers: Sequence[Access], accesses: Sequence[Access]) -> Iterator[Pair]:
+        """Pairs each access with the one of `writers` just before it at its place, and the one just after.
+
+        If all of those are ordered, so are all others. `accesses` hold the writers, oldest first.
+        """
+        if not writers:
+            return
+        group, turns = self.threads.block_of if self._shared else 0, {x: i for i, x in enumerate(accesses)}
+        pieces = [self._keys(t, group) for t in writers]
+        lanes, keys = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        turn = np.repeat([turns[t] for t in writers], [len(piece[0]) for piece in pieces])
+        order = keys.argsort(kind="stable")
+        lanes, keys, turn = lanes[order], keys[order], turn[order]
+        is_new = np.concatenate([[True], keys[1:] != keys[:-1]])
+        places, place = keys[is_new], np.cumsum(is_new) - 1
+        stamps = place * len(accesses) + turn
+        for index, some in grouped(turn, at := np.flatnonzero(stamps[1:] == stamps[:-1])):
+            if accesses[index].stores:
+                yield Pair(accesses[index], lanes[at[some]], accesses[index], lanes[at[some] + 1])
+        for access in accesses:
+            own, wanted = self._keys(access, group)
+            near = np.minimum(places.searchsorted(wanted), places.size - 1)
+            found = np.flatnonzero(places[near] == wanted)
+            own, near = own[found], near[found]
+            after = stamps.searchsorted(near * len(accesses) + turns[access])
+            for at in (after - 1, after):
+                inside = at.clip(0, stamps.size - 1)
+                meets = (inside == at) & (place[inside] == near) & (turn[inside] != turns[access])
+                meets &= lanes[inside] != own
+                for index, some in grouped(turn, at[meets]):
+                    yield Pair(accesses[index], lanes[at[meets][some]], access, own[meets][some])
+
+    def out_of_scope(self, accesses: Sequence[Access]) -> Iterator[Pair]:
+        """The pairs of atomic or `volatile` accesses of which one has a scope that leaves out the other."""
+        threads, widest = self.threads, Reach.BLOCK if self._shared else Reach.GRID
+        group, strong = threads.block_of if self._shared else 0, [t for t in accesses if t.order != "plain"]
+        for scope in sorted({t.scope for t in strong if t.scope < widest}):
+            narrow = [t for t in strong if t.scope == scope]
+            for writers, others in ((narrow, strong), (strong, [t for t in narrow if t.kind == "read"])):
+                writers = [t for t in writers if t.kind != "read"]
+                yield from self.against(writers, others, group, threads.groups(scope), False)
 
     def against(
         self,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from warplens_rules.model.ir import Function, Node
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import IntType, Type
-from warplens_rules.values.events import THREADS, AccessKind, Gap, Site
+from warplens_rules.values.events import THREADS, AccessKind, Gap, Reach, Site
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Thread, Threads
 from warplens_rules.values.value import Value, at_lane
@@ -99,6 +99,14 @@ class HostAccess(Access):
 
 
 @dataclass(eq=False)
+class RemoteAccess(Access):
+    """The block whose shared memory it is may not be running, or the cluster has none of that `rank`."""
+
+    kind: Literal["unstarted", "ended", "rank"]
+    rank: int = 0
+
+
+@dataclass(eq=False)
 class NullAccess(Fault):
     pass
 
@@ -132,6 +140,24 @@ class Party:
     volatile: bool = False
 
 
+class Flaw(NamedTuple):
+    """A signal goes from one thread to the other, or they use atomics, but that lacks a fence or a scope.
+
+    With `scope`, the accesses of `store` and `load` do not both reach as far as is `needed`.
+    """
+
+    kind: Literal["release", "acquire", "scope"]
+    needed: Reach
+    signal: Memory
+    store: Party
+    load: Party
+    # The fence or the atomic that is too narrow, if there is one, and its scope.
+    narrow: Site | None = None
+    scope: Reach = Reach.THREAD
+    # Whether it is an acquire that GPUs are not known to need.
+    is_mild: bool = False
+
+
 @dataclass(eq=False)
 class Race(Fault):
     """`first` comes first in program order. `offset` is None where loaded data picks the element."""
@@ -152,6 +178,31 @@ class Race(Fault):
     writes_back: bool = False
     # The store whose data the first access replaces, though a barrier has passed and nothing has read it.
     overwrites: Node | None = None
+    flaw: Flaw | None = None
+
+
+class Waiting(NamedTuple):
+    """So many `threads`, of which `thread` is the first, wait at `site` for `what`."""
+
+    site: Site
+    thread: Thread
+    threads: int
+    what: str
+    # What the primitive that waits has to add.
+    about: object = None
+    # The memory that a loop reads, and the last store to the place that it reads.
+    memory: Memory | None = None
+    stored: Party | None = None
+    # Whether the thread that made that store has ended, and the branch at which it went.
+    has_ended: bool = False
+    way_out: Node | None = None
+
+
+@dataclass(eq=False)
+class Deadlock(Fault):
+    """All threads that have not ended wait. The first of `waits` is the likeliest cause."""
+
+    waits: tuple[Waiting, ...]
 
 
 @dataclass(eq=False)
@@ -165,10 +216,12 @@ class DivergentBarrier(Fault):
 class BadWarpMask(Fault):
     """`lane` is the caller's own lane, the absent one or the one read; for `width` it is the width."""
 
-    kind: Literal["caller", "absent", "source", "width", "active"]
+    kind: Literal["caller", "absent", "source", "width", "active", "differs"]
     mask: int
     lane: int
     related: Node | None = None
+    # For `differs`: the mask that `lane` gives.
+    other_mask: int = 0
 
 
 @dataclass(eq=False)
@@ -245,6 +298,11 @@ class KernelRun:
     branches: dict[Node, int] = field(default_factory=dict)
     # What was not modelled: the first at each place.
     gaps: dict[tuple[Node, bool], Gap] = field(default_factory=dict)
+    # Whether a run with real values would tell more, and the places whose gaps it would close.
+    wants_values: bool = False
+    signalled: set[Node] = field(default_factory=set)
+    # The memory that atomics or `volatile` accesses reach.
+    signals: dict[Memory, None] = field(default_factory=dict)
     # The shape that a library's collective was instantiated for.
     expected_block: Shape | None = None
     ops: int = 0
@@ -263,11 +321,21 @@ class KernelRun:
 
     def note(self, gap: Gap) -> None:
         self.gaps.setdefault((gap.site.node, gap.unfollowed), gap)
+        self.wants_values = self.wants_values or gap.for_values
 
-    def leave_open(self, site: Site, reason: str) -> None:
+    def leave_open(self, site: Site, reason: str, for_values: bool = False) -> None:
         """A check that can't be made there."""
-        if (site.node, False) not in self.gaps:
-            self.note(Gap(site, THREADS, True, (), reason))
+        if for_values or (site.node, False) not in self.gaps:
+            self.note(Gap(site, THREADS, True, (), reason, for_values=for_values))
+
+    @property
+    def lasting_gaps(self) -> dict[tuple[Node, bool], Gap]:
+        """Those that a run with real values would not close."""
+        return {
+            key: gap
+            for key, gap in self.gaps.items()
+            if not gap.for_values and (gap.unfollowed or gap.site.node not in self.signalled)
+        }
 
     def use(self, buffer: Buffer) -> Use:
         return self.uses.get(buffer.index) or self.uses.setdefault(buffer.index, Use())

@@ -7,16 +7,30 @@ from typing import Any, NamedTuple
 
 from warplens_rules.interpret.flow import Flow, Target
 from warplens_rules.judge.barriers import Barriers
+from warplens_rules.judge.batches import Batches, Clash
 from warplens_rules.judge.bounds import Bounds
+from warplens_rules.judge.clusters import Clusters
+from warplens_rules.judge.exact_races import ExactRaces
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.judge.freshness import Freshness
 from warplens_rules.judge.guards import Guards
 from warplens_rules.judge.log import Log
-from warplens_rules.judge.order import Order
+from warplens_rules.judge.order import NEVER, Order, hangs_on_signal, is_under_signal
 from warplens_rules.judge.races import Races
 from warplens_rules.judge.reductions import is_half_used, left_out
 from warplens_rules.judge.usage import Usage
-from warplens_rules.values.events import Access, Arrive, Complete, Event, Fence, Gap, Issue, Wait
+from warplens_rules.values.events import (
+    Access,
+    Acquire,
+    Arrive,
+    Complete,
+    Event,
+    Fence,
+    Gap,
+    Issue,
+    Release,
+    Wait,
+)
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import WARP, Threads
 
@@ -39,28 +53,38 @@ class Mark(NamedTuple):
 
 
 class Judge:
-    """Threads that have left wait at `exit_`. An `exact` log has real values and leaves nothing out."""
+    """Threads that have left wait at `exit_`. An exact log, which has real values and leaves nothing out,
+    is that of one of the `batches`.
+    """
 
-    def __init__(self, flow: Flow, threads: Threads, exit_: Target, exact: bool) -> None:
+    def __init__(self, flow: Flow, threads: Threads, exit_: Target, batches: Batches | None = None) -> None:
+        exact, batches = batches is not None, batches or Batches()
         self.threads = threads
         self.run = run = KernelRun(threads.grid, threads.block)
         self.log = log = Log()
-        self.order = order = Order(threads, log.accesses, exact)
+        self.order = order = Order(batches.start(threads), batches.purposes, log.accesses, exact)
+        run.signals = order.signals
+        order.search.flow = flow if exact else None
+        self._batches = batches
+        self._clashes: list[Clash] = []
         self.guards = Guards(flow, threads, run, log.accesses)
         self.bounds = Bounds(flow, threads, run, self.guards)
         self.barriers = Barriers(flow, threads, run, exit_)
+        self.clusters = Clusters(order, run)
         self.freshness = Freshness(threads, exact)
         usage = Usage(flow, threads, run)
         self.listeners: dict[type[Event], list[Callable[[Any], None]]] = {
             Access: [self.bounds.access, log.access, order.access, self.guards.access, usage.access],
             Fence: [order.fence],
+            Release: [order.release],
+            Acquire: [order.acquire],
             Arrive: [self.barriers.arrive],
             Wait: [order.wait, log.wait, self.freshness.wait],
             Issue: [log.issue],
             Complete: [log.complete],
             Gap: [run.note, order.gap, self.freshness.gap],
         }
-        self._serial = 0
+        self._serial = batches.serial
         # For each memory, the last event after which rounds that were left out may have read any part of it.
         self._read_unseen: dict[Memory, int] = {}
 
@@ -69,6 +93,17 @@ class Judge:
         event.epochs = self.order.epochs
         for listener in self.listeners[event.__class__]:
             listener(event)
+        if self.order.signals and (
+            hangs_on_signal(event) if isinstance(event, Access) else is_under_signal(event)
+        ):
+            self.run.signalled.add(event.site.node)
+
+    def among_batches(self, access: Access, differs: bool) -> None:
+        """Takes an access to global memory, once it is known to be inside it."""
+        self._clashes += self._batches.clashes(access, differs, self.order.line)
+
+    def finish_batch(self) -> None:
+        self._batches.finish(self.order.line, self._serial)
 
     def mark(self) -> Mark:
         log = self.log
@@ -84,7 +119,7 @@ class Judge:
         if since.async_steps != self.log.async_steps:
             self.log.in_flight = [[]]
         self._serial += 1
-        self.order.rounds_left_out(since.epochs, self._serial)
+        self.order.rounds_left_out(since.epochs, since.serial, self._serial)
         for memory in set(self.freshness.filled[since.filled :]):
             self.freshness.trust(memory)
 
@@ -93,20 +128,21 @@ class Judge:
         accesses = self.log.accesses
         if full := [memory for memory, held in accesses.items() if len(held) > _MOST_KEPT]:
             self.find_races()
-            # Without the signals between them, two accesses would seem to be unordered.
-            loses_order = any(map(self.order.may_hand_over, full))
-            for memory in list(accesses) if loses_order else full:
+            for memory in full:
                 del accesses[memory]
-            if loses_order:
-                self.order.fences.clear()
 
     def find_races(self) -> None:
         threads, run, strays = self.threads, self.run, self.bounds.strays
+        for clash in self._clashes:
+            assert clash.second.address.memory is not None
+            ExactRaces(run, self.order, clash.second.address.memory, ()).across(clash, self._batches)
+        self._clashes.clear()
+        run.wants_values = run.wants_values or self.order.lost_at != NEVER
         for memory, accesses in self.log.accesses.items():
             accesses = [each for each in accesses if each.address not in strays] if strays else accesses
             if not any(access.kind != "read" for access in accesses):
                 continue
-            Races(run, self.order, memory, accesses).judge()
+            (ExactRaces if self.order.exact else Races)(run, self.order, memory, accesses).judge()
             if memory.space == "shared":
                 run.faults += left_out(threads, memory, accesses, self._read_unseen.get(memory, 0))
                 if memory.node and threads.per_block <= 2 * WARP and is_half_used(memory, accesses):

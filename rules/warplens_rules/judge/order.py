@@ -1,8 +1,7 @@
 """Happens-before among the threads of a launch.
 
-Barriers are counted, which settles nearly every pair of accesses. For the rest, one access is followed
-through the log: to the threads that meet its own at a barrier, to the signals that any of those store, and on
-to the threads that wait for such a signal. So a lock, a flag or a ticket needs no recogniser.
+Barriers are counted, which settles nearly every pair of accesses. The rest are looked up in a timeline of
+fences, signals and barriers that hold for only some threads. So locks and flags need no recogniser.
 """
 
 from __future__ import annotations
@@ -11,40 +10,62 @@ from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from warplens_rules.values.events import SEEN, Access, Arrive, Event, Fence, Gap, Reach, Site, Wait
+from warplens_rules.judge.precedence.purposes import Purposes
+from warplens_rules.judge.precedence.search import Answer, Search
+from warplens_rules.judge.precedence.timeline import Timeline
+from warplens_rules.judge.precedence.trail import Trail
+from warplens_rules.values.events import (
+    RELEASING,
+    SEEN,
+    Access,
+    Acquire,
+    Arrive,
+    Event,
+    Fence,
+    Gap,
+    Reach,
+    Release,
+    Wait,
+)
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import SIGNALLED
-from warplens_rules.values.threads import FULL_WARP, GROUP_STRIDE, Threads
-from warplens_rules.values.value import Mask, both
+from warplens_rules.values.threads import FULL_WARP
+from warplens_rules.values.value import Array, Mask, both
 
 # The reach of each of an event's `epochs`.
 LEVELS = (Reach.WARP, Reach.BLOCK, Reach.GRID)
-_RELEASING = ("release", "acq_rel", "seq_cst")
+NEVER = 1 << 62
 _SERIAL = attrgetter("serial")
 
 
 class Order:
     """An `exact` log is one real interleaving. Any other has no values, so it shows only what may pair up."""
 
-    def __init__(self, threads: Threads, accesses: Mapping[Any, Sequence[Access]], exact: bool) -> None:
-        self.threads = threads
-        self.exact = exact
+    def __init__(
+        self, line: Timeline, purposes: Purposes, accesses: Mapping[Any, Sequence[Access]], exact: bool
+    ) -> None:
+        self.line, self.purposes, self.exact = line, purposes, exact
+        self.threads = line.threads
         self.epochs = (0, 0, 0)
         self.fences: list[Fence] = []
         self.has_released = False
-        # The last time that threads went on because of a signal.
-        self.last_wait = 0
-        # The memory that atomics and `volatile` accesses reach, and that part of it which a loop waits for.
+        # The last time that threads went on because of a signal; that they met; and that they only traded.
+        self.last_wait = self.last_meeting = self.last_exchange = 0
+        # The last time that they released or acquired an object, or met as a cluster.
+        self.last_edge = 0
+        # From this time on, threads may have waited for each other unseen.
+        self.lost_at = NEVER
+        # The memory that atomics and `volatile` accesses reach.
         self.signals: dict[Memory, None] = {}
-        self._polled: set[Memory] = set()
-        self._just_read: list[Memory] = []
+        self.search = Search(line)
         self._accesses = accesses
         # By block epoch, the barrier that came last.
         self._barriers: list[Any] = [None]
+        self._last_cluster_barrier = 0
         # When each level's counter moved for certain, and the barriers that may not hold for all threads.
         self._sure: tuple[list[int], ...] = ([], [], [])
         self._unsure: list[Arrive] = []
@@ -52,54 +73,128 @@ class Order:
     # Listening
 
     def access(self, access: Access) -> None:
-        if self._just_read and access.stores:
-            self._just_read.clear()
-        memory = access.address.memory
-        if access.order == "plain" or memory is None:
+        line, memory = self.line, access.address.memory
+        access.heads = line.heads
+        if memory is None or (access.order == "plain" and not self.signals):
             return
-        if not access.stores and memory not in self._just_read:
-            self._just_read.append(memory)
-        self.signals[memory] = None
-        self.has_released = self.has_released or access.order in _RELEASING
+        if access.order != "plain":
+            self.signals[memory] = None
+            self.has_released = self.has_released or access.order in RELEASING
+            self.purposes.access(access, self._accesses[memory])
+        if not self.exact:
+            return
+        if access.address.taint & SIGNALLED:
+            self._heed(access)
+        if access.kind != "read" and memory in self.signals:
+            line.signals.store(access, line)
+        if access.order != "plain" and not access.stores and access.operation != "Store":
+            line.observe(access)
 
     def fence(self, fence: Fence) -> None:
         self.has_released = True
-        self.fences.append(fence)
+        if self.exact:
+            self.line.fence(fence)
+        else:
+            self.fences.append(fence)
+
+    def release(self, release: Release) -> None:
+        self._use_object(release)
+        self.line.release(release)
+
+    def acquire(self, acquire: Acquire) -> None:
+        self._use_object(acquire)
+        self.line.acquire(acquire)
+
+    def _use_object(self, event: Event) -> None:
+        self.last_edge = self.last_meeting = event.serial
+
+    def _heed(self, event: Event) -> None:
+        self.line.heed(event.serial, event.guard)
+        self.search.forget()
 
     def wait(self, wait: Wait) -> None:
         if wait.on is SEEN:
             self.last_wait = wait.serial
-            self._polled.update(self._just_read if wait.repeats else ())
+            self.purposes.decide(wait.site.node, wait.repeats)
+            if self.exact:
+                self._heed(wait)
         elif isinstance(arrival := wait.on, Arrive):
-            sure = arrival.orders and not arrival.doubts
-            if arrival.scope == Reach.WARP:
-                named = FULL_WARP if arrival.named is None else arrival.named
-                sure = sure and arrival.guard is True and named.__class__ is int and named == FULL_WARP
-            self._advance(arrival.scope, wait.serial if sure else None, arrival)
-            if not (sure or self.exact):
-                self._unsure.append(arrival)
+            self.last_meeting = wait.serial
+            if not arrival.orders:
+                self.last_exchange = wait.serial
+                self.line.meet(wait.serial, Reach.WARP, True, self.threads.warp_of, orders=False)
+            elif self.exact:
+                self._meet(arrival, wait.serial)
+            else:
+                self._may_meet(arrival, wait.serial)
+
+    def _meet(self, barrier: Arrive, serial: int) -> None:
+        """A thread that is missing counts as there: `Barriers` reports it."""
+        threads, scope, named = self.threads, barrier.scope, barrier.named
+        members = True if barrier.guard is True else both(True, threads.whole(scope, barrier.guard))
+        if named is not None and not np.all(named == FULL_WARP):
+            members = barrier.guard if named.__class__ is Array else members
+            members = both(members, named >> threads.lane_in_warp & 1 != 0)
+            if members is not False:
+                self.line.meet(serial, scope, members, threads.warp_of << 32 | named)
+        elif members is True:
+            self._advance(scope, serial, barrier)
+        else:
+            self.line.meet(serial, scope, members, threads.groups(scope))
+            self.last_edge = serial if scope > Reach.BLOCK else self.last_edge
+
+    def _may_meet(self, barrier: Arrive, serial: int) -> None:
+        sure = not barrier.doubts
+        if barrier.scope == Reach.WARP:
+            named = FULL_WARP if barrier.named is None else barrier.named
+            sure = sure and barrier.guard is True and named.__class__ is int and named == FULL_WARP
+        self._advance(barrier.scope, serial, barrier, sure)
+        if not sure:
+            self._unsure.append(barrier)
 
     def gap(self, gap: Gap) -> None:
         """The counters tell which pairs can be a witness, so they move. Nothing is sure to be ordered."""
         if gap.may_order > Reach.THREAD:
-            self._advance(gap.may_order, None)
+            self._advance(gap.may_order, gap.serial, sure=False)
+            if gap.for_values:
+                self.lost_at = min(self.lost_at, gap.serial)
 
-    def rounds_left_out(self, epochs: tuple[int, int, int], serial: int) -> None:
-        """The rounds of a loop that are not run have the barriers of those that were run since `epochs`."""
+    def rounds_left_out(self, epochs: tuple[int, int, int], since: int, serial: int) -> None:
+        """The rounds of a loop that are not run have the barriers of those that were run `since` then."""
         moved = [reach for reach, old, new in zip(LEVELS, epochs, self.epochs, strict=True) if old != new]
+        if self._last_cluster_barrier > since:
+            self._advance(Reach.CLUSTER, serial)
         if moved:
             self._advance(moved[-1], serial)
+        if self.last_edge > since and self.last_edge != self._last_cluster_barrier:
+            self.lost_at = min(self.lost_at, serial)
 
-    def _advance(self, reach: Reach, sure_at: int | None, barrier: Arrive | None = None) -> None:
+    def _advance(self, reach: Reach, serial: int, barrier: Arrive | None = None, sure: bool = True) -> None:
         warp, block, grid = self.epochs
-        self.epochs = (warp + 1, block + (reach > Reach.WARP), grid + (reach > Reach.BLOCK))
+        self.epochs = (warp + 1, block + (reach > Reach.WARP), grid + (reach > Reach.CLUSTER))
+        self.last_meeting = serial
+        self.line.meet(serial, reach, True, self.threads.groups(reach))
+        if reach == Reach.CLUSTER:
+            self._last_cluster_barrier = self.last_edge = serial
         if reach > Reach.WARP:
             self._barriers.append(barrier.site.node if barrier else self._barriers[-1])
-            self._just_read.clear()
-        if sure_at is not None and not self.exact:
+        if sure and not self.exact:
             for times, level in zip(self._sure, LEVELS, strict=True):
                 if level <= reach:
-                    times.append(sure_at)
+                    times.append(serial)
+
+    # The timeline
+
+    def between(self, first: Access, sources: Any, second: Access, targets: Any) -> Answer:
+        """Whether each source's access comes before its target's. See `Search.ask` for their numbers."""
+        return self.search.ask(
+            sources, first.serial, targets, second.heads, second.serial, first.kind == "read"
+        )
+
+    def precedes(self, sources: Any, serials: Any, targets: Any) -> Any:
+        """Whether what each source lane did at its serial comes before what its target does next."""
+        line = self.line
+        return self.search.ask(sources + line.first, serials, targets, line.heads, NEVER, False).ordered
 
     # Barriers
 
@@ -128,7 +223,7 @@ class Order:
         doubts, threads = {*one.doubts, *other.doubts}, self.threads
         parted = np.zeros(len(lanes), bool)
         for barrier in self._unsure:
-            fits = barrier.orders and barrier.scope >= reach and doubts.issuperset(barrier.doubts)
+            fits = barrier.scope >= reach and doubts.issuperset(barrier.doubts)
             if fits and start < barrier.serial < end:
                 there = threads.spread(barrier.guard if barrier.scope == Reach.WARP else True)
                 named = threads.spread(FULL_WARP if barrier.named is None else barrier.named)
@@ -137,34 +232,19 @@ class Order:
                 )
         return bool(parted.all())
 
-    # Signals
-
-    def is_poll(self, read: Access, store: Access) -> bool:
-        """Whether the read is meant to meet the store: it is repeated until it sees another thread's."""
-        waits = not read.stores and read.order != "plain" and read.address.memory in self._polled
-        return waits and (store.order != "plain" or not self.exact)
-
-    def may_hand_over(self, memory: Memory) -> bool:
-        return memory in self.signals and self.has_released
+    # Signals, in a log that has no values
 
     def awaits_signal(self, access: Access) -> bool:
         return bool(self.signals) and (self.last_wait > 0 or hangs_on_signal(access))
 
-    def hand_over(self, first: Access, source: int, second: Access, lane: int) -> bool:
-        """Whether signals put one lane's access before another's; if not exact, whether they may."""
-        if not self.awaits_signal(second) or (self.exact and second.serial < first.serial):
+    def may_hand_over(self, first: Access, source: int, second: Access, lane: int) -> bool:
+        """Whether signals may put one lane's access before another's."""
+        if not self.awaits_signal(second):
             return False
         events: list[Event] = sorted({first, second, *self.fences, *self._to_signals()}, key=_SERIAL)
-        if self.exact:
-            events = events[events.index(first) : events.index(second) + 1]
-        trail = _Trail(self, first, source, second, lane)
-        # Lanes run one side of a branch at a time, so a wait may stand in the log before its signal.
-        known = -1
-        while known < len(trail.releases):
-            known = len(trail.releases)
-            if (found := trail.follow(events)) or self.exact:
-                return found
-        return False
+        # A signal that nothing waits for may as well be read before it is stored.
+        heeded_until = second.serial if hangs_on_signal(second) else self.last_wait
+        return Trail(self.threads, first, source, second, lane, heeded_until).may_arrive(events)
 
     def _to_signals(self) -> Iterator[Access]:
         return (access for memory in self.signals for access in self._accesses.get(memory, ()))
@@ -180,74 +260,9 @@ class Order:
         return (atomic, behind) if fenced and behind is not False else None
 
 
+def is_under_signal(event: Event) -> bool:
+    return any(doubt.condition.taint & SIGNALLED for doubt in event.doubts)
+
+
 def hangs_on_signal(access: Access) -> bool:
-    taints = (access.address.taint, *(doubt.condition.taint for doubt in access.doubts))
-    return any(taint & SIGNALLED for taint in taints)
-
-
-class _Release(NamedTuple):
-    memory: Memory | None
-    site: Site
-    fenced: bool
-
-
-class _Trail:
-    """What comes after one lane's access: other lanes, and the signals that they have stored."""
-
-    def __init__(self, order: Order, first: Access, source: int, second: Access, lane: int) -> None:
-        self.threads, self.exact = order.threads, order.exact
-        self.first, self.source, self.second, self.lane = first, source, second, lane
-        block_of = self.threads.block_of
-        self.needed = Reach.BLOCK if block_of[source] == block_of[lane] else Reach.GRID
-        # A signal that nothing waits for may as well be read before it is stored.
-        self.heeded_until = second.serial if hangs_on_signal(second) else order.last_wait
-        # The places that each has reached.
-        self.releases: dict[_Release, Any] = {}
-
-    def follow(self, events: Sequence[Event]) -> bool:
-        threads, epochs = self.threads, events[0].epochs
-        # The lanes that come after the access, and those that come after a fence after it.
-        after, fenced = np.zeros((2, threads.count), bool)
-        for event in events:
-            if event.epochs != epochs:
-                widen = threads.whole_blocks if event.epochs[1] != epochs[1] else threads.whole_warps
-                after, fenced, epochs = widen(after), widen(fenced), event.epochs
-            if event is self.second and after[self.lane]:
-                return True
-            if isinstance(event, Fence):
-                fenced |= after & event.guard & (event.scope >= self.needed)
-            elif isinstance(event, Access):
-                after[self.source] |= event is self.first
-                self._exchange(event, after, fenced)
-        return False
-
-    def _exchange(self, access: Access, after: Any, fenced: Any) -> None:
-        """The access reads the signals stored so far, and then stores its own."""
-        memory, threads = access.address.memory, self.threads
-        # Without values, a thread that was not run may pass a signal on to any part of the same memory.
-        places = threads.spread(access.offsets if self.exact else 0)
-        if memory is not None and memory.space == "shared":
-            places = places + threads.block_of * GROUP_STRIDE
-        heeded = access.order != "plain" and not access.stores and access.serial <= self.heeded_until
-        for release, reached in self.releases.items() if heeded else ():
-            # With no fence, an atomic that sees other threads' runs of itself is a counter or a retry.
-            if release.memory is memory and (release.fenced or release.site != access.site):
-                got = np.isin(places, reached) & access.guard
-                after |= got
-                fenced |= got & release.fenced
-        if access.kind == "read" or (access is self.first and access.order == "plain"):
-            return
-        # All threads see the accesses to one signal in one order.
-        own = memory is self.first.address.memory and self.first.order != "plain"
-        releases = own or (access.order in _RELEASING and access.scope >= self.needed)
-        sure = (after if releases else fenced) & access.guard
-        senders = np.flatnonzero(sure if self.exact else after & access.guard)
-        if not senders.size:
-            return
-        key = _Release(memory, access.site, bool(sure.any()))
-        self.releases[key] = np.union1d(self.releases.get(key, places[:0]), places[senders])
-        if heeded and self.exact:
-            # The lanes of one atomic take their turns in order.
-            later = np.isin(places, places[senders]) & access.guard & (threads.lanes > senders[0])
-            after |= later
-            fenced |= later
+    return bool(access.address.taint & SIGNALLED) or is_under_signal(access)

@@ -10,21 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from warplens_rules.judge.conflicts import Conflicts, LoadedAt, Pair, differing
+from warplens_rules.judge.conflicts import Conflicts, LoadedAt, Pair, differing, is_per_block
 from warplens_rules.judge.data_races import (
     compares_data,
     data_leads_to_a_scalar,
     guarded_updates,
     loaded_indices,
 )
-from warplens_rules.judge.facts import KernelRun, Level, Party, Race
-from warplens_rules.judge.order import LEVELS, Order, hangs_on_signal
+from warplens_rules.judge.facts import Flaw, KernelRun, Level, Party, Race
+from warplens_rules.judge.order import LEVELS, Order, hangs_on_signal, is_under_signal
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
-from warplens_rules.values.events import Access, Reach
+from warplens_rules.values.events import THREADS, Access, Reach
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.taint import CLAMPED, UNMODELLED
-from warplens_rules.values.value import at_lane
+from warplens_rules.values.taint import CLAMPED, EXCHANGED, LOADED, UNMODELLED, VARYING
+from warplens_rules.values.threads import Thread
+from warplens_rules.values.value import at_lane, number
 
 _NAMES: tuple[Level, ...] = ("warp", "block", "grid")
 # For two places in the code, this many pairs of threads are followed through the signals between them.
@@ -37,11 +38,39 @@ def _certain(access: Access, varying: int) -> bool:
     return not any(doubt.condition.taint & (varying | UNMODELLED) for doubt in access.doubts)
 
 
+def _hangs_on_own_data(access: Access) -> bool:
+    """Whether all that is undecided on the way to it are tests of what each thread has loaded for itself."""
+    conditions = [doubt.condition for doubt in access.doubts]
+    loaded = (x for each in conditions for x in each.sources if isinstance(x, LoadedAt))
+    return (
+        any(isinstance(each.offsets, np.ndarray) for each in loaded)
+        and not any(
+            each.taint & (VARYING | UNMODELLED | EXCHANGED) or not each.taint & LOADED
+            for each in conditions[-1:]
+        )
+        and not is_under_signal(access)
+    )
+
+
+def party(access: Access, thread: Thread) -> Party:
+    return Party(access.site, thread, access.kind, access.order == "volatile")
+
+
+def too_narrow(race: Race, first: Access, second: Access, needed: Reach) -> Flaw | None:
+    """The flaw of a race between two accesses that would be atomic, but for a scope."""
+    narrow = min(first, second, key=lambda access: access.scope)
+    if "plain" in (first.order, second.order) or narrow.scope >= needed:
+        return None
+    return Flaw("scope", needed, race.memory, race.first, race.second, narrow.site, narrow.scope)
+
+
 class Races:
+    """For a log that has no values."""
+
     def __init__(self, run: KernelRun, order: Order, memory: Memory, accesses: Sequence[Access]) -> None:
         self.run, self.order, self.memory, self.accesses = run, order, memory, accesses
         self.threads = threads = order.threads
-        self._shared = memory.space == "shared"
+        self._shared = is_per_block(memory, accesses)
         # For each level: the threads that are looked at together, and what has to differ between two of them.
         self._parties = (
             (threads.warp_of, threads.lanes),
@@ -55,17 +84,22 @@ class Races:
         located = [each for each in self.accesses if each.offsets is not None]
         known = [each for each in located if self._can_witness(each)]
         found = [*self._on_data(), *self._among(known), *self._told_early(located)]
+        found += self._out_of_scope(located) if self.memory in self.order.signals else ()
+        found += () if found else self._cleared_late(located)
         self.run.faults += found
-        if found or self.order.exact or self.run.gaps:
+        if self.order.signals and len(self.accesses) > 1 and any(map(is_under_signal, self.accesses)):
+            self.run.wants_values = True
+        if found or self.run.lasting_gaps:
             return
         # The second search is spared where it would only go over stretches that are known to be clean.
         is_same = len(known) == len(located) and not any(each.kind == "atomic" for each in located)
         if self._met or not is_same or self.order.is_unsure(Reach.BLOCK):
             for pair in islice(self._open_conflicts(located), 1):
-                signalled = hangs_on_signal(pair.one) or hangs_on_signal(pair.other)
-                self._leave_open(
-                    pair, _UNPAIRED if signalled else "it is not known whether threads race on {}"
-                )
+                is_lost = max(pair.one.serial, pair.other.serial) > self.order.lost_at
+                if is_lost or self.order.awaits_signal(pair.one) or self.order.awaits_signal(pair.other):
+                    self._leave_open(pair, _UNPAIRED)
+                else:
+                    self._leave_open(pair, "it is not known whether threads race on {}")
 
     def _can_witness(self, access: Access) -> bool:
         if not self._shared and access.kind == "read" and access.address.taint & CLAMPED:
@@ -78,7 +112,7 @@ class Races:
 
     def _leave_open(self, pair: Pair, reason: str) -> None:
         later = max(pair.one, pair.other, key=lambda access: access.serial)
-        self.run.leave_open(later.site, reason.format(name_of(self.memory)))
+        self.run.leave_open(later.site, reason.format(name_of(self.memory)), reason is _UNPAIRED)
 
     def _stretches(
         self, conflicts: Conflicts, accesses: Sequence[Access], sure: bool = False
@@ -102,30 +136,93 @@ class Races:
         for level, stretch in self._stretches(conflicts, accesses, sure=True):
             for pair in conflicts.pairs(stretch, *self._parties[level]):
                 differs = differing(pair)
-                if (differs is None or differs.any()) and not self.order.barriers_part(*pair, LEVELS[level]):
+                if (differs is not None and not differs.any()) or self._may_meet(pair):
+                    continue
+                if not self.order.barriers_part(*pair, LEVELS[level]) and self._off_the_timeline(pair).any():
                     yield pair
+
+    def _may_meet(self, pair: Pair) -> bool:
+        purposes, sides = self.order.purposes, (pair.one, pair.other)
+        # After a wait it may be data that a lock guards, which only real values would show.
+        return purposes.are_meant(*sides) or (
+            not self.order.last_wait and purposes.is_flag(*sides, self.threads)
+        )
+
+    def _off_the_timeline(self, pair: Pair) -> Any:
+        """For each two lanes, whether they stay unordered by objects, clusters and traded registers."""
+        order, sides = self.order, sorted((pair[:2], pair[2:]), key=lambda side: side[0].serial)
+        (first, sources), (second, targets) = sides
+        if order.last_edge and first.agent is not THREADS:
+            return np.zeros(len(sources), bool)
+        if order.last_edge > first.serial or (first.kind == "read" and order.last_exchange > first.serial):
+            return ~order.between(first, sources, second, targets).ordered
+        return np.ones(len(sources), bool)
 
     def _unordered(self, pair: Pair, candidates: Any) -> int | None:
         """The first of these places in the pair whose two lanes no signal may order."""
         order, (one, lanes, other, others) = self.order, pair
-        if not order.is_poll(other, one) and not order.is_poll(one, other):
+        candidates = candidates[self._off_the_timeline(pair)[candidates]]
+        if not candidates.size:
+            return None
+        if max(one.serial, other.serial) < order.lost_at:
             if not (order.awaits_signal(one) or order.awaits_signal(other)):
                 return int(candidates[0])
             key, spaced = (one.site, other.site), candidates[:: -(-len(candidates) // _MOST_TRAILS)].tolist()
-            for at in spaced[: max(_MOST_TRAILS - self._trails[key], 0)]:
+            is_polled = not order.purposes.polls.isdisjoint(key) and "plain" in (one.order, other.order)
+            for at in spaced[: 0 if is_polled else max(_MOST_TRAILS - self._trails[key], 0)]:
                 self._trails[key] += 1
                 mine, theirs = (one, int(lanes[at])), (other, int(others[at]))
-                if not (order.hand_over(*mine, *theirs) or order.hand_over(*theirs, *mine)):
+                if not (order.may_hand_over(*mine, *theirs) or order.may_hand_over(*theirs, *mine)):
                     del self._trails[key]
                     return int(at)
-        if not order.exact:
-            self._leave_open(pair, _UNPAIRED)
+        self._leave_open(pair, _UNPAIRED)
         return None
+
+    def _out_of_scope(self, accesses: Sequence[Access]) -> Iterator[Race]:
+        threads, seen = self.threads, set()
+        for stretch in self.order.stretches(accesses, 1 if self._shared else 2):
+            for pair in Conflicts(threads, self.memory, stretch).out_of_scope(stretch):
+                if (sites := frozenset((pair.one.site, pair.other.site))) in seen:
+                    continue
+                if not all(_certain(x, threads.in_grid) or _hangs_on_own_data(x) for x in pair[::2]):
+                    self._leave_open(pair, _UNPAIRED)
+                elif (at := self._unordered(pair, np.arange(len(pair.lanes)))) is not None:
+                    seen.add(sites)
+                    race = self._race(pair, at, self._level(int(pair.lanes[at]), int(pair.others[at])))
+                    needed = self.order.line.reach(int(pair.lanes[at]), self.order.line, int(pair.others[at]))
+                    race.flaw = too_narrow(race, pair.one, pair.other, needed)
+                    race.condition = next((x.doubts[-1].node for x in pair[::2] if x.doubts), None)
+                    yield race
+
+    def _level(self, lane: int, other: int) -> Level:
+        threads = self.threads
+        return _NAMES[sum(bool(of[lane] != of[other]) for of in (threads.warp_of, threads.block_of))]
+
+    def _cleared_late(self, accesses: Sequence[Access]) -> Iterator[Race]:
+        """One block gives a flag its first value, while the data of any other may already have set it."""
+        if self._shared or len(self.threads.blocks) < 2:
+            return
+        flags = [x for x in accesses if x.kind == "write" and x.offsets.__class__ is int]
+        flags = [x for x in flags if number(x.value) is not None]
+        for clear in (x for x in flags if x.guard is not True and _certain(x, self.threads.in_grid)):
+            for raised in (x for x in flags if x.epochs[2] == clear.epochs[2] and _hangs_on_own_data(x)):
+                conflicts = Conflicts(self.threads, self.memory, (clear, raised))
+                pair = next(conflicts.against([clear], [raised], 0, self.threads.block_of, False), None)
+                is_other = number(clear.value) != number(raised.value)
+                if (
+                    pair
+                    and is_other
+                    and (at := self._unordered(pair, np.arange(len(pair.lanes)))) is not None
+                ):
+                    race = self._race(pair, at, "grid")
+                    race.condition = raised.doubts[-1].node
+                    yield race
+                    return
 
     def _on_data(self) -> Iterator[Race]:
         indexed = ((pair, None) for pair in loaded_indices(self.threads, self.memory, self.accesses))
         for pair, condition in (*guarded_updates(self.threads, self.accesses), *indexed):
-            if self._unordered(pair, np.arange(1)) is not None:
+            if not self._may_meet(pair) and self._unordered(pair, np.arange(1)) is not None:
                 race = self._race(pair, 0, "block")
                 race.condition = condition
                 yield race
@@ -143,17 +240,21 @@ class Races:
                     yield race
 
     def _witness(self, pair: Pair, level: Level) -> Race | None:
-        one, lanes, other, others = pair
+        one, other = pair.one, pair.other
         nested = set(one.doubts) <= set(other.doubts) or set(other.doubts) <= set(one.doubts)
         guarded = [each for each in (one, other) if not _certain(each, self.threads.in_block)]
         differs = differing(pair) if nested and len(guarded) < 2 else None
-        if differs is None or not differs.any():
+        if differs is None or not differs.any() or self._may_meet(pair):
             return None
         at = self._unordered(pair, np.flatnonzero(differs))
         if at is None:
             return None
         race = self._race(pair, at, level)
         race.condition = guarded[0].doubts[-1].node if guarded else None
+        return self._explained(race, pair, at)
+
+    def _explained(self, race: Race, pair: Pair, at: int) -> Race:
+        one, lanes, other, others = pair
         race.writes_back = self._writes_back(one, int(lanes[at]), other, int(others[at]))
         if self._shared and other.kind == "read" and one.serial < other.serial:
             race.overwrites = self._unread_before(one, int(lanes[at]))
@@ -213,9 +314,7 @@ class Races:
     def _race(self, pair: Pair, at: int, level: Level) -> Race:
         threads, sides = self.threads, ((pair.one, int(pair.lanes[at])), (pair.other, int(pair.others[at])))
         (one, _), (other, _) = in_turn = sorted(sides, key=lambda side: (side[0].serial, side[1]))
-        first, second = (
-            Party(x.site, threads.thread(lane), x.kind, x.order == "volatile") for x, lane in in_turn
-        )
+        first, second = (party(x, threads.thread(lane)) for x, lane in in_turn)
         offsets = [int(at_lane(x.offsets, lane)) for x, lane in in_turn if x.offsets is not None]
         offset = max(offsets) if len(offsets) == 2 else None
         taint, type_ = one.address.taint | other.address.taint, other.address.type

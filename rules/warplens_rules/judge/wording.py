@@ -9,11 +9,21 @@ from warplens_rules.judge import facts
 from warplens_rules.model.ir import Node
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import VOID, ArrayType, StructType, Type, extent, innermost
+from warplens_rules.values.events import Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import Thread
 
 Where = Callable[[Node], str]
 _VERBS = {"read": "reads", "write": "writes", "update": "updates", "atomic": "atomically updates"}
+
+
+SCOPES = {Reach.THREAD: "thread", Reach.BLOCK: "block", Reach.CLUSTER: "cluster", Reach.GRID: "device"}
+_MOST_WAITS = 3
+_OWNERS = {
+    "unstarted": "another block, which may not have started yet",
+    "ended": "another block, which may have ended by then",
+    "rank": "block {} of its cluster, which has no such block",
+}
 
 
 def triple(shape: Shape) -> str:
@@ -88,7 +98,14 @@ def describe_fault(fault: facts.Fault, run: facts.KernelRun, where: Where) -> st
     """One sentence, with no advice."""
     who = thread(fault.thread, run)
     if isinstance(fault, facts.Race):
-        return sentence(_race(fault, run, where))
+        return sentence(_flaw(fault, fault.flaw, run, where) if fault.flaw else _race(fault, run, where))
+    if isinstance(fault, facts.Deadlock):
+        return " ".join(sentence(_waiting(each, run, where)) for each in fault.waits[:_MOST_WAITS])
+    if isinstance(fault, facts.BadWarpMask) and fault.kind == "differs":
+        return sentence(
+            f"{who} gives the mask {fault.mask:#010x}, but lane {fault.lane}, which that names, "
+            f"gives {fault.other_mask:#010x}"
+        )
     if isinstance(fault, facts.DivergentBarrier):
         instead = f"waits at the one on {where(fault.other.node)}" if fault.other else "never reaches it"
         return sentence(f"{who} waits at this barrier, but thread {triple(fault.absent.position)} {instead}")
@@ -109,6 +126,9 @@ def describe_fault(fault: facts.Fault, run: facts.KernelRun, where: Where) -> st
             f"{name_of(memory)}, which is no multiple of {fault.type.alignment}"
         )
     place = element(memory, fault.offset, fault.type)
+    if isinstance(fault, facts.RemoteAccess):
+        whose = _OWNERS[fault.kind].format(fault.rank)
+        return sentence(f"{who} {verb} {place} in the shared memory of {whose}")
     if extent(fault.type) > extent(_unit(memory, fault.type)):
         place = (
             f"{extent(fault.type)} bytes from {place}"
@@ -118,6 +138,38 @@ def describe_fault(fault: facts.Fault, run: facts.KernelRun, where: Where) -> st
     if isinstance(fault, facts.OutOfBounds):
         return sentence(f"{who} {verb} {place}, but {name_of(memory)} has {capacity(memory, fault.type)}")
     return sentence(f"{who} {verb} {place}")
+
+
+def _waiting(wait: facts.Waiting, run: facts.KernelRun, where: Where) -> str:
+    who = thread(wait.thread, run)
+    who = f"{who} waits" if wait.threads == 1 else f"{who} and {counted(wait.threads - 1, 'other')} wait"
+    text = f"{who} for ever on {where(wait.site.node)} for {wait.what}"
+    if wait.stored is None:
+        return text
+    ending = f"has left on {where(wait.way_out)}" if wait.way_out else "has ended"
+    by = f"{thread(wait.stored.thread, run)} stored that on {where(wait.stored.site.node)}"
+    return f"{text}: {by}" + f", and {ending}" * wait.has_ended
+
+
+def _flaw(race: facts.Race, flaw: facts.Flaw, run: facts.KernelRun, where: Where) -> str:
+    first, second = race.first, race.second
+    one, other = thread(first.thread, run), thread(second.thread, run)
+    place, scope = element(race.memory, race.offset or 0, race.type), SCOPES[flaw.scope]
+    accesses = (
+        f"{one} {_VERBS[first.kind]} {place} on {where(first.site.node)}, "
+        f"and {other} {_VERBS[second.kind]} it on {where(second.site.node)}"
+    )
+    if flaw.store is first and flaw.narrow:
+        return f"{accesses}, but the atomic on {where(flaw.narrow.node)} holds only within its {scope}"
+    is_release = flaw.kind == "release"
+    if flaw.narrow:
+        what = "atomic" if flaw.kind == "scope" else "fence"
+        lack = f"the {what} on {where(flaw.narrow.node)} holds only within its {scope}"
+    elif is_release:
+        lack = f"no fence stands between the first access and the signal on {where(flaw.store.site.node)}"
+    else:
+        lack = f"no fence stands between reading that on {where(flaw.load.site.node)} and the second access"
+    return f"{accesses} after a signal in {name_of(flaw.signal)}, but {lack}"
 
 
 def _race(race: facts.Race, run: facts.KernelRun, where: Where) -> str:

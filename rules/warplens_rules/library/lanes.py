@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.interpreter import Interpreter
@@ -13,8 +15,10 @@ from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import Type
 from warplens_rules.values import events
 from warplens_rules.values.events import COPIES, THREADS, AccessKind, MemoryOrder, Reach
-from warplens_rules.values.threads import WARP, Threads
-from warplens_rules.values.value import Mask, Ref, Value
+from warplens_rules.values.threads import CLUSTER_SHIFT, WARP, Threads
+from warplens_rules.values.value import NOTHING, Mask, Ref, Value, both, bounds, without
+
+T = TypeVar("T")
 
 
 class NoLanes(Exception):
@@ -35,6 +39,7 @@ class Lanes(ABC):
 
     def __init__(self, m: Interpreter, exit_: Target, record: Callable[[events.Event], None]) -> None:
         self.m, self.exit, self.record = m, exit_, record
+        self._states: dict[object, Any] = {}
 
     def write(self, kind: Any, node: Node, *details: Any, agent: events.Agent = THREADS) -> Any:
         """Records an event of the running lanes, if there are any."""
@@ -43,6 +48,13 @@ class Lanes(ABC):
         if not m.quiet and (m.mask is not False or kind is events.Gap):
             self.record(event)
         return event
+
+    def state(self, make: Callable[[], T]) -> T:
+        """What primitives keep while these lanes run: the one object that `make` has given for them."""
+        if make not in self._states:
+            self._states[make] = make()
+        found: T = self._states[make]
+        return found
 
     # What is not modelled. Each `reason` is a whole clause.
 
@@ -57,6 +69,15 @@ class Lanes(ABC):
     def unknown_order(self, node: Node, reason: str, among: Reach = Reach.GRID) -> None:
         self.m.unmodelled(node, reason)
         self.gap(node, reason, among, unfollowed=True)
+
+    def needs_values(self, node: Node, reason: str) -> None:
+        """Threads may wait for each other from here on, as only a run with real values would show."""
+        self.write(events.Gap, node, reason, Reach.GRID, False, True)
+
+    @property
+    def has_lost_order(self) -> bool:
+        """Whether threads may have arrived or waited unseen, so that counts of that are stale."""
+        return True
 
     def unknown_write(self, node: Node) -> None:
         self.gap(node, "the address of a write is not known")
@@ -73,9 +94,21 @@ class Lanes(ABC):
         """The lanes meet, and their accesses are ordered. `named` is the mask, if there is a known one."""
         self._meet(node, Reach.WARP, named)
 
-    def warp_exchange(self, node: Node, named: Any = None) -> None:
-        """The lanes meet to trade registers, as in a shuffle or a vote."""
+    def warp_exchange(self, node: Node, named: Any = None, value: Value = NOTHING) -> tuple[Value, Mask]:
+        """The lanes meet to trade registers, as in a shuffle or a vote.
+
+        Gives `value` as all lanes that are there have it, and those lanes. Some may run apart from these.
+        """
         self._meet(node, Reach.WARP, named, orders=False)
+        return value, self.m.mask
+
+    def block_exchange(self, node: Node, value: Value) -> tuple[Value, Mask]:
+        """A barrier at which the block's threads vote."""
+        self.block_barrier(node)
+        return value, self.m.mask
+
+    def await_other_side(self, node: Node) -> None:  # noqa: B027
+        """The lanes have just met without those on the other side of a branch, which are yet to come."""
 
     def tile_barrier(self, node: Node, size: int) -> None:
         """Each run of `size` threads meets."""
@@ -95,6 +128,37 @@ class Lanes(ABC):
 
     def grid_barrier(self, node: Node) -> None:
         self._meet(node, Reach.GRID)
+
+    def cluster_barrier(self, node: Node) -> None:
+        self._meet(node, Reach.CLUSTER)
+
+    # Waiting
+
+    def wait_until(
+        self, node: Node, ready: Callable[[], Mask], why: Callable[[int], str], about: object = None
+    ) -> bool:
+        """The lanes wait until `ready` has them all. False, with a gap, if the mode can't tell that it will.
+
+        Other lanes may run meanwhile, so `ready` must not look at the machine. `why` says what a lane waits
+        for, as a noun phrase. That and `about` go into the report of a wait that never ends.
+        """
+        mask = self.m.mask
+        if self.m.quiet or (not self.has_lost_order and both(mask, ready()) is mask):
+            return True
+        self.needs_values(node, "only real values would show whether a wait for other threads ends")
+        return False
+
+    def poll(self, node: Node, failed: Mask, why: Callable[[int], str], about: object = None) -> None:
+        """A test that does not wait. A loop does, if the result that it is given is `SIGNALLED`."""
+        self.wait_until(node, lambda: without(True, failed), why, about)
+
+    def release(self, node: Node, key: object, which: Any) -> None:
+        """What the lanes have done comes before each later `acquire` of that object and phase."""
+        self.write(events.Release, node, key, which)
+
+    def acquire(self, node: Node, key: object, which: Any) -> None:
+        """`which` is a number, or one for each lane, that tells apart blocks, objects and phases of `key`."""
+        self.write(events.Acquire, node, key, which)
 
     @abstractmethod
     def mask_fault(self, node: Node, lanes: Mask, taint: int, *details: Any) -> None:
@@ -120,10 +184,18 @@ class Lanes(ABC):
         scope: Reach,
         order: MemoryOrder = "relaxed",
     ) -> Value:
-        """Gives the old value. `name` is a key of `ordering.OPERATIONS`, or `Load`."""
+        """Gives the old value. `name` is a key of `ordering.OPERATIONS`, `Load` or `Store`."""
 
-    def fence(self, node: Node, scope: Reach) -> None:
-        self.write(events.Fence, node, scope)
+    def fence(self, node: Node, scope: Reach, order: MemoryOrder = "seq_cst") -> None:
+        self.write(events.Fence, node, scope, order)
+
+    def home_of(self, ref: Value) -> tuple[Any, Any]:
+        """For an address in shared memory: each lane's block, as an index, and the offset there."""
+        threads, rank = self.threads, (ref.data >> CLUSTER_SHIFT) - 1
+        if threads.cluster == (1, 1, 1) or bounds(ref)[1] >> CLUSTER_SHIFT <= 0:
+            return threads.block_of, ref.data
+        homes = np.where(rank < 0, threads.block_of, threads.block_in_cluster(rank))
+        return homes, ref.data - ((rank + 1) * (rank >= 0) << CLUSTER_SHIFT)
 
     @abstractmethod
     def issue_copy(self, target: Ref, node: Node) -> None:

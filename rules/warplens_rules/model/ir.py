@@ -564,6 +564,7 @@ class Function(Declaration):
     lower_body: Callable[[], Body] | None
     variadic: bool = False
     launch_bounds: tuple[Expr, ...] = ()
+    cluster_dims: tuple[Expr, ...] = ()
 
     @cached_property
     def body(self) -> Body | None:

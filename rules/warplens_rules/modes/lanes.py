@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from warplens_rules.interpret.flow import OutOfBudget, Target
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge import facts
+from warplens_rules.judge.batches import Batches
 from warplens_rules.judge.judge import Judge
+from warplens_rules.judge.order import NEVER
 from warplens_rules.judge.wraps import below_zero
 from warplens_rules.library.lanes import Lanes
 from warplens_rules.model import ir
@@ -24,13 +27,15 @@ from warplens_rules.values import events
 from warplens_rules.values import taint as taints
 from warplens_rules.values.events import COPIES, THREADS, Access, AccessKind, Agent, MemoryOrder, Reach
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.threads import Threads
+from warplens_rules.values.threads import CLUSTER_SHIFT, Threads
 from warplens_rules.values.value import (
     Garbage,
     Mask,
     Ref,
     Value,
+    at_lane,
     both,
+    bounds,
     first_lane,
     lanes_value,
     number,
@@ -41,9 +46,9 @@ from warplens_rules.values.value import (
 class DeviceLanes(Lanes):
     """Each mode adds what memory holds."""
 
-    def __init__(self, m: Machine, launch: Launch, threads: Threads) -> None:
-        exit_ = Target(m)
-        self.judge = Judge(m, threads, exit_, exact=not m.guesses)
+    def __init__(self, m: Machine, launch: Launch, threads: Threads, batches: Batches | None = None) -> None:
+        exit_, threads.cluster = Target(m), launch.cluster_shape
+        self.judge = Judge(m, threads, exit_, batches)
         super().__init__(m, exit_, self.judge.record)
         self.launch, self.threads, self.run = launch, threads, self.judge.run
         # Whether the running load and store are the two halves of `x += 1`.
@@ -66,7 +71,25 @@ class DeviceLanes(Lanes):
     def apply(self, atomic: Access, operands: list[Value]) -> Value:
         """Carries out an atomic, and gives the old value."""
 
-    def execute(self) -> facts.KernelRun:
+    def execute(self, body: Callable[[], object] | None = None) -> facts.KernelRun:
+        """`body` runs the lanes of the machine's mask to their end. By default it is the kernel's source."""
+        try:
+            with np.errstate(all="ignore"):
+                self.run_strands(body or self._run_kernel)
+            self.run.faults += self.judge.barriers.faults()
+            self.judge.clusters.finish()
+        except (OutOfBudget, RecursionError):
+            self.m.unmodelled(self.launch.kernel, "it takes more operations than the analysis allows")
+        # Very large sizes are there to show overflows.
+        if self.launch.sample != "huge":
+            self.judge.find_races()
+        self.run.ops = self.m.ops
+        return self.run
+
+    def run_strands(self, body: Callable[[], object]) -> None:
+        body()
+
+    def _run_kernel(self) -> None:
         m, instance, given = self.m, self.launch.instance, self.launch.arguments
         kernel, f = instance.function, Frame(instance.scope)
         f.function, f.returns = kernel, self.exit
@@ -78,18 +101,8 @@ class DeviceLanes(Lanes):
             else value
             for parameter, value in zip(kernel.parameters, given, strict=False)
         ]
-        try:
-            with np.errstate(all="ignore"):
-                m.bind_parameters(kernel, instance, arguments + given[len(arguments) :], kernel, f)
-                compile_function(kernel).body(m, f)
-            self.run.faults += self.judge.barriers.faults()
-        except (OutOfBudget, RecursionError):
-            m.unmodelled(kernel, "it takes more operations than the analysis allows")
-        # Very large sizes are there to show overflows.
-        if self.launch.sample != "huge":
-            self.judge.find_races()
-        self.run.ops = m.ops
-        return self.run
+        m.bind_parameters(kernel, instance, arguments + given[len(arguments) :], kernel, f)
+        compile_function(kernel).body(m, f)
 
     def built_in(self, name: str, axis: int, node: ir.Node) -> Value:
         value = self._built_ins.get((name, axis))
@@ -128,6 +141,10 @@ class DeviceLanes(Lanes):
 
     # Events
 
+    @property
+    def has_lost_order(self) -> bool:
+        return self.judge.order.lost_at != NEVER
+
     def heed_signal(self, node: ir.Node, repeats: bool) -> None:
         """What the lanes do from here on hangs on a value that another thread may have stored."""
         self.write(events.Wait, node, events.SEEN, 0, repeats)
@@ -164,12 +181,40 @@ class DeviceLanes(Lanes):
             self._reach_nothing(ref, node, kind != "read")
             return None
         m.ops += 2
+        homes = None
+        if memory.space == "shared" and self.threads.cluster != (1, 1, 1):
+            ref, homes = self._at_home(ref, node, kind != "read")
         offsets = ref.data if ref.type.size is not None else None
         access = Access(m.site(node), agent, m.mask, m.doubts, kind, ref, offsets, extent(ref.type), *how)
         if ref.cv & VOLATILE and access.order == "plain":
             access.scope, access.order = Reach.SYSTEM, "volatile"
+        access.homes = homes
         self.record(access)
+        if homes is not None:
+            self.judge.clusters.access(access)
         return access
+
+    def _at_home(self, ref: Ref, node: ir.Node, writes: bool) -> tuple[Ref, Any]:
+        """An address in a cluster's shared memory as its own block sees it, and the blocks if they differ."""
+        if ref.data is None or bounds(ref)[1] >> CLUSTER_SHIFT <= 0:
+            return ref, None
+        assert ref.memory is not None
+        self.judge.freshness.trust(ref.memory)
+        (homes, offsets), rank = self.home_of(ref), (ref.data >> CLUSTER_SHIFT) - 1
+        address = lanes_value(ref.type, offsets, ref.taint)
+        address.memory = ref.memory
+        local, lanes = (
+            ref_at(address, ref.type, ref.cv),
+            both(self.m.mask, rank >= prod(self.threads.cluster)),
+        )
+        if lanes is not False:
+            details = (
+                *self._witnessed(local, node, writes, lanes)[3:],
+                "rank",
+                at_lane(rank, first_lane(lanes)),
+            )
+            self.fault_here(facts.RemoteAccess, node, lanes, ref.taint, *details)
+        return local, homes
 
     def _reach_nothing(self, ref: Ref, node: ir.Node, writes: bool) -> None:
         m, memory = self.m, ref.memory
@@ -219,6 +264,11 @@ class DeviceLanes(Lanes):
         order: MemoryOrder = "relaxed",
     ) -> Value:
         m, freshness = self.m, self.judge.freshness
+        if order == "volatile" and name == "Load":
+            return self.load(ref_at(ref, ref.type, VOLATILE), node)
+        if order == "volatile" and name == "Store":
+            self.store(ref_at(ref, ref.type, VOLATILE), operands[0], node)
+            return operands[0]
         access = self.access(ref, node, "read" if name == "Load" else "atomic", None, scope, order, name)
         if access is None:
             if ref.memory is None and ref.data is None and self.judge.order.has_released:
@@ -226,14 +276,15 @@ class DeviceLanes(Lanes):
             return Value(ref.type, None, ref.taint | taints.LOADED | taints.VARYING | taints.SIGNALLED)
         lanes, earlier = freshness.unwritten(ref, m.mask)
         is_certain = not any(doubt.condition.taint & taints.VARYING for doubt in m.doubts)
-        if lanes is not False and name != "Exch" and is_certain:
+        if lanes is not False and name not in ("Exch", "Store", "Load") and is_certain:
             fact = earlier or self.unset(ref, node, lanes)
             fact.accumulates, fact.untouched = True, ref.memory not in freshness.filled
             self.run.report(fact)
         garbage = operands[0].garbage if operands and not m.doubts else None
         if garbage and both(m.mask, garbage.lanes) is not False:
             self.run.report(garbage.fact)
-        freshness.write(ref, m.mask, None)
+        if name != "Load":
+            freshness.write(ref, m.mask, None)
         old = self.apply(access, operands)
         return old.retyped(old.type, taints.SIGNALLED)
 

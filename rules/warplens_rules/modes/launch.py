@@ -11,6 +11,7 @@ from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import PointerType, is_size_type
 from warplens_rules.semantics.entities import Instance, Pack, identity, spelling
+from warplens_rules.semantics.resolve import constant
 from warplens_rules.syntax.cached import cached_property
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.events import Site
@@ -100,6 +101,13 @@ class Launch:
     @cached_property
     def block_shape(self) -> Shape | None:
         return shape_of(self.block)
+
+    @cached_property
+    def cluster_shape(self) -> Shape:
+        """The blocks of one cluster, as the kernel declares them."""
+        sizes = [number(constant(each, self.instance.scope)) or 1 for each in self.kernel.cluster_dims]
+        x, y, z, *_ = *sizes, 1, 1, 1
+        return x, y, z
 
     @cached_property
     def key(self) -> tuple[Any, ...]:

@@ -38,6 +38,7 @@ class Reach(IntEnum):
 
 
 MemoryOrder: TypeAlias = Literal["plain", "volatile", "relaxed", "acquire", "release", "acq_rel", "seq_cst"]
+RELEASING, ACQUIRING = (frozenset((own, "acq_rel", "seq_cst")) for own in ("release", "acquire"))
 # An `update` is a plain read and write of one place, as in `x += 1`.
 AccessKind: TypeAlias = Literal["read", "write", "update", "atomic"]
 
@@ -73,8 +74,14 @@ class Access(Event):
     value: Value | None = None
     scope: Reach = Reach.THREAD
     order: MemoryOrder = "plain"
-    # Of an atomic: `Add`, `CAS` and so on.
+    # Of an atomic: `Add`, `CAS` and so on, or `Load` or `Store`.
     operation: str = ""
+    # In a cluster: the block, as an index into `Threads.blocks`, whose shared memory each lane reaches.
+    homes: Any = field(default=None, init=False)
+    # The lanes whose atomic has changed what was there, where that is known.
+    changed: Any = field(default=True, init=False)
+    # From the judge: the last step of each lane's timeline before it.
+    heads: Any = field(default=0, init=False)
 
     @property
     def stores(self) -> bool:
@@ -85,6 +92,21 @@ class Access(Event):
 class Fence(Event):
     scope: Reach
     order: MemoryOrder = "seq_cst"
+
+
+@dataclass(eq=False, slots=True)
+class Release(Event):
+    """What the lanes have done so far comes before each later `Acquire` with the same `key` and `which`."""
+
+    key: object
+    # One number, or one for each lane, that tells apart the objects and phases of that key.
+    which: Any
+
+
+@dataclass(eq=False, slots=True)
+class Acquire(Event):
+    key: object
+    which: Any
 
 
 @dataclass(eq=False, slots=True)
@@ -141,3 +163,5 @@ class Gap(Event):
     may_order: Reach = Reach.THREAD
     # Whether code was not followed, so that the log may lack accesses, and not only a verdict on them.
     unfollowed: bool = False
+    # Whether a run with real values would close it.
+    for_values: bool = False

@@ -10,6 +10,7 @@ import numpy as np
 
 from warplens_rules.model.run_request import Shape
 from warplens_rules.syntax.cached import cached_property
+from warplens_rules.values.events import Reach
 from warplens_rules.values.taint import BLOCK_AXES, THREAD_AXES, VARYING
 from warplens_rules.values.value import Mask
 
@@ -17,6 +18,8 @@ WARP = 32
 FULL_WARP = 0xFFFFFFFF
 # Keeps the offsets of different blocks or warps apart in one key.
 GROUP_STRIDE = 1 << 44
+# An offset into the shared memory of the block with rank `r` in the cluster has `r + 1` from this bit up.
+CLUSTER_SHIFT = 24
 # A grid with no more threads than this is run whole.
 _WHOLE_GRID = 2048
 
@@ -46,6 +49,9 @@ def edge_blocks(grid: Shape, block: Shape, size: int) -> list[Shape]:
 class Threads:
     """Lanes run block after block, and inside a block in the order that forms its warps."""
 
+    # The blocks of one cluster. A mode sets it before the kernel runs.
+    cluster: Shape = (1, 1, 1)
+
     def __init__(self, grid: Shape, block: Shape, blocks: Sequence[Shape]) -> None:
         self.grid = grid
         self.block = block
@@ -73,6 +79,39 @@ class Threads:
     @cached_property
     def warp_of(self) -> Any:
         return self.block_of * -(-self.per_block // WARP) + (self.rank >> 5)
+
+    @cached_property
+    def cluster_of(self) -> Any:
+        if self.cluster == (1, 1, 1):
+            return self.block_of
+        return np.unique(np.array(self.blocks) // self.cluster, axis=0, return_inverse=True)[1].ravel()[
+            self.block_of
+        ]
+
+    @cached_property
+    def rank_in_cluster(self) -> Any:
+        """That of each lane's block."""
+        x, y, z = (np.array(self.blocks) % self.cluster).T
+        return (x + self.cluster[0] * (y + self.cluster[1] * z))[self.block_of]
+
+    def block_in_cluster(self, rank: Any) -> Any:
+        """For each lane, the index of that block of its cluster. One that is not run is past all others."""
+        size = prod(self.cluster)
+        found = len(self.blocks) + np.arange(size * len(self.blocks))
+        found[self.cluster_of * size + self.rank_in_cluster] = self.block_of
+        return found[self.cluster_of * size + np.clip(rank, 0, size - 1)]
+
+    def groups(self, scope: Reach) -> Any:
+        """For each lane, a number that it shares with just those of that scope."""
+        if scope >= Reach.GRID:
+            return 0
+        return getattr(self, ("lanes", "warp_of", "block_of", "cluster_of")[scope])
+
+    def whole(self, scope: Reach, lanes: Mask) -> Any:
+        """All lanes that share that scope with one in `lanes`."""
+        groups, there = self.spread(self.groups(scope)), np.zeros(self.count, bool)
+        there[groups[self.spread(lanes)]] = True
+        return there[groups]
 
     def thread_index(self, axis: int) -> Any:
         if self.block[axis] == 1:

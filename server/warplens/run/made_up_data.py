@@ -13,7 +13,7 @@ from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, Run
 # What indices most often may be, the most telling first.
 REFILLS: tuple[Literal["iota", "ones", "zeros"], ...] = ("iota", "ones", "zeros")
 _BAD_ACCESS = ("out-of-bounds", "fault")
-_MAY_REST_ON_DATA = (*_BAD_ACCESS, "assert", "race", "unstable", "barrier", "uninitialized")
+_MAY_REST_ON_DATA = (*_BAD_ACCESS, "assert", "race", "unstable", "barrier", "deadlock", "uninitialized")
 
 
 def refilled(

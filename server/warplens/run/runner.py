@@ -43,7 +43,7 @@ _CAUSES = {
     "fault": ("out-of-bounds",),
     "out-of-bounds": ("out-of-bounds",),
     "unstable": ("race", "barrier", "uninitialized"),
-    "timeout": ("timeout", "barrier"),
+    "timeout": ("timeout", "barrier", "deadlock"),
 }
 _FAILURES = {WorkerTimeout: "timeout", WorkerDied: "worker-died", WorkerUnavailable: "unavailable"}
 

@@ -122,7 +122,7 @@ CURED = {
         ),
         "another",
     ),
-    "no parentheses": (launched(S + "s[t] = in[t]; __syncthreads; out[t] = s[255 - t];"), "calls nothing"),
+    "no parentheses": (launched(S + "s[t] = in[t]; __syncthreads; out[t] = s[255 - t];"), "not called"),
     "one whole warp": (
         launched(S + "if (t < 32) { s[t] = in[t]; out[t] = s[31 - t]; }"),
         "`__syncwarp()` between them",

@@ -10,7 +10,7 @@ from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.partings import Partings
 from warplens_rules.checks.evidence import Witness, function_of
 from warplens_rules.checks.finding import Fix
-from warplens_rules.checks.fixing.edits import Edits, fixes, insert_after, insert_before, wrap
+from warplens_rules.checks.fixing.edits import Edits, fixes, insert_after, insert_before
 from warplens_rules.checks.tree import Tree, called_name, contains, tree_of
 from warplens_rules.judge.facts import Race
 from warplens_rules.model import ir
@@ -52,11 +52,6 @@ def meetings(analysis: Analysis, race: Race) -> Iterator[Meeting]:
 def barrier_remedy(witness: Witness[Race], barrier: str) -> Remedy:
     analysis, race, call = witness.analysis, witness.fault, f"`{barrier}()`"
     meeting = next(meetings(analysis, race), None)
-    if meeting and (name := _uncalled(meeting, barrier)):
-        return Remedy(
-            f"`{name.text};` on {analysis.where(name)} calls nothing: add the parentheses.",
-            fixes(f"Call `{name.text}()`", wrap(analysis, name, "", "()"), safe=False),
-        )
     partings = Partings(analysis, within_warps=barrier == WARP_BARRIER)
     levels = ("warp",) if barrier == WARP_BARRIER else ("warp", "block")
     beside = [x for x in witness.run.of(Race) if x.interval is race.interval and x.level in levels]
@@ -86,17 +81,6 @@ def barrier_remedy(witness: Witness[Race], barrier: str) -> Remedy:
             else f"Give each access a branch of its own, and put {call} between the two branches."
         )
     )
-
-
-def _uncalled(meeting: Meeting, barrier: str) -> ir.Name | None:
-    tree, first, second = meeting
-    for statement in tree.all(ir.Evaluate):
-        name = statement.expression
-        if isinstance(name, ir.Name) and name.identifier in (barrier, BLOCK_BARRIER):
-            loop = tree.enclosing(name, ir.Loop)
-            if (_precedes(first, name) and _precedes(name, second)) or (loop and contains(loop, first)):
-                return name
-    return None
 
 
 def _exchanging(witness: Witness[Race], race: Race) -> tuple[Tree, ir.Statement] | None:

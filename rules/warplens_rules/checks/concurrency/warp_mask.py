@@ -1,7 +1,8 @@
 """The mask of a shuffle or vote disagrees with the lanes that take part.
 
-Every lane that calls must be in the mask, every running lane in the mask must call, and a value read from a
-lane that does not take part is undefined. `__activemask()` is no substitute for a mask: after a branch it
+Every lane that calls must be in the mask, every running lane in the mask must call with that same mask, and a
+value read from a lane that does not take part is undefined.
+`__activemask()` is no substitute for a mask: after a branch it
 names whichever lanes happen to run together. A width must be a power of two up to 32.
 
 ## Example
@@ -79,6 +80,8 @@ def _explain(analysis: Analysis, witness: Witness[BadWarpMask]) -> tuple[str, st
             f"{who} reads lane {fault.lane}, which does not take part, and the undefined value is kept",
             "Let the whole warp take part, with a neutral value in idle lanes.",
         )
+    if fault.kind == "differs":
+        return witness.description[:-1], "All lanes that a mask names must give that same mask."
     if fault.kind == "width":
         return f"a width of {fault.lane} gives undefined results", "Use a power of two up to 32."
     branch = analysis.where(fault.related) if fault.related else "an earlier line"

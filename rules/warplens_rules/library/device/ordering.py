@@ -33,14 +33,14 @@ def _barrier(call: Call) -> Value:
 def _vote(call: Call) -> Value:
     m, kind = call.m, call.name.identifier.rpartition("_")[2]
     predicate = convert(call.value(0), INT)
-    call.lanes.block_barrier(call.node)
+    predicate, present = call.lanes.block_exchange(call.node, predicate)
     if call.lanes.is_alone:
         return call.lanes.traded(call.node, INT, Reach.BLOCK, agreed=True)
     holds, threads = truth(predicate), call.lanes.threads
     if holds is None or m.doubts:
         return Value(INT, None, predicate.taint & ~threads.in_block | BLOCK | EXCHANGED)
     counted = holds if kind != "and" else ~holds if holds.__class__ is Array else not holds
-    counts = threads.spread(both(m.mask, counted)).reshape(-1, threads.per_block).sum(axis=1)
+    counts = threads.spread(both(present, counted)).reshape(-1, threads.per_block).sum(axis=1)
     result = counts if kind == "count" else counts == 0 if kind == "and" else counts != 0
     return lanes_value(INT, result.astype(int)[threads.block_of], predicate.taint | EXCHANGED)
 

@@ -17,6 +17,7 @@ from warplens_rules.values.value import (
     NOTHING,
     Array,
     Garbage,
+    Mask,
     Value,
     at_lane,
     both,
@@ -50,10 +51,15 @@ def _word(call: Call) -> str:
     return call.name.identifier.removesuffix("_sync").rpartition("_")[2]
 
 
-def _meet(call: Call, mask: Value | None, *, orders: bool = False) -> Any:
-    """The lanes meet at an operation with that mask. Gives the mask, or None if it is unknown or absent."""
+def _meet(call: Call, mask: Value | None, value: Value | None) -> tuple[Any, Value, Mask]:
+    """The lanes meet at an operation with that mask, to trade `value` or else at a barrier.
+
+    Gives the mask, or None if it is unknown or absent, and the value in the lanes that are there.
+    """
     named = None if mask is None else convert(mask, UNSIGNED).data
-    (call.lanes.warp_barrier if orders else call.lanes.warp_exchange)(call.node, named)
+    if value is None:
+        call.lanes.warp_barrier(call.node, named)
+    met = (NOTHING, call.m.mask) if value is None else call.lanes.warp_exchange(call.node, named, value)
     is_partial = named is not None and not (named.__class__ is int and named == FULL)
     if mask is not None and is_partial and not call.lanes.is_alone:
         outside = both(call.m.mask, named >> call.lanes.threads.lane_in_warp & 1 == 0)
@@ -61,7 +67,7 @@ def _meet(call: Call, mask: Value | None, *, orders: bool = False) -> Any:
             lane = first_lane(outside)
             details = ("caller", at_lane(named, lane), int(call.lanes.threads.lane_in_warp[lane]))
             call.lanes.mask_fault(call.node, outside, mask.taint | call.m.path, *details)
-    return named
+    return named, *met
 
 
 def _source_lanes(call: Call, mode: str, operand: Any, width: int) -> Any:
@@ -103,7 +109,7 @@ def shuffle(call: Call, mask: Value | None, value: Value, operand: Value, width:
         agreed = _word(call) == "shfl" and number(operand) is not None and number(width) == WARP
         return call.lanes.traded(call.node, value.type, mask, agreed=agreed)
     m, node, threads, mode = call.m, call.node, call.lanes.threads, _word(call)
-    named, size = _meet(call, mask), number(width)
+    (named, value, present), size = _meet(call, mask, value), number(width)
     if size is not None and size not in (1, 2, 4, 8, 16, 32):
         call.lanes.mask_fault(node, True, width.taint, "width", FULL, size)
         size = None
@@ -123,11 +129,12 @@ def shuffle(call: Call, mask: Value | None, value: Value, operand: Value, width:
     if not m.guesses and named is None:
         named = FULL
     if not whole and named is not None and not m.doubts:
-        absent = both(m.mask, ~(exists & threads.spread(m.mask)[lanes] & (named >> source & 1 != 0)))
-        if absent is not False and _both_sides_shuffle(call.lanes.diverged):
+        absent = both(m.mask, ~(exists & threads.spread(present)[lanes] & (named >> source & 1 != 0)))
+        is_paired = absent is not False and _both_sides_shuffle(call.lanes.diverged)
+        if is_paired:
+            call.lanes.await_other_side(node)
+        if is_paired and m.guesses:
             result = unknown_from(value.type, result)
-            if not m.guesses:
-                m.unmodelled(node, "shuffles on the two sides of a branch read each other's lanes")
         elif absent is not False and (result.data is None or not m.guesses):
             lane = first_lane(absent)
             fact = fact or call.lanes.absent_source(node, lane, at_lane(named, lane), int(source[lane]))
@@ -141,22 +148,23 @@ def vote(call: Call, mask: Value | None, predicate: Value) -> Value:
     m, kind = call.m, _word(call)
     if call.lanes.is_alone:
         return call.lanes.traded(call.node, UNSIGNED if kind == "ballot" else INT, mask, agreed=True)
-    named, holds = _meet(call, mask), truth(convert(predicate, INT))
+    named, predicate, present = _meet(call, mask, convert(predicate, INT))
+    holds = truth(predicate)
     type_, taint = UNSIGNED if kind == "ballot" else INT, predicate.taint | m.path | EXCHANGED
     if holds is None or m.doubts or (mask is not None and named is None):
         return Value(type_, None, taint | THREAD)
     within = FULL if named is None else named
-    votes, asked = (call.lanes.threads.ballot(lanes) & within for lanes in (both(m.mask, holds), m.mask))
+    votes, asked = (call.lanes.threads.ballot(lanes) & within for lanes in (both(present, holds), present))
     result = votes if kind == "ballot" else votes != 0 if kind == "any" else votes == asked
     return lanes_value(type_, result.astype(np.int64), taint)
 
 
-def _peers(call: Call, named: Any) -> tuple[Any, Any]:
+def _peers(call: Call, named: Any, there: Mask) -> tuple[Any, Any]:
     """For each lane, the 32 lanes of its warp and which of them take part with it."""
     threads = call.lanes.threads
     positions = np.arange(WARP)
     lanes = np.minimum((threads.lanes - threads.lane_in_warp)[:, None] + positions, threads.count - 1)
-    present = (threads.ballot(call.m.mask) & named)[:, None] >> positions & 1 != 0
+    present = (threads.ballot(there) & named)[:, None] >> positions & 1 != 0
     return lanes, present
 
 
@@ -178,11 +186,11 @@ def _reduced_type(call: Call) -> Type:
 def _reduce(call: Call) -> Value:
     if call.lanes.is_alone:
         return call.lanes.traded(call.node, _reduced_type(call), call.values()[0], agreed=True)
-    named, value = _meet(call, call.value(0)), convert(call.value(1), _reduced_type(call))
+    named, value, there = _meet(call, call.value(0), convert(call.value(1), _reduced_type(call)))
     result = unknown_lanes(call, named, value)
     if named is None or call.m.doubts or value.data is None or value.type not in (INT, UNSIGNED):
         return result
-    (lanes, present), (operation, neutral) = _peers(call, named), _REDUCTIONS[_word(call)]
+    (lanes, present), (operation, neutral) = _peers(call, named, there), _REDUCTIONS[_word(call)]
     total = operation.reduce(np.where(present, call.lanes.threads.spread(value.data)[lanes], neutral), axis=1)
     known = convert(lanes_value(LONG, total, value.taint), value.type).retyped(value.type, EXCHANGED)
     known.garbage = result.garbage
@@ -192,10 +200,11 @@ def _reduce(call: Call) -> Value:
 @primitive("__match_any_sync", takes=2, gives=UNSIGNED, **_WARP_WIDE)
 def _match(call: Call) -> Value:
     mask, value, *_ = call.values()
-    named, bits = _meet(call, mask), to_bits(value)
+    named, value, there = _meet(call, mask, value)
+    bits = to_bits(value)
     if bits is None or named is None or call.m.doubts:
         return Value(UNSIGNED, None, value.taint | EXCHANGED | THREAD)
-    lanes, present = _peers(call, named)
+    lanes, present = _peers(call, named, there)
     data = call.lanes.threads.spread(as_int64(bits))
     return lanes_value(
         UNSIGNED,
@@ -217,7 +226,7 @@ def _active_mask(call: Call) -> Value:
 
 @primitive("__syncwarp", **_WARP_WIDE)
 def _sync_warp(call: Call) -> Value:
-    _meet(call, call.value(0) if call.given else Value(UNSIGNED, FULL), orders=True)
+    _meet(call, call.value(0) if call.given else Value(UNSIGNED, FULL), None)
     return NOTHING
 
 

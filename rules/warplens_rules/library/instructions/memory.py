@@ -90,7 +90,7 @@ def _store(form: Form) -> Step:
         if order in ("plain", "volatile"):
             op.m.store(ref, value, op.node)
         else:
-            op.lanes.atomic("Exch", ref, [value], op.node, scope, order)
+            op.lanes.atomic("Store", ref, [value], op.node, scope, order)
 
     return run
 
@@ -120,9 +120,9 @@ def _atomic(form: Form) -> Step:
 @instruction("membar fence")
 def _fence(form: Form) -> Step:
     form.takes(0)
-    form.words("sc acq_rel acquire release")
-    scope = form.pick(_SCOPES)
-    return lambda op: op.lanes.fence(op.node, scope)
+    form.words("sc")
+    order, scope = _order(form, "seq_cst"), form.pick(_SCOPES)
+    return lambda op: op.lanes.fence(op.node, scope, order)
 
 
 @instruction("prefetch prefetchu applypriority griddepcontrol setmaxnreg nanosleep pmevent")

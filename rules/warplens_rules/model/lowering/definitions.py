@@ -107,6 +107,7 @@ def lower_function(
     bounds = [
         found for found in annotations if "launch_bounds" in found.word.lower() and found.opening < found.end
     ]
+    clusters = [found for found in annotations if "cluster_dims" in found.word and found.opening < found.end]
     low.names.setdefault(name, "function")
     with low.nested():
         invented: list[ir.TemplateParameter] = []
@@ -127,6 +128,7 @@ def lower_function(
             lower_body,
             has(child(signature, "parameters"), "..."),
             expressions_in(low, bounds[0].opening + 1, bounds[0].end - 1) if bounds else (),
+            expressions_in(low, clusters[0].opening + 1, clusters[0].end - 1) if clusters else (),
             **common,
         )
 

@@ -32,17 +32,20 @@ def apply_atomic(
     threads: Threads,
     mask: Mask,
     space: str,
+    changed: Any,
 ) -> Value | None:
-    """What each lane found there; None if an operand is unknown."""
+    """What each lane found there; None if an operand is unknown. It marks the lanes that `changed` it."""
     if isinstance(type_, StructType):
         found = {}
         for at, part in scalars(type_):
             pieces = [(operand.data or {}).get(at) or Value(part, None) for operand in operands]
-            found[at] = apply_atomic(operation, data, offsets + at, part, pieces, threads, mask, space)
+            found[at] = apply_atomic(
+                operation, data, offsets + at, part, pieces, threads, mask, space, changed
+            )
         return None if None in found.values() else Value(type_, found, LOADED | VARYING)
     if operation == "Exch" and type_ is FLOAT:
         words = [reinterpret(operand, UNSIGNED) for operand in operands]
-        old = apply_atomic(operation, data, offsets, UNSIGNED, words, threads, mask, space)
+        old = apply_atomic(operation, data, offsets, UNSIGNED, words, threads, mask, space, changed)
         return old and reinterpret(old, FLOAT)
     before = gather(data, offsets, type_, 0)
     if not isinstance(type_, (IntType, FloatType)) or any(
@@ -60,7 +63,7 @@ def apply_atomic(
 
     places, combine = threads.spread(offsets)[active].tolist(), OPERATIONS[operation]
     held = dict(zip(places, column(before), strict=True))
-    seen = []
+    seen, differs = [], []
     for place, *given in zip(places, *map(column, operands), strict=True):
         seen.append(held[place])
         if type_ is FLOAT and space == "global":
@@ -68,6 +71,8 @@ def apply_atomic(
             held[place] = _flushed(fit(combine(*map(_flushed, (seen[-1], *given)))))
         else:
             held[place] = fit(combine(seen[-1], *given))
+        differs.append(held[place] != seen[-1])
+    changed[active] |= differs
 
     def spread(numbers: list[Any]) -> Value:
         if isinstance(type_, FloatType):

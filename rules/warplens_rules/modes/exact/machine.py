@@ -9,6 +9,7 @@ import numpy as np
 
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.expressions import standalone
+from warplens_rules.interpret.flow import Action
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.interpret.machine import Machine
@@ -17,7 +18,8 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import IntType, Type, extent
 from warplens_rules.modes import lane_hooks
 from warplens_rules.modes.exact.data_memory import Unmodelled, scatter
-from warplens_rules.modes.exact.lanes import Device, ExactLanes
+from warplens_rules.modes.exact.device import Device
+from warplens_rules.modes.exact.lanes import ExactLanes
 from warplens_rules.modes.exact.stops import Halt, excerpt
 from warplens_rules.modes.launch import Launch
 from warplens_rules.semantics.entities import Foreign
@@ -26,9 +28,7 @@ from warplens_rules.values.conversions import spoiled_by, truth
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import SIGNALLED, UNMODELLED
 from warplens_rules.values.threads import Threads
-from warplens_rules.values.value import Mask, Ref, Value, both, first_lane, ref_at
-
-_ENDLESS = 1 << 62
+from warplens_rules.values.value import Mask, Ref, Value, both, first_lane, ref_at, without
 
 
 class ExactMachine(Machine):
@@ -49,7 +49,8 @@ class ExactMachine(Machine):
     abort = lane_hooks.abort
 
     def __init__(self, launch: Launch, threads: Threads, device: Device) -> None:
-        super().__init__(_ENDLESS)
+        super().__init__(device.budget)
+        self.cancelled = device.cancelled
         self.lanes = ExactLanes(self, launch, threads, device)
         self._device, self._stops = device, self.lanes.stops
         self._longest: Progress | None = None
@@ -57,7 +58,7 @@ class ExactMachine(Machine):
     def execute(self) -> None:
         self.lanes.execute()
         self._stops.at_fault()
-        self._device.batches.finish(self.lanes.judge.order)
+        self.lanes.judge.finish_batch()
 
     def unmodelled(self, node: ir.Node, what: str) -> None:
         if not self.quiet:
@@ -73,7 +74,29 @@ class ExactMachine(Machine):
         if condition.taint & SIGNALLED:
             self.lanes.heed_signal(node, repeats=isinstance(node, ir.Loop))
 
+    def fork(
+        self, condition: Value, node: ir.Node, then: Action | None, otherwise: Action | None, f: Frame
+    ) -> None:
+        entered = self.mask
+        super().fork(condition, node, then, otherwise, f)
+        if self.mask is not entered and self.lanes.judge.order.signals:
+            self.lanes.waits.depart(without(entered, self.mask), node)
+
+    def loop_mark(self) -> tuple[int, int]:
+        return self.clock, self.lanes.judge.log.count
+
+    def _held(self, since: int) -> list[Any]:
+        """What the variables hold that are older than a loop, and that it has written."""
+        older = sorted((each for each in self.written if each.born < since), key=id)
+        return [value.data for memory in older for value in memory.slots.values()]
+
     def pace(self, progress: Progress) -> Pace:
+        (since, accesses), code, strand = progress.mark, progress.code, self.lanes.strands.current
+        counts = bool(code.limits and code.counters)
+        if strand.heard or not (counts or accesses == self.lanes.judge.log.count):
+            if progress.rounds == 1:
+                strand.rounds.pop((code.node, self.depth), None)
+            self.lanes.next_round((code.node, self.depth), code.node, lambda: self._held(since), counts)
         if self._longest is None or progress.rounds > self._longest.rounds:
             self._longest = progress
         self.lanes.judge.make_room()

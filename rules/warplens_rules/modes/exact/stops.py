@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.judge import facts, wording
@@ -11,11 +11,16 @@ from warplens_rules.model.types import VOID
 from warplens_rules.values.taint import UNMODELLED
 from warplens_rules.values.value import Ref, Value, both, unknown_from
 
-StopKind: TypeAlias = Literal["race", "access", "uninitialized", "barrier", "assert", "unsupported", "limit"]
+StopKind: TypeAlias = Literal[
+    "race", "access", "uninitialized", "barrier", "deadlock", "assert", "launch", "unsupported", "limit"
+]
 
+_MOST_PASSED = 256
 _STOPS: dict[type[facts.Fault], StopKind] = {
     facts.Race: "race",
     facts.DivergentBarrier: "barrier",
+    facts.Deadlock: "deadlock",
+    facts.RemoteAccess: "access",
     facts.FailedAssertion: "assert",
     facts.OutOfBounds: "access",
     facts.Misaligned: "access",
@@ -24,8 +29,22 @@ _STOPS: dict[type[facts.Fault], StopKind] = {
 
 
 class Halt(Exception):
-    def __init__(self, kind: StopKind, node: ir.Node, message: str) -> None:
-        self.kind, self.node, self.message = kind, node, message
+    def __init__(self, kind: StopKind, node: ir.Node, message: str, fault: facts.Fault | None = None) -> None:
+        self.kind, self.node, self.message, self.fault = kind, node, message, fault
+        # The `ExactLanes` of the batch that it ended.
+        self.lanes: Any = None
+
+    @property
+    def run(self) -> facts.KernelRun | None:
+        return self.lanes and self.lanes.run
+
+
+def _stop_for(fault: facts.Fault) -> StopKind | None:
+    if isinstance(fault, facts.Wrapped | facts.BadWarpMask):
+        return "access" if fault.kind == "address" else "barrier" if fault.kind == "differs" else None
+    if isinstance(fault, facts.Race) and fault.flaw and fault.flaw.is_mild:
+        return None
+    return _STOPS.get(type(fault))
 
 
 def excerpt(node: ir.Node) -> str:
@@ -33,17 +52,20 @@ def excerpt(node: ir.Node) -> str:
 
 
 class Stops:
-    def __init__(self, m: Interpreter, run: facts.KernelRun, where: wording.Where) -> None:
-        self._m, self._run, self._where = m, run, where
+    def __init__(
+        self, m: Interpreter, run: facts.KernelRun, where: wording.Where, passed: list[facts.Fault]
+    ) -> None:
+        self._m, self._run, self._where, self._passed = m, run, where, passed
         # The last thing whose value is not modelled, to name when an unknown value comes to matter.
         self._unknown: tuple[ir.Node, str] | None = None
 
     def at_fault(self) -> None:
         for fault in self._run.faults:
-            wraps = isinstance(fault, facts.Wrapped) and fault.kind == "address"
-            if kind := "access" if wraps else _STOPS.get(type(fault)):
+            if kind := _stop_for(fault):
                 message = wording.describe_fault(fault, self._run, self._where)
-                raise Halt(kind, fault.site.node, message)
+                raise Halt(kind, fault.site.node, message, fault)
+        if self._run.faults and len(self._passed) < _MOST_PASSED:
+            self._passed += self._run.faults
         self._run.faults.clear()
 
     def halt_for(self, read: facts.Uninitialised) -> Halt:

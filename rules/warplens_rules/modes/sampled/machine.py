@@ -21,7 +21,6 @@ from warplens_rules.modes.sampled.lanes import SampledLanes
 from warplens_rules.modes.sampled.pacing import LoopMark, Pacing
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import truth
-from warplens_rules.values.events import Reach
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.taint import LOADED, POSITION, SIGNALLED, UNMODELLED
 from warplens_rules.values.threads import Threads
@@ -69,6 +68,8 @@ class SampledMachine(Machine):
             self.facts.report(fact)
         if condition.data is None and condition.taint & UNMODELLED:
             self.unmodelled(node, "a condition depends on code that is out of sight")
+        if condition.taint & SIGNALLED and not isinstance(node, ir.Loop):
+            self.judge.order.purposes.decide(node, repeats=False)
         varies = condition.data is None and condition.taint & self.lanes.threads.in_block
         if (varies or condition.data.__class__ is Array) and not self.library_call:
             self.lanes.diverged = node
@@ -180,9 +181,11 @@ class SampledMachine(Machine):
         super().repeat_unknown(condition, node, round_, f)
         idles = stores == self.judge.log.stores and all(memory.born > entered for memory in self.written)
         if condition.taint & SIGNALLED and idles:
-            self.lanes.gap(node, "only real values would show whether a wait for other threads ends")
+            reason = "only real values would show whether a wait for other threads ends"
+            self.facts.leave_open(self.site(node), reason, for_values=True)
         elif condition.taint & LOADED and idles:
             # Only another thread can end a loop that changes nothing.
-            self.lanes.gap(node, "a loop waits for memory that is neither atomic nor `volatile`", Reach.GRID)
+            self.lanes.needs_values(node, "a loop waits for memory that is neither atomic nor `volatile`")
         elif self._left_out_events or condition.taint & LOADED:
             self.lanes.gap(node, "the number of a loop's rounds is not known")
+            self.facts.signalled.update([node] if condition.taint & SIGNALLED else ())

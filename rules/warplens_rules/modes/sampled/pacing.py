@@ -73,7 +73,7 @@ class Pacing:
         return progress.rounds >= _BLIND_ROUNDS and first_round_only
 
     def rounds_may_meet(self, mark: LoopMark) -> bool:
-        return self._order.has_met(mark.log.epochs, Reach.WARP) or mark.log.stores != self._log.stores
+        return self._order.last_meeting > mark.log.serial or mark.log.stores != self._log.stores
 
     def has_done_anything(self, mark: LoopMark) -> bool:
         """Whether a loop has done more than compute."""
@@ -81,9 +81,7 @@ class Pacing:
 
     def in_step(self, rounds: Any, mark: LoopMark) -> Any:
         """Threads that meet in a loop have to stay in the same round."""
-        if not (
-            rounds.__class__ is Array and rounds.ndim and self._order.has_met(mark.log.epochs, Reach.WARP)
-        ):
+        if not (rounds.__class__ is Array and rounds.ndim and self._order.last_meeting > mark.log.serial):
             return rounds
         threads = self._lanes.threads
         by_block = np.where(rounds < 0, np.iinfo(np.int64).max, rounds).reshape(-1, threads.per_block)

@@ -17,7 +17,7 @@ from warplens_rules.analysis.simulation import Simulation, Stop, simulate
 from warplens_rules.model.architectures import ARCHITECTURES
 from warplens_rules.model.workspace import Workspace
 
-_STATUSES = {"access": "out-of-bounds", "limit": "timeout"}
+_STATUSES = {"access": "out-of-bounds", "limit": "timeout", "launch": "launch-error"}
 
 
 @dataclass(frozen=True)
