@@ -79,7 +79,7 @@ def test_a_load_after_a_store_is_another_value():
     assert "unknown" in index.kinds
 
 
-@pytest.mark.parametrize("body", ["mystery(t);", "*((int **)in)[t] = 0;", "t = __shfl_sync(~0u, t, 0);"])
+@pytest.mark.parametrize("body", ["mystery(t);", "*((int **)in)[t] = 0;"])
 def test_what_is_not_modelled_is_a_gap(body):
     assert any(isinstance(each, Gap) for each in summary(body).events)
 

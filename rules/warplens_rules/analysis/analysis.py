@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from warplens_rules.analysis.following.instantiations import parsed
 from warplens_rules.analysis.launch_view import LaunchView, ParameterView
@@ -28,6 +28,7 @@ from warplens_rules.analysis.summaries import summary_of
 from warplens_rules.analysis.survey import Survey
 from warplens_rules.analysis.trace_cache import TraceCache, host_code, with_kernels
 from warplens_rules.analysis.units import Units, instance_of, is_guessed
+from warplens_rules.analysis.verdicts import Verdicts, unproved
 from warplens_rules.analysis.viewing import launch_view, parameter_views
 from warplens_rules.interpret.flow import Cancelled
 from warplens_rules.interpret.frames import Closure
@@ -53,6 +54,10 @@ from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.nearest import nearest
 from warplens_rules.values.taint import CHOSEN
 from warplens_rules.values.value import number
+
+if TYPE_CHECKING:
+    from warplens_rules.analysis.proving.prover import Prover
+    from warplens_rules.solve.inquiry import Inquiry
 
 __all__ = ["Analyser", "Analysis", "Cancelled"]
 
@@ -109,6 +114,8 @@ class Analysis:
         self.failures: list[tuple[ir.Function, Exception]] = []
         self._units = Units(workspace, program)
         self._outcomes: dict[ir.Function, list[Outcome]] = {}
+        self._provers: dict[ir.Function, Prover] = {}
+        self._verdicts: dict[ir.Function, Verdicts] = {}
         self._preconditions: dict[ir.Function, Preconditions] = {}
         # The analysis that this one tries an edit of.
         self.before_edit: Analysis | None = None
@@ -319,6 +326,33 @@ class Analysis:
 
     def summary(self, launch: Launch) -> Summary:
         return summary_of(launch, self.runner.cancelled)
+
+    def _prover(self, kernel: ir.Function) -> Prover:
+        # A keystroke does not load the solver's code.
+        from warplens_rules.analysis.proving.inquiries import Inquiries
+        from warplens_rules.analysis.proving.prover import Prover
+
+        if kernel not in self._provers:
+            launches = [each for each in self.launches_of(kernel) if can_run(each)] or [self.lone(kernel)]
+            inquiries = Inquiries(self.preconditions(kernel), self.runner.cancelled)
+            self._provers[kernel] = Prover(launches, inquiries, self.options)
+        return self._provers[kernel]
+
+    def inquiry(self, launch: Launch) -> Inquiry:
+        """The solver's questions about a launch; about any, for one that is made up."""
+        return self._prover(launch.kernel).inquiry(launch)
+
+    def verdicts(self, kernel: ir.Function) -> Verdicts:
+        if kernel not in self._verdicts:
+            if kernel.body is None or kernel.body.damaged:
+                self._verdicts[kernel] = unproved("unknown")
+            elif not self.options.solves:
+                self._verdicts[kernel] = unproved("sampled")
+            else:
+                from warplens_rules.analysis.proving.verdicts import verdicts_of
+
+                self._verdicts[kernel] = verdicts_of(self._prover(kernel), self.preconditions(kernel).texts)
+        return self._verdicts[kernel]
 
     def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
         outcomes = self.outcomes(kernel)

@@ -22,9 +22,11 @@ from warplens_rules.syntax.cached import cached_property
 #   parameter       any other value that all threads share
 #   unknown         may differ between any two threads, and between the rounds that are its operands
 #   carried         an unknown that is its first operand in round 0 of its second
-# Besides C++'s operators there are `number`, `cast`, `?`, `min`, `max`, and two uninterpreted functions:
+# Besides C++'s operators there are `number`, `cast`, `?`, `min`, `max`, and uninterpreted functions:
 #   call            of its operands alone
 #   load            of its offset, as long as the kernel does not store to that memory
+# A summary for proofs has one more, and there a `round` means its loop's last one once that has ended:
+#   common          of its operands, and of the block
 COORDINATES = frozenset({"thread", "block", "round"})
 SYMBOLS = COORDINATES | {"size", "parameter", "unknown", "carried"}
 OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -135,7 +137,7 @@ def substitution(definitions: dict[Term, Term]) -> Callable[[Term], Term]:
 
     def replaced(old: Term) -> Term:
         if not old.operands:
-            return old
+            return replaced(definitions[old]) if old in definitions else old
         if old not in done:
             if old in definitions:
                 done[old] = replaced(definitions[old])

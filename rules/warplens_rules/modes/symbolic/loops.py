@@ -1,26 +1,33 @@
 """Runs a loop's body once, in a round that stands for any.
 
 What the loop changes enters that round as a `carried` unknown. If the round adds to it what no round changes,
-it is then defined as `start + round * step`.
+it is then defined as `start + round * step`. A summary for proofs knows more closed forms, runs each round of
+a loop that halves or doubles a constant, and lets `round` mean the last one once the loop has ended.
 """
 
 from __future__ import annotations
 
 from itertools import count
 
+from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import run_round
 from warplens_rules.interpret.machine import Machine
+from warplens_rules.model import ir
 from warplens_rules.model.types import LONG, IntType, Type
-from warplens_rules.modes.symbolic.paths import Contents, Paths, is_unknown, narrowed
-from warplens_rules.modes.symbolic.summary import Counter, Summary
+from warplens_rules.modes.symbolic.paths import Contents, Paths, is_unknown, narrowed, since
+from warplens_rules.modes.symbolic.recurrences import added, count_of, periodic, shifted
+from warplens_rules.modes.symbolic.summary import Counter, Loop, Summary
+from warplens_rules.values.conversions import truth
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.terms import ONE, ZERO, Term, term
+from warplens_rules.values.terms import ONE, ZERO, Term, constant, substitution, term
 from warplens_rules.values.value import Ref, Value, symbolic, term_of
 
 _Carried = dict[tuple[Memory, int], Value]
+_MOST_UNROLLED = 64
+_SCALINGS = ("*", "/", "<<", ">>")
 
 
 class Loops:
@@ -28,22 +35,53 @@ class Loops:
         self._m, self._paths, self._summary = m, paths, summary
         self._serials = count(1)
         # Those of the loops that are running.
-        self._rounds: tuple[Term, ...] = ()
-        self.definitions: dict[Term, Term] = {}
+        self.rounds: tuple[Term, ...] = ()
+        # The memories that have been loaded from as if nothing had stored to them.
+        self.trusted: list[Memory] = []
+        # The summary's definitions, and the last round of each loop whose length is a constant.
+        self._settled: dict[Term, Term] = {}
 
     def unknown(self, type_: Type | None = None) -> Term:
-        return term("unknown", type_, *self._rounds, label=f"unknown{next(self._serials)}")
+        return term("unknown", type_, *self.rounds, label=f"unknown{next(self._serials)}")
+
+    def common(self, type_: Type, key: Term, name: str | None = None) -> Term:
+        """What all threads of a block that agree on the key get here."""
+        label = f"{name or next(self._serials)} in {self.rounds[-1:]}"
+        return term("common", type_, key, *self.rounds, label=label)
 
     def run(self, f: Frame, code: LoopCode) -> None:
-        m, paths, summary = self._m, self._paths, self._summary
+        m = self._m
         if code.setup is not None:
             code.setup(m, f)
         if m.mask is False:
             return
-        outer, guard, held = (f.breaks, f.continues, self._rounds), m.mask, dict(paths.held)
-        logs = [
-            (log, len(log)) for log in (summary.events, summary.operations, summary.counters, paths.waiting)
-        ]
+        outer = f.breaks, f.continues
+        if self._summary.is_for_proofs and _scales(code):
+            done = f.breaks = Target(m)
+            if not self._unroll(f, code):
+                self._any_round(f, code, tests_first=True)
+            self._paths.resume(done)
+        else:
+            self._any_round(f, code, code.node.tests_first)
+        f.breaks, f.continues = outer
+
+    def _unroll(self, f: Frame, code: LoopCode) -> bool:
+        """Runs rounds for as long as the test is known. Says whether the loop is over."""
+        m = self._m
+        assert code.test is not None
+        if not code.node.tests_first:
+            run_round(m, f, code)
+        for _ in range(_MOST_UNROLLED):
+            holds = m.mask is not False and truth(code.test(m, f))
+            if not holds:
+                return holds is not None
+            run_round(m, f, code)
+        return m.mask is False
+
+    def _any_round(self, f: Frame, code: LoopCode, tests_first: bool) -> None:
+        m, paths, summary = self._m, self._paths, self._summary
+        guard, held, first, inner = m.mask, dict(paths.held), len(summary.events), len(summary.loops)
+        logs = [(log, len(log)) for log in (*summary.logs, paths.waiting, self.trusted)]
         named = ((f.locals.get(declaration), way) for declaration, way in code.assigned)
         changing = {
             ref.memory: None
@@ -51,26 +89,38 @@ class Loops:
             if isinstance(ref, Ref) and ref.memory and ref.memory.space == "local"
             if (ref.type.is_aggregate or not way) and not is_unknown(ref.memory)
         }
-        self._rounds += (term("round", None, label=f"round{next(self._serials)}"),)
+        self.rounds += (term("round", None, label=f"round{next(self._serials)}"),)
         while True:
             done = f.breaks = Target(m)
             carried = self._carry(changing)
-            entering, test = dict(paths.held), self._round(f, code, done)
+            entering = dict(paths.held)
+            test, admits = self._round(f, code, done, tests_first)
             # Helpers and references change more than the loop's text shows.
             more = [x for x, now in paths.held.items() if x.born < done.born and now is not entering.get(x)]
-            if m.mask is False or changing.keys() >= {*more}:
+            is_stale = summary.is_for_proofs and not summary.stored.isdisjoint(self.trusted[logs[-1][1] :])
+            if m.mask is False or (changing.keys() >= {*more} and not is_stale):
                 break
             changing |= dict.fromkeys(more)
             for log, length in logs:
                 del log[length:]
             paths.restore(held)
             m.mask = guard
+        goes_on = ZERO if m.mask is False else since(m.mask, guard)
         if m.mask is not False:
-            self._define(carried, code, test)
+            self._define(carried, code, test, {each.rounds[-1] for each in summary.loops[inner:]})
+        if summary.is_for_proofs:
+            self._check_objects(entering, code)
+            length = count_of(substitution(self._settled)(goes_on), self.rounds[-1])
+            if length is not None:
+                self._settled[self.rounds[-1]] = constant(length)
+            events = range(first, len(summary.events))
+            loop = Loop(code.node, self.rounds, guard, goes_on, admits, length, events, _scales(code))
+            summary.loops.append(loop)
         m.mask = False
         paths.resume(done)
-        f.breaks, f.continues, self._rounds = outer
-        self._finish(done, held)
+        self.rounds = self.rounds[:-1]
+        if not summary.is_for_proofs:
+            self._finish(done, held)
 
     def _carry(self, changing: dict[Memory, None]) -> _Carried:
         carried: _Carried = {}
@@ -78,41 +128,74 @@ class Loops:
             self._paths.about_to_change(memory)
             for at, item in memory.slots.items():
                 if isinstance(item.data, int | float | None):
-                    start, label = term_of(item) or self.unknown(), f"{memory.name}{next(self._serials)}"
-                    value = symbolic(item.type, term("carried", None, start, self._rounds[-1], label=label))
+                    start, label = term_of(item) or self.unknown(), f"{memory.name}#{next(self._serials)}"
+                    type_ = LONG if item.memory else item.type
+                    value = symbolic(item.type, term("carried", type_, start, self.rounds[-1], label=label))
                     value.memory = item.memory
                     memory.slots[at] = carried[memory, at] = value
             memory.fill = Value(memory.type, None)
             self._paths.changed(memory)
         return carried
 
-    def _round(self, f: Frame, code: LoopCode, done: Target) -> Term | None:
-        """Gives the test that admits the round, if nothing else ends the loop."""
-        m, before = self._m, len(self._paths.waiting)
-        if not code.node.tests_first:
+    def _round(
+        self, f: Frame, code: LoopCode, done: Target, tests_first: bool
+    ) -> tuple[Term | None, Term | None]:
+        """Gives the test if nothing else ends the loop, and again if all the round's events come after it."""
+        m, summary, before = self._m, self._summary, len(self._paths.waiting)
+        logged = len(summary.events), len(summary.private)
+        if not tests_first:
             run_round(m, f, code)
         test = code.test(m, f) if code.test and m.mask is not False else None
+        admits = tests_first and logged == (len(summary.events), len(summary.private))
         if test is not None:
             m.fork(test, code.node, None, lambda m, f: m.leave(done), f)
-        if code.node.tests_first and m.mask is not False:
+        if tests_first and m.mask is not False:
             run_round(m, f, code)
-        return test.term if test and len(self._paths.waiting) == before + 1 else None
+        found = test.term if test else None
+        return found if len(self._paths.waiting) == before + 1 else None, found if admits else None
 
-    def _define(self, carried: _Carried, code: LoopCode, test: Term | None) -> None:
+    def _define(self, carried: _Carried, code: LoopCode, test: Term | None, inner: set[Term]) -> None:
+        summary, round_ = self._summary, self.rounds[-1]
+        changed: dict[Term, tuple[Term, ir.Node | None]] = {}
         for (memory, at), before in carried.items():
-            after, node = memory.slots.get(at, before), self._paths.held[memory].node
+            after = memory.slots.get(at, before)
             if after.memory is not before.memory:
-                self._summary.escaped.add(None)
+                summary.escaped.add(None)
                 self._m.unmodelled(code.node, f"`{memory.name}` points elsewhere in later rounds")
-            elif at in memory.slots and before.term and after.term:
-                start, round_ = before.term.operands
-                type_ = LONG if before.memory else before.type
-                step = _added(after.term, before.term, type_) if isinstance(type_, IntType) else None
-                if after.term is before.term:
-                    self.definitions[before.term] = start
-                elif step and node and round_ not in step.coordinates and "load" not in step.kinds:
-                    self.definitions[before.term] = term("+", type_, start, term("*", type_, round_, step))
-                    self._summary.counters.append(Counter(node, before.term, round_, test))
+            elif at in memory.slots and before.term and after.type is before.type and (new := term_of(after)):
+                summary.recurrences[before.term] = new
+                if new is before.term:
+                    self._settle(new, new.operands[0])
+                elif isinstance(before.term.type, IntType):
+                    changed[before.term] = new, self._paths.held[memory].node
+        replaced = substitution(self._settled if summary.is_for_proofs else {})
+        afters = {old: replaced(new) if summary.is_for_proofs else new for old, (new, _) in changed.items()}
+        selves = {old: replaced(old) for old in changed}
+        for old, (_, node) in changed.items():
+            start, type_, new = old.operands[0], old.type, afters[old]
+            assert isinstance(type_, IntType)
+            step = added(new, selves[old], type_)
+            is_even = step is not None and step.coordinates.isdisjoint((round_, *inner))
+            if step and is_even and (summary.is_for_proofs or (node and "load" not in step.kinds)):
+                self._settle(old, term("+", type_, start, term("*", type_, round_, step)))
+                summary.counters.append(Counter(node or code.node, old, round_, test))
+            elif summary.is_for_proofs:
+                states = {selves[each]: after for each, after in afters.items()}
+                if form := shifted(new, selves[old], type_) or periodic(selves[old], states):
+                    self._settle(old, form)
+                elif new.coordinates.isdisjoint((round_, *inner)):
+                    self._settle(old, term("?", None, round_, new, start))
+
+    def _settle(self, carried: Term, definition: Term) -> None:
+        self._summary.definitions[carried] = self._settled[carried] = definition
+
+    def _check_objects(self, entering: dict[Memory, Contents], code: LoopCode) -> None:
+        """Only numbers and pointers are carried from round to round."""
+        for memory, contents in entering.items():
+            if self._paths.held.get(memory) is not contents and self._m.mask is not False:
+                for at, item in contents.slots.items():
+                    if not isinstance(item.data, int | float | None) and memory.slots.get(at) is not item:
+                        self._m.unmodelled(code.node, f"`{memory.name}` is another object in later rounds")
 
     def _finish(self, done: Target, before: dict[Memory, Contents]) -> None:
         """Nothing after the loop speaks of its round."""
@@ -121,7 +204,7 @@ class Loops:
         for memory in changed if m.mask is not False else ():
             for at, item in memory.slots.items():
                 if item.term and self._has_ended(item.term):
-                    last = self.definitions.get(item.term, item.term)
+                    last = self._summary.definitions.get(item.term, item.term)
                     memory.slots[at] = item = item.retyped(item.type)
                     item.term = self.unknown() if self._has_ended(last) else last
                     paths.changed(memory)
@@ -132,21 +215,27 @@ class Loops:
             m.mask = narrowed(done.entered or ONE, self.unknown())
 
     def _has_ended(self, value: Term) -> bool:
-        return any(each.op == "round" and each not in self._rounds for each in value.coordinates)
+        return any(each.op == "round" and each not in self.rounds for each in value.coordinates)
 
 
-def _added(after: Term, before: Term, type_: IntType) -> Term | None:
-    """What a chain of sums adds, where none of them is narrower than the variable."""
-    if after is before:
-        return ZERO
-    if (
-        after.op not in ("+", "-", "cast")
-        or not isinstance(after.type, IntType)
-        or after.type.size < type_.size
-    ):
-        return None
-    if after.op == "cast":
-        return _added(after.operands[0], before, type_)
-    left, right = after.operands[::-1] if after.op == "+" and after.operands[1] is before else after.operands
-    earlier = _added(left, before, type_)
-    return earlier and term(after.op, type_, earlier, right)
+def _scales(code: LoopCode) -> bool:
+    return kept_on(code.node, "_scales", lambda: _finds_scaling(code))
+
+
+def _finds_scaling(code: LoopCode) -> bool:
+    """Whether the loop multiplies or divides a variable of its test, which itself changes nothing."""
+    loop = code.node
+    if not loop.condition or any(isinstance(x, (ir.Assign, ir.Step)) for x in loop.condition.walk()):
+        return False
+    if any(isinstance(x, ir.Call) and x.arguments for x in loop.condition.walk()):
+        return False
+    for node in (each for part in (loop.step, loop.body) if part for each in part.walk()):
+        if (
+            isinstance(node, ir.Assign)
+            and isinstance(node.target, ir.Name)
+            and node.target.text in code.tested
+        ):
+            is_scaled = isinstance(node.value, ir.Binary) and node.value.operator in _SCALINGS
+            if node.operator in _SCALINGS or (is_scaled and not node.operator):
+                return True
+    return False

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import islice
-
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.compile.statements import compile_function
-from warplens_rules.interpret.flow import Action, OutOfBudget, Target
+from warplens_rules.interpret.flow import Action, OutOfBudget, Proxy, Target
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.model import ir
@@ -19,28 +16,32 @@ from warplens_rules.model.types import (
     VOLATILE,
     ArrayType,
     FloatType,
+    IntType,
+    OpaqueType,
     PointerType,
     Type,
     extent,
 )
 from warplens_rules.modes import lane_hooks
+from warplens_rules.modes.symbolic.arguments import Given, arguments_for
+from warplens_rules.modes.symbolic.loads import Loads
 from warplens_rules.modes.symbolic.log import Log
 from warplens_rules.modes.symbolic.loops import Loops
 from warplens_rules.modes.symbolic.paths import Paths, is_unknown, narrowed
-from warplens_rules.modes.symbolic.summary import Operation, Summary
+from warplens_rules.modes.symbolic.pointers import Choice, is_not_null, on_addresses
+from warplens_rules.modes.symbolic.summary import Exit, Operation, Summary
 from warplens_rules.semantics.entities import Foreign, Instance
-from warplens_rules.semantics.layout import scalars
-from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.values.arithmetic import COMPARISONS, binary
 from warplens_rules.values.conversions import convert, truth
+from warplens_rules.values.events import THREADS, Access, AccessKind
 from warplens_rules.values.memory import Memory, Space
 from warplens_rules.values.taint import EXCHANGED, LOADED, UNMODELLED, VARYING
-from warplens_rules.values.terms import ONE, applied, built_in, constant, negated, term
+from warplens_rules.values.terms import ONE, applied, built_in, negated, term
 from warplens_rules.values.value import NOTHING, Ref, Value, ref_at, symbolic, term_of
 
 _PRIVATE = ("local", "literal", "proxy")
 _IMPURE = EXCHANGED | LOADED | UNMODELLED | VARYING
-_MOST_FIELDS = 64
+_SIZES = {"threadIdx": "blockDim", "blockIdx": "gridDim"}
 _NAMELESS = term("unknown", None, label="unknown")
 
 
@@ -51,43 +52,43 @@ class SymbolicMachine(Machine):
     may_call = lane_hooks.may_call
     opaque_call = lane_hooks.opaque_call
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, given: Given | None = None) -> None:
+        """With `given`, the summary is one for proofs."""
         super().__init__(budget)
         self.mask = ONE
         self.exit = Target(self)
-        self.summary = Summary()
+        self.given = given or Given()
+        self.summary = Summary(is_for_proofs=given is not None)
         self.paths = Paths(self, self.summary)
         self.loops = Loops(self, self.paths, self.summary)
-        self.lanes: Log = Log(self, self.summary, self.exit)
+        self.lanes: Log = Log(self, self.summary, self.loops, self.exit)
+        self.loads = Loads(self.summary, self.loops, self.lanes)
+        self._numbers = dict(self.given.numbers)
 
     def execute(self, instance: Instance) -> Summary:
         kernel, f = instance.function, Frame(instance.scope)
         f.function, f.returns = kernel, self.exit
-        types = parameter_types(kernel, instance.scope)
-        given = [
-            self._argument(each.name, type_) for each, type_ in zip(kernel.parameters, types, strict=False)
-        ]
+        if any(each.pack or isinstance(each.type, ir.ReferenceTo) for each in kernel.parameters):
+            self._beyond_proof(kernel, "a parameter is a reference or a pack")
         try:
-            self.bind_parameters(kernel, instance, given, kernel, f)
+            arguments = arguments_for(instance, self.given, self.summary.outside)
+            self.bind_parameters(kernel, instance, arguments, kernel, f)
             compile_function(kernel).body(self, f)
         except (OutOfBudget, RecursionError):
             self.mask, self.quiet = ONE, False
             self.summary.escaped.add(None)
+            for log in self.summary.logs if self.summary.is_for_proofs and self.loops.rounds else ():
+                # They speak of a loop that was never finished.
+                log.clear()
             self.unmodelled(kernel, "it takes more operations than the analysis allows")
-        if self.loops.definitions:
-            self.summary.define(self.loops.definitions)
+        if self.summary.definitions and not self.summary.is_for_proofs:
+            self.summary.define()
         return self.summary
 
-    def _argument(self, name: str, type_: Type) -> Value:
-        if isinstance(type_, PointerType):
-            pointer = Value(type_, 0)
-            memory = pointer.memory = Memory(name, "global", None, type_.target, None)
-            memory.foreign = memory.may_be_null = True
-            return pointer
-        if not type_.is_aggregate:
-            return symbolic(type_, term("parameter", type_, label=name))
-        names = {each.offset: f"{name}.{each.name}" for each in getattr(type_, "fields", {}).values()}
-        return _by_parts(type_, lambda at, part: self._argument(names.get(at, f"{name}+{at}"), part))
+    def _beyond_proof(self, node: ir.Node, what: str) -> None:
+        """What a rule about formulas may guess at."""
+        if self.summary.is_for_proofs:
+            self.unmodelled(node, what)
 
     def unmodelled(self, node: ir.Node, what: str) -> None:
         self.lanes.gap(node, what)
@@ -95,17 +96,31 @@ class SymbolicMachine(Machine):
     # Unknowns
 
     def built_in(self, name: str, axis: int, node: ir.Node) -> Value:
-        return symbolic(UNSIGNED, built_in(name, "xyz"[axis]))
+        symbol = built_in(name, "xyz"[axis])
+        if not isinstance(node, ir.Call):
+            self.summary.named.add(symbol.label if isinstance(node, ir.Member) else name)
+        if self._numbers.get(f"{_SIZES.get(name)}.{'xyz'[axis]}") == 1:
+            return Value(UNSIGNED, 0)
+        size = self._numbers.get(symbol.label)
+        return symbolic(UNSIGNED, symbol) if size is None else Value(UNSIGNED, size)
 
     def foreign_value(self, name: Foreign, node: ir.Node) -> Value:
         value = lane_hooks.foreign_value(self, name, node)
-        value.term = None if value.data else term("parameter", None, label=name.path)
+        if not value.data:
+            value.term = term("parameter", None, label=name.path)
+            self._beyond_proof(node, f"`{name.path}` is not known")
         return value
 
     def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:
+        self._beyond_proof(node, f"the field `{name}` is not known")
         value = super().foreign_field(base, name, node)
         is_private = base.memory is None or base.memory.space == "local"
         return self._function(value, f".{name}", [self.read(base, node)]) if is_private else value
+
+    def foreign_construct(self, ref: Ref, given: list[Value] | None, node: ir.Node, f: Frame) -> None:
+        if any(each.memory for each in given or ()):
+            self._beyond_proof(node, f"the constructor of `{ref.type.name}` can't be followed")
+        super().foreign_construct(ref, given, node, f)
 
     def known(self, value: Value) -> Value:
         """Names an unknown that has no term, so that its copies are known to be equal."""
@@ -117,14 +132,16 @@ class SymbolicMachine(Machine):
 
     def _function(self, result: Value, name: str, operands: list[Value]) -> Value:
         """Makes a result that has no term an uninterpreted function of its operands."""
-        if result.data is None and not (result.term or result.type.is_aggregate):
+        is_placed = not any(isinstance(each.memory, Choice) for each in operands)
+        if result.data is None and is_placed and not (result.term or result.type.is_aggregate):
             name += "".join(f" of {each.memory.name}" for each in operands if each.memory)
             result = result.retyped(result.type)
             result.term = applied("call", result.type, *map(term_of, operands), label=name)
         return self.known(result)
 
     def arithmetic(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
-        result = binary(symbol, left, right, node)
+        special = self.summary.is_for_proofs and (left.memory or right.memory)
+        result = (on_addresses(symbol, left, right) if special else None) or binary(symbol, left, right, node)
         if result.data is not None:
             return result
         if left.memory and left.memory is right.memory and symbol in COMPARISONS:
@@ -135,6 +152,13 @@ class SymbolicMachine(Machine):
         return result
 
     compare = arithmetic
+
+    def coerce(self, given: Value, type_: Type, node: ir.Node, f: Frame) -> Value:
+        """A type that is not in sight may hold fewer numbers."""
+        result = super().coerce(given, type_, node, f)
+        if self.summary.is_for_proofs and isinstance(type_, OpaqueType) and isinstance(given.type, IntType):
+            return self._function(Value(type_, None), type_.name, [result])
+        return result
 
     def _note(self, node: ir.Node, name: str, operands: list[Value], result: Value) -> None:
         if not self.quiet:
@@ -148,6 +172,8 @@ class SymbolicMachine(Machine):
         value = super().as_condition(value, node, f)
         if truth(value) is not None:
             return value
+        if self.summary.is_for_proofs and value.memory and isinstance(value.type, PointerType):
+            return self.known(symbolic(BOOL, is_not_null(value)))
         return self._function(convert(value, BOOL), "truth", [value]) if value.memory else self.known(value)
 
     def undecided(self, conjunction: bool, first: Value, second: Value) -> Value:
@@ -173,13 +199,17 @@ class SymbolicMachine(Machine):
         self.resume(meeting)
 
     def leave(self, target: Target, value: Value | None = None) -> None:
+        if target is self.exit and self.mask is not False:
+            self.summary.exits.append(Exit(len(self.summary.events), self.mask, self.loops.rounds))
         self.paths.leave(target, value)
 
     def resume(self, target: Target) -> None:
         self.paths.resume(target)
 
     def abort(self, node: ir.Node) -> Value:
-        self.leave(self.exit)
+        if self.mask is not False:
+            self.summary.exits.append(Exit(len(self.summary.events), self.mask, self.loops.rounds, node))
+        self.paths.leave(self.exit)
         return NOTHING
 
     def loop(self, f: Frame, code: LoopCode) -> None:
@@ -203,31 +233,40 @@ class SymbolicMachine(Machine):
         key = "dynamic" if {"extern", "__shared__"} <= variable.specifiers else (variable, type_)
         if key not in self.statics:
             space: Space = "shared" if "__shared__" in variable.specifiers else "global"
-            memory = Memory(variable.name, space, type_.size, type_, variable)
+            size = None if key == "dynamic" else type_.size
+            memory = self.summary.enter(Memory(variable.name, space, size, type_, variable))
+            self.summary.dynamic = memory if key == "dynamic" else self.summary.dynamic
             self.summary.shared += [memory] * (space == "shared")
             self.statics[key] = memory.whole()
         return ref_at(self.statics[key], type_)
 
     def load(self, ref: Ref, node: ir.Node) -> Value:
         memory = ref.memory
-        if memory is not None and memory.space in _PRIVATE:
-            value = super().load(ref, node)
-            is_filler = value.term and memory.fill and value.term is memory.fill.term
-            return self.known(Value(ref.type, None) if is_filler else value)
-        self.lanes.access(ref, node, "read")
-        is_steady = memory not in self.lanes.stored and not ref.cv & VOLATILE
+        if memory is None or memory.space not in _PRIVATE:
+            self.lanes.access(ref, node, "read")
+            return self.loads.of_shared(ref, is_volatile=bool(ref.cv & VOLATILE))
+        if isinstance(memory, Proxy):
+            return self.known(memory.load(self, ref, node))
+        if self.summary.is_for_proofs:
+            self._note_private(ref, "read", node)
+            if ref.data is None:
+                return self.known(self.loads.of_table(memory, ref))
+        value = super().load(ref, node)
+        is_filler = value.term and memory.fill and value.term is memory.fill.term
+        return self.known(Value(ref.type, None) if is_filler else value)
 
-        def loaded(at: int, type_: Type) -> Value:
-            value = Value(type_, None)
-            if memory is not None and memory.space == "global" and is_steady:
-                offset = applied("+", LONG, term_of(ref), constant(at)) if at else term_of(ref)
-                value.term = applied("load", type_, offset, label=memory.name)
-            return self.known(value)
-
-        return _by_parts(ref.type, loaded) if ref.type.is_aggregate else loaded(0, ref.type)
+    def _note_private(self, ref: Ref, kind: AccessKind, node: ir.Node) -> None:
+        size, whole = ref.type.size, ref.memory and ref.memory.size
+        is_inside = ref.data.__class__ is int and (not size or not whole or 0 <= ref.data <= whole - size)
+        if not is_inside and not self.quiet and self.mask is not False:
+            offset = term_of(self.known(ref.address()))
+            access = Access(self.site(node), THREADS, self.mask, (), kind, ref, offset, extent(ref.type))
+            self.summary.private.append((access, self.loops.rounds))
 
     def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
         memory = ref.memory
+        if self.summary.is_for_proofs and memory is not None and memory.space == "local":
+            self._note_private(ref, "write", node)
         if memory is None or memory.space not in _PRIVATE:
             self.lanes.access(ref, node, "write", self.known(value))
         elif memory.space == "proxy":
@@ -247,7 +286,7 @@ class SymbolicMachine(Machine):
             self.paths.changed(memory)
         elif memory.space not in _PRIVATE:
             self.summary.escaped.add(memory)
-            self.lanes.stored.add(memory)
+            self.lanes.stores_to(memory)
 
     # Calls
 
@@ -257,6 +296,8 @@ class SymbolicMachine(Machine):
         if result.data is not None or result.__class__ is Ref:
             return result
         is_pure = not result.taint & _IMPURE
+        if self.summary.is_for_proofs:
+            is_pure = is_pure and not name.arguments and f.scope.world.library.is_pure(name.identifier)
         result = self._function(result, name.identifier, operands) if is_pure else self.known(result)
         self._note(node, name.identifier, operands, result)
         return result
@@ -267,9 +308,3 @@ def _is_at_hand(operand: Value) -> bool:
     return operand.__class__ is not Ref or (
         operand.memory is not None and operand.memory.space in _PRIVATE[:2]
     )
-
-
-def _by_parts(type_: Type, make: Callable[[int, Type], Value]) -> Value:
-    whole = Value(type_, {at: make(at, part) for at, part in islice(scalars(type_), _MOST_FIELDS)})
-    whole.fill = Value(type_, None)
-    return whole

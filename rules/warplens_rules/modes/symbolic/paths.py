@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from warplens_rules.interpret.flow import Flow, Target
 from warplens_rules.model.ir import Node
+from warplens_rules.modes.symbolic.pointers import Choice, can_be_chosen
 from warplens_rules.modes.symbolic.summary import Summary
 from warplens_rules.values.conversions import same
 from warplens_rules.values.memory import Memory
@@ -40,7 +41,7 @@ def narrowed(guard: Term, test: Term) -> Term:
     return term("&&", None, guard, test)
 
 
-def _since(guard: Term, start: Term) -> Term:
+def since(guard: Term, start: Term) -> Term:
     """What has been tested on the way from `start`."""
     tests = []
     while guard is not start and guard is not ONE:
@@ -86,7 +87,7 @@ class Paths:
         if self._m.mask is not False:
             arriving.append(Path(target, 0, self._m.mask, self.held, None))
         start = target.entered or ONE
-        tests = [_since(path.guard, start) for path in arriving]
+        tests = [since(path.guard, start) for path in arriving]
         *_, held, value = arriving[-1]
         for path, test in zip(arriving[-2::-1], tests[-2::-1], strict=True):
             held = self._merged(test, path.held, held, target.born)
@@ -129,9 +130,12 @@ class Paths:
             both = Value(one.type, {at: self.chosen(test, x, other.data[at]) for at, x in one.data.items()})
             both.fill = one.fill if one.fill is other.fill else Value(one.type, None)
             return both
-        if one.memory is not other.memory:
-            self._summary.escaped |= {one.memory, other.memory} - {None}
-            return Value(one.type, None)
+        memory = one.memory
+        if memory is not other.memory:
+            if not (test and self._summary.is_for_proofs and can_be_chosen(one) and can_be_chosen(other)):
+                self._summary.escaped |= {one.memory, other.memory} - {None}
+                return Value(one.type, None)
+            memory = Choice(test, one.memory, other.memory)
         result = symbolic(one.type, applied("?", None, test, term_of(one), term_of(other)))
-        result.memory = one.memory
+        result.memory = memory
         return result

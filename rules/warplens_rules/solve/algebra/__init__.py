@@ -1,0 +1,1 @@
+"""Whole numbers as polynomials over atoms, tests on them, and their text for z3."""

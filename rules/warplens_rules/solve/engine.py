@@ -1,0 +1,75 @@
+"""The only code that sees z3. It speaks SMT-LIB text, and its limits count z3's own steps, never time.
+
+Everything is asserted inside a `push`, where z3 uses its incremental core and none of the tactics that ignore
+the limit.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from warplens_rules.syntax.recent import Recent
+
+# A step takes about 0.3 microseconds.
+_GLANCE, _FULL = 40_000, 600_000
+_OPTIONS = "(set-option :smt.arith.nl.nra false)(set-option :smt.arith.nl.grobner false)"
+_VALUE = re.compile(r"\(\w+ (\(- )?(\d+)")
+_answers = Recent[str, tuple[bool | None]](4096)
+_own = threading.local()
+
+
+@cache
+def _z3() -> Any:
+    import z3
+
+    return z3
+
+
+class Session:
+    """What it answers depends on what it was told before, and on nothing else."""
+
+    def __init__(self) -> None:
+        core = _z3().z3core
+        settings = core.Z3_mk_config()
+        self._context = core.Z3_mk_context_rc(settings)
+        core.Z3_del_config(settings)
+        self._handler = core.Z3_set_error_handler(self._context, lambda context, error: None)
+        self.tell(f"{_OPTIONS}(push)")
+
+    def close(self) -> None:
+        _z3().z3core.Z3_del_context(self._context)
+
+    def tell(self, text: str) -> str:
+        return str(_z3().z3core.Z3_eval_smtlib2_string(self._context, text))
+
+    def check(self, text: str, steps: int = _FULL, wanted: Iterable[str] = ()) -> list[int] | bool | None:
+        """With the text for this check alone: the wanted values if it can hold, else False. None is open."""
+        limit = "(set-option :reproducible-resource-limit {})"
+        answer = self.tell(f"(push){text}{limit.format(steps)}(check-sat){limit.format(0)}").split()[-1]
+        names = " ".join(wanted)
+        values = _VALUE.findall(self.tell(f"(get-value ({names}))")) if names and answer == "sat" else []
+        self.tell("(pop)")
+        if answer == "sat":
+            return [-int(digits) if sign else int(digits) for sign, digits in values]
+        return False if answer == "unsat" else None
+
+
+def can_hold(text: str) -> bool | None:
+    """None when the budget runs out, which is only ever said by a new session."""
+    found = _answers.get(text)
+    if found is None:
+        # Starting a session takes ten times as long as most questions.
+        shared = vars(_own).pop("session", None) or Session()
+        answer = shared.check(text, _GLANCE)
+        # One that was interrupted would still hold its question, and is not put back.
+        _own.session = shared
+        if answer is None:
+            session = Session()
+            answer = session.check(text)
+            session.close()
+        found = _answers.put(text, (None if answer is None else answer is not False,))
+    return found[0]
