@@ -50,6 +50,13 @@ def test_a_constant_that_is_set_in_sight_keeps_its_value():
     assert report(text.replace("= 3", "= 4"), "out-of-bounds").findings[0].severity == "error"
 
 
+def test_a_constant_that_counts_bits_is_not_taken_for_a_size():
+    text = """struct P { int mask, bits, n; }; __constant__ P c;
+    __global__ void k(int *x) { if ((threadIdx.x & c.mask) == 0) x[threadIdx.x >> c.bits] = c.n; }
+    void f(int *p) { k<<<1, 64>>>(p); }"""
+    assert [each.name for each in analyse(text).all_launches[0].inputs] == ["c.n"]
+
+
 def test_asking_an_object_twice_gives_one_input():
     text = "__global__ void k(int, int) {} void f(Image &m) { k<<<m.size(0), 32>>>(m.size(0), m.size(1)); }"
     assert [each.name for each in analyse(text).all_launches[0].inputs] == ["m.size(0)", "m.size(1)"]
@@ -127,6 +134,7 @@ COMPLETE = {
     "a loop up to a constant": """__constant__ int n;
         __global__ void k(float *x) { for (int i = 0; i < n; ++i) x[threadIdx.x * n + i] = 0; }""",
     "a pointer in a device variable": "__device__ float *x; __global__ void k() { x[threadIdx.x] = 0; }",
+    "a texture": "texture<float, 2> t; __global__ void k(float *x) { x[threadIdx.x] = tex2D(t, 0, 0); }",
     "aligned storage": """__global__ void k(float *x, float *y) {
         using Four = std::aligned_storage<16, 16>::type;
         ((Four *)x)[threadIdx.x] = ((Four *)y)[threadIdx.x]; }""",
@@ -157,3 +165,11 @@ def test_a_functor_is_checked_in_the_kernel_of_a_header():
     void g() { float *p; cudaMalloc(&p, 128); f(p); }"""
     (finding,) = report(text, "out-of-bounds", files={"each.cuh": header}).findings
     assert text[finding.span.start : finding.span.end] == "p[i] = 0"
+
+
+def test_typeid_tells_types_apart():
+    text = """__global__ void k(int) {}
+    template <class T> void f() { k<<<1, 1>>>((typeid(T) == typeid(float))
+        + 2 * (typeid(T) != typeid(int))); }
+    template void f<float>();"""
+    assert analyse(text).all_launches[0].arguments[0].data == 3

@@ -43,7 +43,8 @@ class Bounds:
                 )
             elif offsets is None:
                 self._leave_open(ref, node, "an index into {} is not known")
-            elif memory.space != "local":
+            elif memory.space != "local" and (writes or memory.node is None or memory.type is not ref.type):
+                # Reading a whole variable, such as a texture, leaves nothing to check.
                 self._leave_open(ref, node, "the size of an element of {} is not known")
             return True
         if ref.subscript is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from warplens_rules.semantics.entities import Static
 from warplens_rules.semantics.layout import stored_type
 from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.world import World
+
+# A size is no likely value for the right side of `>>`, `<<` or `&`.
+_BITS = re.compile(r"(?:<<|>>|[\w)\]] *&)=? *(?:\w+\.)*(\w+)\b(?![.(\[])")
 
 
 class Constant(NamedTuple):
@@ -27,11 +31,12 @@ def declares_unset_constants(chunk: SourceChunk) -> bool:
 
 
 def names_behind(kernel: ir.Chunk, program: Program) -> frozenset[str]:
-    """Those in the kernel's text, and in that of the device functions that it leads to."""
-    chunks = (
+    """Those in the kernel and the device functions that it leads to, but for masks and counts of bits."""
+    chunks = [
         each for each in program.units[1].closure(kernel) if each is kernel or "__device__" in each.text
-    )
-    return frozenset().union(*(each.identifiers for each in chunks))
+    ]
+    bits = (name for each in chunks for name in _BITS.findall(each.text))
+    return frozenset().union(*(each.identifiers for each in chunks)).difference(bits)
 
 
 def constants_of(kernel: ir.Function, world: World) -> list[Constant]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Literal
+from zlib import crc32
 
 from warplens_rules.interpret.casts import cast
 from warplens_rules.interpret.compile.code import (
@@ -290,6 +291,8 @@ def _call(node: ir.Call, names: Locals) -> Code:
     callee = node.callee
     if isinstance(callee, ir.Name) and callee.identifier == "offsetof" and len(node.arguments) == 2:
         return _offset_of(node, names)
+    if isinstance(callee, ir.Name) and callee.identifier == "typeid" and len(node.arguments) == 1:
+        return _type_id(node.arguments[0], names)
     given = arguments(node.arguments, names)
     if isinstance(callee, ir.Member):
         base, (name, written) = _member_base(callee, names), callee.member
@@ -344,6 +347,19 @@ def _offset_of(node: ir.Call, names: Locals) -> Code:
         struct = unqualified(find(m, f))
         field = struct.fields.get(name) if isinstance(struct, StructType) and struct.size else None
         return Value(UNSIGNED_LONG, field.offset, SIZEOF) if field else Value(UNSIGNED_LONG, None, UNMODELLED)
+
+    return run
+
+
+def _type_id(written: ir.Expr, names: Locals) -> Code:
+    """A number that stands for the type, which is all that `==` needs."""
+    find = entity(written, names) if isinstance(written, ir.Name) else None
+
+    def run(m: Interpreter, f: Frame) -> Value:
+        type_ = m.type_named(find(m, f), written, f) if find else UNKNOWN
+        if type_.size is None or getattr(type_, "is_polymorphic", False):
+            return Value(UNKNOWN, None, UNMODELLED)
+        return Value(UNSIGNED_LONG, crc32(type_.name.encode()))
 
     return run
 

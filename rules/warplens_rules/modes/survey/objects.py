@@ -110,7 +110,10 @@ class Objects:
             # It may convert by a way of its own, so that none of the constructors tells what it holds.
             return self.accesses.free_value(node.text[:40], type_)
         if isinstance(type_, PointerType) and _is_unseen_result(given):
-            return self.accesses.free_value(getattr(given.origin, "name", "a pointer"), type_)
+            # The library may release it, or hand it out again.
+            return self.accesses.free_value(getattr(given.origin, "name", "a pointer"), type_).retyped(
+                type_, CHOSEN
+            )
         if not isinstance(type_, OpaqueType):
             return Machine.coerce(self.m, given, type_, node, f)
         # A local that is returned is not copied.
