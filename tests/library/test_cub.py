@@ -76,7 +76,7 @@ def test_right_uses_are_quiet_and_complete(body, threads):
             "data-race",
             "Scan(scans).InclusiveSum(in[t], out[i * 128 + t])",
         ),
-        ("out[t] = Reduce(sums).Sum(in[t]);", 128, "uninitialized-read", "Reduce(sums).Sum(in[t])"),
+        ("out[t] = Reduce(sums).Sum(in[t]);", 128, "uninitialized-read", "out[t] = Reduce(sums).Sum(in[t])"),
         (f"if (t < 64) {{ {SUM} }} out[t + 1] = 0;", 128, "divergent-barrier", "Reduce(sums).Sum(in[t])"),
         (SUM, 256, "out-of-bounds", "Reduce(sums).Sum(in[t])"),
         (SUM, 64, "uninitialized-read", "Reduce(sums).Sum(in[t])"),
@@ -96,7 +96,7 @@ def test_a_fault_is_marked_in_the_code_of_the_user(body, threads, rule, marked):
 @pytest.mark.parametrize(
     "body",
     [
-        "float v[1] = {in[t]}; cub::BlockRadixSort<float, 128, 1>().Sort(v); out[t] = v[0];",
+        "float v[1] = {in[t]}; cub::BlockShuffle<float, 128>().Up(v, v); out[t] = v[0];",
         "float s = Reduce(sums).Reduce(in[t], Elsewhere()); if (t == 0) *out = s;",
         "float s = Reduce(sums).Reduce(in[t], (Elsewhere *)0); if (t == 0) *out = s;",
         "Reduce(sums).Sum();",

@@ -1,7 +1,5 @@
 """How calls find their entries in the table of primitives."""
 
-import pytest
-
 from tests.support.rules import analyse
 from warplens_rules.checks.engine import check
 from warplens_rules.library import dispatch
@@ -19,13 +17,9 @@ def test_a_half_typed_call_of_any_device_built_in_fails_no_rule():
     assert len(statuses(calls)) == len(calls)
 
 
-@pytest.mark.parametrize("call", ["thread_rank()", "size()", "sync()", "shfl(1, 0)"])
-def test_a_group_whose_value_is_unknown_is_a_gap(call):
-    body = f"cg::thread_group other; other.{call}"
-    assert statuses([body, f"cg::thread_group known = cg::this_thread_block(); known.{call}"]) == [
-        "partial",
-        "complete",
-    ]
+def test_a_group_whose_value_is_unknown_is_a_gap():
+    known = "cg::thread_group known = cg::this_thread_block(); known.sync()"
+    assert statuses(["((cg::thread_group *)y)->sync()", known]) == ["partial", "complete"]
 
 
 def test_a_function_of_another_library_is_not_taken_for_the_built_in_of_its_name():

@@ -51,6 +51,7 @@ from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, tree_of, trees_in_file
 from warplens_rules.judge.facts import Uninitialised
 from warplens_rules.judge.wording import element, sentence, thread
+from warplens_rules.library.device.modelling import is_of_model
 from warplens_rules.model import ir
 from warplens_rules.values.memory import Buffer
 
@@ -76,6 +77,8 @@ def _is_real(witness: Witness[Uninitialised]) -> bool:
         return False
     if witness.basis == "source" or (isinstance(memory, Buffer) and memory.filled == 0):
         return True
+    if is_of_model(memory, launch.instance.scope.world):
+        return launch.sample == "round"
     given = (item for value in launch.arguments for item in launch.inputs_of(value.taint))
     if memory.space == "local" and any(item.is_result for item in given):
         return False
@@ -117,9 +120,15 @@ def _unwritten(analysis: Analysis, witness: Witness[Uninitialised]) -> Iterator[
     elif memory.space == "shared":
         why = "which no thread of its block has written"
         advice = "Write every slot that is read, with a neutral value from threads that have no data."
-    elif memory.node is not None and not analysis.has(memory.node):
-        why = "which the library leaves undefined in that thread"
-        advice = "Use it only in the thread that gets it, or pass it on through shared memory."
+    elif is_of_model(memory, witness.launch.instance.scope.world):
+        yield from witness.problem(
+            "Use it only in the first thread, or pass it on through shared memory.",
+            cause=sentence(
+                f"{thread(fault.thread, witness.run)} uses the result of a reduction, which the library "
+                "defines only in the first thread"
+            ),
+        )
+        return
     else:
         why, advice = "which has no value yet", "Give it a value where it is declared."
     verb = "adds to" if fault.accumulates else "reads"

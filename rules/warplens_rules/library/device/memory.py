@@ -1,12 +1,12 @@
-"""Loads and stores with cache hints, copies of bytes, textures, and cuRAND's states."""
+"""Loads and stores with cache hints, and copies of bytes."""
 
 from __future__ import annotations
 
 from warplens_rules.library.table import DEVICE, Call, primitive
-from warplens_rules.model.types import FLOAT, UNSIGNED_CHAR, UNSIGNED_LONG, VOID, Type, array_of, pointer_to
+from warplens_rules.model.types import UNSIGNED_CHAR, UNSIGNED_LONG, VOID, array_of, pointer_to
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
-from warplens_rules.values.taint import LOADED, UNMODELLED, VARYING
+from warplens_rules.values.taint import LOADED
 from warplens_rules.values.value import NOTHING, ZERO, Value, number, ref_at, unknown_from
 
 
@@ -66,26 +66,3 @@ def _copy_and_pad(call: Call) -> Value:
         call, binary("+", target.retyped(pointer_to(UNSIGNED_CHAR)), copied), ZERO, zeros, fills=True
     )
     return NOTHING
-
-
-def _fetched_type(call: Call) -> Type:
-    return call.explicit_type() or FLOAT
-
-
-@primitive("tex1D* tex2D* tex3D* texCubemap*", where=DEVICE, gives=_fetched_type)
-@primitive("surf1D* surf2D* surf3D* surfCubemap*", where=DEVICE, gives=_fetched_type, exact=False)
-def _fetch(call: Call) -> Value:
-    """The result is unknown, and so is whatever an argument points to."""
-    values = call.values()
-    for item in values:
-        if item.memory is not None:
-            call.m.forget(item.memory, LOADED | VARYING)
-    result = unknown_from(_fetched_type(call), *values)
-    result.taint = result.taint & ~UNMODELLED | LOADED
-    return result
-
-
-@primitive("curand curand_* skipahead*", where=DEVICE, gives=FLOAT, exact=False)
-def _random(call: Call) -> Value | None:
-    result = _fetch(call)
-    return result and result.retyped(result.type, VARYING)

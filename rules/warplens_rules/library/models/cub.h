@@ -137,6 +137,8 @@ template <class T, class Group> struct Reduction {
         for (int i = 1; i < ITEMS; ++i) value = op(value, items[i]);
         return Reduce(value, op);
     }
+    __device__ T Max(T value, int valid = Group::THREADS) { return Reduce(value, cuda::maximum<>(), valid); }
+    __device__ T Min(T value, int valid = Group::THREADS) { return Reduce(value, cuda::minimum<>(), valid); }
     __device__ T Sum(T value, int valid = Group::THREADS) { return Reduce(value, cuda::std::plus<>(), valid); }
     template <int ITEMS> __device__ T Sum(T (&items)[ITEMS]) { return Reduce(items, cuda::std::plus<>()); }
 };

@@ -123,6 +123,7 @@ _PREFIXES = {"u": types.UNSIGNED, "ll": types.LONG_LONG, "ull": types.UNSIGNED_L
 # Pure, but with results that are not computed.
 _UNCOMPUTED = """
     __fns __hcmadd __vimin* __vimax* __viaddmin* __viaddmax* __nv_cvt_* __isShared __isGlobal
+    __isLocal __isConstant __isGridConstant __isCtaShared jnf ynf htanh_approx h2tanh_approx
     cuCreal* cuCimag* cuConj* cuCadd* cuCsub* cuCmul* cuCdiv* cuCabs* cuCfma*
     cuComplexFloatToDouble cuComplexDoubleToFloat
 """
@@ -165,6 +166,9 @@ def _reals() -> Iterator[tuple[str, Function]]:
         yield name, _of_type(getattr(np, name), None, BOOL)
     yield from ((f"__{name}f", real(apply, FLOAT)) for name, apply in _FAST.items())
     yield from ((f"__{name}f", real(getattr(np, name), FLOAT, INT)) for name in ("isnan", "isinf"))
+    for name, test in (("finite", np.isfinite), ("signbit", np.signbit)):
+        yield from ((f"__{name}", real(test, DOUBLE, INT)), (f"__{name}f", real(test, FLOAT, INT)))
+    yield from ((f"__{name}", real(getattr(np, name), DOUBLE, INT)) for name in ("isnan", "isinf"))
     yield "__frsqrt_rn", real(REAL["rsqrt"], FLOAT)
     yield "__float_to_tf32", real(None, FLOAT)
     for mode in MODES:

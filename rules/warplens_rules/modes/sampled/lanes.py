@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from warplens_rules.judge.conflicts import LoadedAt
 from warplens_rules.judge.facts import UNDECIDED
+from warplens_rules.library.device.modelling import is_of_model
 from warplens_rules.model.types import PointerType
 from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.values.events import Access
@@ -71,7 +73,11 @@ class SampledLanes(DeviceLanes):
             self.gap(access.site.node, f"a value that nothing has set may be stored, {UNDECIDED}")
             value = Value(value.type, None)
         elif garbage is not None and ref.memory.space != "shared":
-            self.run.report(garbage.fact)
+            # What a library leaves undefined is no mistake until it is kept.
+            is_left_open = is_of_model(
+                getattr(garbage.fact, "memory", None), self.launch.instance.scope.world
+            )
+            self.run.report(replace(garbage.fact, site=access.site) if is_left_open else garbage.fact)
         self.judge.freshness.write(ref, access.guard, value)
 
     def apply(self, atomic: Access, operands: list[Value]) -> Value:
