@@ -131,6 +131,8 @@ def test_reports(rule, words, body):
         ARRAY + "cudaMemcpy2DToArray(r, 0, 0, h, 128, 32 * sizeof(float), 8, H2D); cudaFreeArray(r);",
         ARRAY + "cudaMemcpy2DToArray(r, 64, 4, h, 128, 32, 4, H2D);",
         "ones<<<1, N>>>(m, N); cudaMemcpy(a, h, 4, H2D); return *m;",
+        ARRAY + "cudaMemcpy2DToArray(r, 0, 0, h, 0, 128, 1, H2D);",
+        "cudaMemcpy(a, h, BYTES, H2D); cudaMalloc(&b, 4); scale<<<1, N, 0, s>>>(a, N);",
         "cudaMemcpy(a, pinned(), BYTES, H2D); scale<<<1, N, 0, s>>>(a, N);",
         "cudaMemcpy(a, h, BYTES, H2D); cudaStreamCreate(&s); scale<<<1, N, 0, s>>>(a, N);",
         "cudaMemcpy(a, b, BYTES, cudaMemcpyDeviceToDevice); scale<<<1, N>>>(a, N);",

@@ -60,7 +60,7 @@ from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.wording import counted
 from warplens_rules.model import ir
-from warplens_rules.values.host_records import BadArgument, Demand, Phase, Shortfall, WrongType
+from warplens_rules.values.host_records import BadArgument, Demand, Phase, Record, Shortfall, WrongType
 from warplens_rules.values.taint import CHOSEN
 
 _SHORTFALLS = {
@@ -107,10 +107,15 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             )
 
 
+def _may_be_for_another_type(event: Record) -> bool:
+    """A template's undecided branch may be one that only another instantiation takes."""
+    return any(doubt.node.at.chunk.text.lstrip().startswith("template") for doubt in event.context)
+
+
 def _overrun(seen: Seen[Demand]) -> Iterator[Problem]:
     event = seen.event
     memory, start, size, step = event.pointer.memory, event.pointer.data, event.size, event.element.size or 1
-    if memory is None or memory.size is None or not isinstance(start, int):
+    if memory is None or memory.size is None or not isinstance(start, int) or _may_be_for_another_type(event):
         return
     taint, excess = size.taint | event.pointer.taint, start + size.data - memory.size
     if excess <= 0 or (taint | memory.size_taint) & CHOSEN or not comparable(taint, memory.size_taint):
@@ -153,8 +158,7 @@ def _shortfall(seen: Seen[Shortfall]) -> Iterator[Problem]:
 
 def _wrong_type(seen: Seen[WrongType]) -> Iterator[Problem]:
     analysis, event = seen.analysis, seen.event
-    # A template's branch may be meant for another instantiation.
-    if seen.trace.forced or (event.context and event.site.node.at.chunk.text.lstrip().startswith("template")):
+    if _may_be_for_another_type(event):
         return
     yield from seen.problem(
         f"{quoted(analysis, event.argument)} points to a `{event.given.name}`, but with `{event.by}` "

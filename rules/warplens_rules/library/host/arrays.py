@@ -57,7 +57,7 @@ def _copy_rows(call: ApiCall) -> None:
     job, handle = Job(call, on_device=False), call.value(array)
     pitch, width, height = (count_at(call, index) for index in (linear + 1, 5, 6))
     call.h.heap.check_alive(handle, call.node)
-    if job.needs(linear + 1, "pitch", pitch, width):
+    if number(height) == 1 or job.needs(linear + 1, "pitch", pitch, width):
         job.uses(linear, spanned(height, pitch, width), writes=not inward, element=UNSIGNED_CHAR)
     if not isinstance(shape := handle.origin, _Shape) or handle.taint & CHOSEN:
         return

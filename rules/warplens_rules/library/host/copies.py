@@ -143,6 +143,8 @@ def _transfer(
         # It waits for its stream, and returns once the bytes are staged rather than when they arrive.
         h.log.wait(call.node, stream)
     h.log.issue(call.node, stream, *ranges)
+    if blocks and is_upload:
+        h.log.mark(call.node, stream, h.device.staged)
     # A copy into pageable memory returns when it is done, and one within the device at once, under any name.
     if to in ("host", "unknown") or (blocks and not is_upload and not {to, from_} <= _ON_DEVICE):
         h.log.wait(call.node, stream)

@@ -11,7 +11,7 @@ from warplens_rules.library.host.log import Log
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import Architecture
 from warplens_rules.model.types import INT
-from warplens_rules.values.host_records import Allocation
+from warplens_rules.values.host_records import Allocation, Marker
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.origins import Symbol
 from warplens_rules.values.value import Ref, Value
@@ -25,6 +25,10 @@ class Device:
         self.is_one_of_several = False
         # The dynamic shared memory that each kernel has opted in to. None is an unknown kernel or size.
         self.opted_in: dict[str | None, int | None] = {}
+        # Follows the last copy from pageable memory, which may outlast its call.
+        self.staged = Marker()
+        # What was freed, and comes from out of sight.
+        self.freed_unknowns: list[Allocation] = []
         self._values: dict[str, Value] = {}
 
     def value(self, name: str, usual: int | None) -> Value:

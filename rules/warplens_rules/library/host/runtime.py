@@ -37,6 +37,9 @@ _MAX_DYNAMIC_SHARED_MEMORY = 8
 def allocate_into(call: ApiCall, space: Space, size: Value) -> Allocation:
     h, where, variable = call.h, call.value(0), call.pointer_variable(0)
     h.log.activity += 1
+    if call.name.startswith("cuda") and "Async" not in call.name:
+        # Guides have promised that streams don't overlap across an allocation, and uploads rely on it.
+        h.log.wait(call.node, h.device.staged)
     if where.origin is UNSET or (number(where) == 0 and not where.taint):
         call.reject("no-address", 0)
     element = variable.type.target if isinstance(variable.type, PointerType) else VOID
@@ -73,6 +76,8 @@ def _free(call: ApiCall) -> None:
     h, pointer = call.h, call.value(0)
     h.log.activity += 1
     h.heap.release(call.name, pointer, call.node)
+    if isinstance(pointer.memory, Allocation) and pointer.memory.foreign:
+        h.device.freed_unknowns.append(pointer.memory)
     if "Async" not in call.name:
         h.log.wait(call.node, DEVICE)
     elif pointer.memory and pointer.memory.size:
@@ -148,6 +153,12 @@ def _wait_for_stream(call: ApiCall) -> None:
 def _wait_for_event(call: ApiCall) -> None:
     call.h.log.activity += 1
     call.h.log.wait(call.node, _marker(call.value(0)))
+
+
+def _launch_graph(call: ApiCall) -> None:
+    """Its own allocations come back at the same addresses. The rest of it is not followed."""
+    while call.h.device.freed_unknowns:
+        call.h.device.freed_unknowns.pop().freed = None
 
 
 def _capture(call: ApiCall) -> None:
@@ -293,3 +304,4 @@ _RUNTIME: dict[str, Callable[[ApiCall], object]] = {
     _WITHOUT_EFFECT: lambda call: None,
 }
 models({names: _succeeding(model) for names, model in _RUNTIME.items()}, overloads=True)
+models({"cudaGraphLaunch": _launch_graph})
