@@ -317,10 +317,14 @@ class Analysis:
             )
         return self._preconditions[kernel]
 
-    def rerun(self, trace: Trace, chosen: dict[str, int], sample: Literal["round", "odd", "huge"]) -> Trace:
+    def rerun(
+        self,
+        trace: Trace,
+        chosen: dict[str, int],
+    ) -> Trace:
         """The host function of the trace again, with other values for its inputs."""
         survey = Survey(self._units, self._traces, self.options, self.runner.cancelled)
-        found = survey.rerun(self._units.owner(trace.root) or self.program, trace, chosen, sample)
+        found = survey.rerun(self._units.owner(trace.root) or self.program, trace, chosen)
         self.failures += survey.failures
         return found
 

@@ -62,7 +62,7 @@ def host_launch(analysis: Analysis, kernel: Function, template: tuple[str, ...] 
     launches = [
         launch
         for launch in analysis.launches_of(kernel)
-        if launch.origin == "source" and launch.sample != "huge" and not launch.forced
+        if launch.origin == "source" and not launch.forced
         if launch.grid_shape and launch.block_shape and number(launch.shared) is not None
         if is_instantiation(launch_view(launch).template_arguments, template)
     ]
@@ -74,7 +74,7 @@ def host_launch(analysis: Analysis, kernel: Function, template: tuple[str, ...] 
         outcome = _evaluated(analysis, replace(launch, arguments=list(map(_decided, launch.arguments))))
         suits = _is_fixed(launch) or launch.sample != "odd" or not _faults(outcome)
         if suits and not _reaches_back(outcome):
-            if (exact := _replayed(analysis, launch)) is not launch and can_run(exact):
+            if (exact := with_contents(analysis, launch)) is not launch and can_run(exact):
                 launch = exact
                 outcome = _evaluated(analysis, replace(exact, arguments=list(map(_decided, exact.arguments))))
             return replace(_covered(outcome), made_up=_made_up(launch))
@@ -106,7 +106,7 @@ def made_up_launch(analysis: Analysis, kernel: Function, template: tuple[str, ..
     return _covered(min(tried, key=_faults)) if tried else None
 
 
-def _replayed(analysis: Analysis, launch: Launch) -> Launch:
+def with_contents(analysis: Analysis, launch: Launch, budget: int = REPLAY_BUDGET) -> Launch:
     """The launch with `contents` in its buffers; itself where the host code does not lead there again."""
     program = analysis.program
     trace = next((trace for trace in analysis.traces if launch in trace.launches), None)
@@ -116,7 +116,7 @@ def _replayed(analysis: Analysis, launch: Launch) -> Launch:
     sizes = [item.value for item in trace.inputs if item.is_size]
     sampler = Sampler(sizes[0] if sizes else ROUND_SIZE, {item.name: item.value for item in trace.inputs})
     machine = HostMachine(
-        Trace(trace.root, trace.sample), sampler, units, analysis.architecture, REPLAY_BUDGET, launch
+        Trace(trace.root, trace.sample), sampler, units, analysis.architecture, budget, launch
     )
     machine.cancelled = analysis.runner.cancelled
     try:

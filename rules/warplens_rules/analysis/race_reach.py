@@ -57,7 +57,12 @@ def is_admitted(race: Race, launch: Launch, run: KernelRun) -> bool:
     """Whether a caller may well give such inputs. Sampled ones are alike, which can make threads meet."""
     guessed = (taint_of(launch.block) * launch.guessed_block) | (taint_of(launch.grid) * launch.guessed_grid)
     inputs = launch.inputs_of(race.taint & SAMPLED & ~guessed)
-    if launch.sample == "huge" or (launch.sample == "odd" and (inputs or race.taint & POSITION)):
+    # Where the address does not depend on the block, all blocks meet whatever the sizes are.
+    if launch.sample == "replay" or (
+        race.level == "grid" and not race.taint & BLOCK and not guessed and _is_plain(race, run)
+    ):
+        return True
+    if launch.sample == "odd" and (inputs or race.taint & POSITION):
         return False
     if race.hand_off and not guessed:
         return True
@@ -66,7 +71,7 @@ def is_admitted(race: Race, launch: Launch, run: KernelRun) -> bool:
         if not inputs:
             return True
         if launch.guessed_block:
-            return _samples_fit(race.memory, run)
+            return samples_fit(race.memory, run)
         return not (race.first.site == race.second.site and race.first.kind == "write")
     if guessed:
         axes = bin(race.taint & POSITION).count("1")
@@ -89,7 +94,12 @@ def is_admitted(race: Race, launch: Launch, run: KernelRun) -> bool:
     return len(inputs) <= _MOST_INDEPENDENT_INPUTS and all(item.value >= 1024 for item in inputs)
 
 
-def _samples_fit(memory: Memory, run: KernelRun) -> bool:
+def _is_plain(race: Race, run: KernelRun) -> bool:
+    """Whether the kernel has no use for its block's index at all."""
+    return not any(taint & BLOCK for taint in run.built_ins) and race.first.thread != race.second.thread
+
+
+def samples_fit(memory: Memory, run: KernelRun) -> bool:
     """Whether the sampled values pick no more than a stage or a round: all stays inside, and apart."""
     clashes = [
         each

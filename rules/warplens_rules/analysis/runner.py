@@ -16,6 +16,7 @@ from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import StructType, is_size_type
 from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.modes.sampled.machine import SampledMachine
+from warplens_rules.modes.sampled.replay import ReplayMachine
 from warplens_rules.semantics.entities import Overloads, Pack
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.threads import WARP, Threads, edge_blocks, sampled_blocks
@@ -27,8 +28,6 @@ _KERNEL_BUDGET = {False: 1_200, True: 12_000}
 _MOST_RUNS = {False: 3, True: 10}
 _PATIENCE = {False: 1, True: 2}
 _MOST_THREADS = 1024
-# From round sizes to very large ones, a product of two grows by 2^14.
-_FAR = 1 << 17
 # What a kernel does when its block is of the wrong size.
 _MISFITS = (OutOfBounds, Uninitialised, LeftOut, FailedAssertion)
 
@@ -57,11 +56,22 @@ class Runner:
         root = launch.instance.scope.world.program.root
         # Other sizes move the ends of loops, and what happens between two rounds shows with round ones.
         patience = _PATIENCE[sweep and launch.sample == "round"]
-        key = (launch.key, code_behind(launch), root, names, sweep, launch.sample, blocks and tuple(blocks))
+        key = (
+            launch.key,
+            code_behind(launch),
+            root,
+            names,
+            sweep,
+            launch.sample,
+            launch.data,
+            blocks and tuple(blocks),
+        )
         run = self.used.get(key) or self._kept.get(key)
         if run is None:
             threads = Threads(grid, block, blocks or _blocks_of(launch, grid, block))
-            machine = SampledMachine(launch, threads, _RUN_BUDGET[sweep], patience)
+            machine = (ReplayMachine if launch.data else SampledMachine)(
+                launch, threads, _RUN_BUDGET[sweep], patience
+            )
             machine.cancelled = self.cancelled
             run = machine.execute()
             machine.discard()
@@ -78,8 +88,6 @@ class Runner:
                 prod(each.block_shape or (2 * WARP,)) <= WARP for each in (launch, *(o for o, _ in found))
             ]
             owed = owed or (sweep and narrow[0] and not any(narrow[1:]))
-            if launch.sample == "huge" and not _may_overflow(launch, found):
-                continue
             if not owed and (
                 len(found) >= _MOST_RUNS[sweep] or sum(run.ops for _, run in found) > _KERNEL_BUDGET[sweep]
             ):
@@ -118,16 +126,6 @@ class Runner:
 
 def _fits(run: KernelRun) -> bool:
     return not any(isinstance(fault, _MISFITS) for fault in run.faults)
-
-
-def _may_overflow(huge: Launch, found: Sequence[Outcome]) -> bool:
-    """An index that wraps around for very large sizes reaches far for round ones too."""
-    if len(huge.inputs) < 2 or any(launch.sample == "huge" for launch, _ in found):
-        return False
-    runs = [run for _, run in found]
-    reaches = [prod((*run.grid, *run.block)) for run in runs]
-    reaches += [use.high or 0 for run in runs for use in run.uses.values()]
-    return max(reaches, default=_FAR) >= _FAR or any(run.stopped for run in runs)
 
 
 def _blocks_of(launch: Launch, grid: Shape, block: Shape) -> list[Shape]:
@@ -180,7 +178,7 @@ def _most_telling(launches: Sequence[Launch]) -> list[Launch]:
         ]
         fixed = not (taint_of(launch.grid) | taint_of(launch.block)) & NOT_FROM_SOURCE
         ranks[launch] = (
-            min(seen.get(kinds[0], 0), 1) + (launch.sample == "huge"),
+            min(seen.get(kinds[0], 0), 1),
             min(seen.get(kinds[2], 0), 1),
             seen.get(kinds[1], 0),
             seen.get(kinds[2], 0),

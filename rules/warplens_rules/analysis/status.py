@@ -24,8 +24,7 @@ def what_is_missing(
     outcomes: Sequence[Outcome], launches: Sequence[Launch], where: Callable[[ir.Node], str]
 ) -> str | None:
     """Why the analysis is only partial; None when it has no gap. `launches` are all those in sight."""
-    # Very large sizes are run only to show overflows, and what follows one is bound to be lost.
-    runs = (run for launch, run in outcomes if launch.sample != "huge")
+    runs = (run for _, run in outcomes)
     gaps = (_placed(gap.site.node, gap.reason, where) for run in runs for gap in run.gaps.values())
     unproven = (
         _placed(

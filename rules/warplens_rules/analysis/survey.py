@@ -18,7 +18,7 @@ from warplens_rules.modes.survey.machine import HostMachine
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.host_records import Allocated
 
-Sample = Literal["round", "odd", "huge"]
+Sample = Literal["round", "odd"]
 _ROOT_BUDGET = {False: 6_000, True: 16_000}
 # A function that takes more operations than this is evaluated for one sample only.
 _RERUN_LIMIT = 4_000
@@ -30,7 +30,6 @@ _MOST_CALLERS = 200
 _SMALLER_SIZES = (256, 64, 32, 8, 1)
 # Sizes that are multiples of less and less, for each round size.
 _ODD_SIZES = {ROUND_SIZE: (1001, 1000, 992), SMALL_ROUND_SIZE: (125, 120, 96)}
-_HUGE_SIZE = 1 << 17
 
 
 class Survey:
@@ -116,12 +115,12 @@ class Survey:
                 del self.units.set_ups[root]
         self._spent = spent
 
-    def rerun(self, program: Program, trace: Trace, chosen: dict[str, int], sample: Sample) -> Trace:
+    def rerun(self, program: Program, trace: Trace, chosen: dict[str, int]) -> Trace:
         """The trace's function again, with other values for some of its inputs."""
         self._kept = self._cache.of(program)
         values = {item.name: item.value for item in trace.inputs} | chosen
         size = min((item.value for item in trace.inputs if item.is_size), default=ROUND_SIZE)
-        return self._run(program, trace.root, max(size, SMALL_ROUND_SIZE), values, sample)
+        return self._run(program, trace.root, max(size, SMALL_ROUND_SIZE), values, "odd", like=trace)
 
     def _callbacks(self, callers_first: list[ir.Function], seeds: set[ir.Function]) -> set[ir.Function]:
         """What `main` never calls, and reaches the GPU only through code that it has been through."""
@@ -141,9 +140,20 @@ class Survey:
         chosen: dict[str, int],
         sample: Sample,
         forced: bool = False,
+        like: Trace | None = None,
     ) -> Trace:
         budget, keeps_terms = _ROOT_BUDGET[self.sweep], self.sweep and self.options.solves
-        key = (root, size, frozenset(chosen.items()), sample, forced, budget, self.options.arch, keeps_terms)
+        key = (
+            root,
+            size,
+            frozenset(chosen.items()),
+            sample,
+            forced,
+            budget,
+            self.options.arch,
+            keeps_terms,
+            not like,
+        )
         # What a set-up leaves rests on other files too.
         is_kept = root not in self.units.set_ups
         trace = self._kept.get(key) if is_kept else None
@@ -151,6 +161,7 @@ class Survey:
             trace = with_kernels(trace, lambda kernel: self.units.current(kernel, program))
         else:
             sampler = Sampler(size, chosen, keeps_terms=keeps_terms)
+            sampler.repeat(like.inputs if like else ())
             instance, guessed = instance_of(root, self.units.world(program, False), sampler)
             trace = Trace(root, sample, forced=forced)
             machine = HostMachine(trace, sampler, self.units, architecture(self.options.arch), budget)
@@ -234,8 +245,6 @@ class Survey:
                 item.name for item in other.inputs if any(item.bit & taint for taint in other.rejections)
             }
             pinned |= {item.name: item.value for item in trace.inputs if item.name in compared & rejected}
-        if size == ROUND_SIZE:
-            self._keep(self._run(program, trace.root, _HUGE_SIZE, pinned, "huge"))
 
 
 def _needs_smaller_sizes(trace: Trace) -> bool:

@@ -95,6 +95,9 @@ class _Run:
         for result in self._results_of(rule):
             if isinstance(result, Offer) and self.reportable(result.span) and self._applicable(result.fix):
                 yield result
+            elif isinstance(result, Problem) and result.offers and not self._is_consequence(rule, result):
+                offered = filter(self._applicable, result.offers if self.reportable(result.span) else ())
+                yield from (Offer(rule.name, result.span, fix) for fix in offered)
 
     def statuses(self) -> Iterator[KernelStatus]:
         for kernel in self._analysis.kernels:

@@ -9,10 +9,14 @@ from math import prod
 from typing import Generic, Literal
 
 from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.analysis.witness.found import Found
+from warplens_rules.analysis.witness.search import found_in
 from warplens_rules.checks.finding import Fix, Related, Severity
+from warplens_rules.checks.fixing.edits import fixes
+from warplens_rules.checks.kernel_comments import comment_above, run_text
 from warplens_rules.checks.rule import Problem
 from warplens_rules.checks.tree import functions_in_file
-from warplens_rules.judge.facts import F, KernelRun, OutOfBounds, Race
+from warplens_rules.judge.facts import DivergentBarrier, F, KernelRun, Misaligned, OutOfBounds, Race
 from warplens_rules.judge.wording import counted, describe_fault, dimensions
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Input, Launch, taint_of
@@ -22,6 +26,7 @@ from warplens_rules.values.taint import BLOCK, CHOSEN, NOT_FROM_SOURCE, POSITION
 # `source`: the values stand in the source. `admitted`: the source allows them. `sampled`: we chose them.
 Basis = Literal["source", "admitted", "sampled"]
 _MOST_INPUTS_NAMED = 4
+_SHOWN_BY_A_RUN = (Race, OutOfBounds, DivergentBarrier, Misaligned)
 
 
 def basis_of(taint: int, conditions: int = 0) -> Basis:
@@ -69,13 +74,13 @@ def sampled_values(inputs: Iterable[Input], taint: int) -> str:
     return ", ".join(named[:_MOST_INPUTS_NAMED])
 
 
-def launch_sentence(analysis: Analysis, launch: Launch, taint: int) -> str:
+def launch_sentence(analysis: Analysis, launch: Launch, taint: int, when: str | None = None) -> str:
     """Says which launch and which values a witness comes from."""
     grid, block = launch.grid_shape or (1, 1, 1), launch.block_shape or (1, 1, 1)
     blocks = counted(grid[0], "block") if prod(grid) == grid[0] else f"{dimensions(grid)} blocks"
     shape = f"{blocks} of {dimensions(block)} thread{'s' * (prod(block) > 1)}"
     values = sampled_values(launch.inputs, taint)
-    shape += f", for {values}" if values else ""
+    shape += f", {when}" if when else f", for {values}" if values and when is None else ""
     if launch.site is None:
         return f"Seen with {'the `run` comment' if launch.comment else 'a sampled launch'}: {shape}."
     outer = [call for call in launch.site.calls if not isinstance(call, ir.Function)]
@@ -91,6 +96,8 @@ class Witness(Generic[F]):
     launch: Launch
     run: KernelRun
     fault: F
+    # Where a replay has shown it, which has also settled what it is worth.
+    replay: Found | None = None
 
     @cached_property
     def taint(self) -> int:
@@ -106,6 +113,8 @@ class Witness(Generic[F]):
     @property
     def basis(self) -> Basis:
         launch = self.launch
+        if self.replay:
+            return "source" if self.replay.grade == "error" else "admitted"
         return basis_of(
             self.taint,
             CHOSEN * launch.forced
@@ -131,7 +140,7 @@ class Witness(Generic[F]):
     @property
     def is_usual(self) -> bool:
         """Whether it shows for sizes that are multiples of everything, and so breaks no tacit assumption."""
-        return self.launch.sample == "round"
+        return self.launch.sample in ("round", "replay")
 
     @property
     def subject(self) -> tuple[object, object]:
@@ -167,7 +176,8 @@ class Witness(Generic[F]):
         if node is None:
             return
         inside = "" if node is site.node else f" That is on {analysis.where(site.node)}."
-        seen = launch_sentence(analysis, launch, self.taint | taint_of(launch.grid) | taint_of(launch.block))
+        taint = self.taint | taint_of(launch.grid) | taint_of(launch.block)
+        seen = launch_sentence(analysis, launch, taint, self.replay and self.replay.when)
         launched = related(analysis, launch.site and launch.site.node, "launched here")
         yield Problem(
             severity or severity_of(self.basis),
@@ -176,18 +186,31 @@ class Witness(Generic[F]):
             (*more, *callers(analysis, site), *launched),
             fixes,
             (self.subject, *self._wider_subjects),
+            self._as_run_comment(),
         )
+
+    def _as_run_comment(self) -> tuple[Fix, ...]:
+        analysis, launch, options = self.analysis, self.launch, self.analysis.options
+        is_wanted = options.solves and options.offers and analysis.before_edit is None and not launch.comment
+        text = run_text(launch, self.run) if is_wanted and isinstance(self.fault, _SHOWN_BY_A_RUN) else None
+        edits = comment_above(analysis, launch.kernel, text) if text else None
+        return fixes("Write the failing launch as a run comment", edits, safe=True)
 
 
 def witnesses(analysis: Analysis, kind: type[F]) -> list[Witness[F]]:
-    """The faults of launches that the code admits: first those for values in the source, then round sizes."""
+    """The faults of launches that the code admits: those for values in the source, then the smallest."""
     seen = (
         Witness(analysis, launch, run, fault)
         for launch, run in analysis.all_outcomes
         for fault in run.of(kind)
     )
     found = [each for each in seen if not each.launch.forced or each.holds_for_any_arguments]
-    return sorted(found, key=lambda each: (each.basis != "source", not each.is_usual))
+    found += [
+        Witness(analysis, each.launch, each.run, each.fault, each)
+        for each in found_in(analysis)
+        if isinstance(each.fault, kind) and each.run and each.grade != "information"
+    ]
+    return sorted(found, key=lambda each: (each.basis != "source", not each.replay, not each.is_usual))
 
 
 def once_each(found: Iterable[Witness[F]]) -> Iterator[Witness[F]]:

@@ -24,6 +24,8 @@ class Problem:
     fixes: tuple[Fix, ...] = ()
     # What went wrong, such as a kernel or a buffer. See `Rule.consequence_of`.
     subjects: tuple[object, ...] = ()
+    # Edits that mend nothing, and are offered where the problem is reported.
+    offers: tuple[Fix, ...] = ()
 
 
 @dataclass(frozen=True)

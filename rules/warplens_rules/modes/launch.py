@@ -10,6 +10,7 @@ from warplens_rules.interpret.frames import Closure, Frame
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import PointerType, is_size_type
+from warplens_rules.modes.data import Data
 from warplens_rules.semantics.entities import Instance, Pack, identity, spelling
 from warplens_rules.semantics.resolve import constant
 from warplens_rules.syntax.cached import cached_property
@@ -68,7 +69,8 @@ class Launch:
     buffers: list[Buffer]
     origin: Literal["source", "comment", "made-up"] = "source"
     # Whether the sampled sizes were chosen to be multiples of nothing, or to be very large.
-    sample: Literal["round", "odd", "huge"] = "round"
+    # A `replay` is a witness whose worth is settled.
+    sample: Literal["round", "odd", "huge", "replay"] = "round"
     inputs: list[Input] = field(default_factory=list)
     # Reached only by ignoring a condition, so that its arguments may never occur together.
     forced: bool = False
@@ -89,6 +91,8 @@ class Launch:
     symbols: dict[str, Contents] = field(default_factory=dict)
     # Only where the solver may be asked.
     formulas: Formulas | None = None
+    # With this, loads give real values.
+    data: Data | None = None
 
     @property
     def kernel(self) -> Function:

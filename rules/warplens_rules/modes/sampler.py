@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from warplens_rules.model.types import LONG, IntType, Type
 from warplens_rules.modes.launch import Input
@@ -29,6 +29,15 @@ class Sampler:
         self.inputs: list[Input] = []
         self._values: dict[Symbol, Value] = {}
         self._names: Counter[str] = Counter()
+        self._repeated: dict[str, Input] = {}
+
+    def repeat(self, inputs: Sequence[Input]) -> None:
+        """The inputs of an earlier evaluation keep their bits, and have their values from the start."""
+        self.inputs += [item._replace(value=self.chosen.get(item.name, item.value)) for item in inputs]
+        self._repeated = {item.name: item for item in self.inputs}
+
+    def is_repeated(self, symbol: Symbol) -> bool:
+        return symbol.name + "'" * self._names[symbol.name] in self._repeated
 
     def has(self, symbol: Symbol) -> bool:
         return symbol in self._values
@@ -40,9 +49,10 @@ class Sampler:
             name = symbol.name + "'" * (self._names[symbol.name] - 1)
             number = self.chosen.get(name, self.size if symbol.usual is None else symbol.usual)
             bit, whole = 1 << FIRST_INPUT + len(self.inputs), type_ if isinstance(type_, IntType) else LONG
-            sampled = Input(name, number, bit, symbol.usual is None, not symbol.ordered, symbol.source)
-            self.inputs.append(sampled)
-            value = self._values[symbol] = Value(whole, number, bit)
+            if (sampled := self._repeated.get(name)) is None:
+                sampled = Input(name, number, bit, symbol.usual is None, not symbol.ordered, symbol.source)
+                self.inputs.append(sampled)
+            value = self._values[symbol] = Value(whole, number, sampled.bit)
             value.origin = sampled
             if self.keeps_terms:
                 value.term = input_symbol(name, whole)

@@ -35,6 +35,7 @@ class Truncation(NamedTuple):
     node: ir.Binary
     dividend: int
     divisor: int
+    is_by_constant: bool = True
 
 
 @dataclass(frozen=True)

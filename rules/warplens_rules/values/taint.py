@@ -28,3 +28,18 @@ SIGNALLED = 1 << 17
 FIRST_INPUT = 18
 SAMPLED = -1 << FIRST_INPUT
 NOT_FROM_SOURCE = SAMPLED | CHOSEN
+
+# In a replay, data is made up. Its bits lie above those of the inputs, and say what became of it.
+_DATA = FIRST_INPUT + 160
+# It was compared: by `<` and its kin, for equality, or with a thread's index or a loop's counter.
+THRESHOLD, MATCH, BOUND = 1 << _DATA, 2 << _DATA, 4 << _DATA
+# It came from places that differ within a warp, between the warps of a block, and between blocks.
+IN_WARP, IN_BLOCK, IN_GRID = 8 << _DATA, 16 << _DATA, 32 << _DATA
+# Equal values are to be expected: it is a byte, or a float that was scaled.
+BINNED = 64 << _DATA
+# It went through an operator that gives different numbers the same result, as `%` does.
+FOLDED = 128 << _DATA
+# Each buffer has a bit of its own from here up.
+FIRST_BUFFER = _DATA + 8
+MADE_UP = -1 << FIRST_BUFFER
+DATA = -1 << _DATA

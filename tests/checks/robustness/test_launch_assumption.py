@@ -14,9 +14,9 @@ CLEAR = """
     }"""
 
 
-def assumptions(text):
+def assumptions(text, **options):
     assert_no_bugs(text)
-    return " ".join(each.message for each in report(text, "launch-assumption").findings)
+    return " ".join(each.message for each in report(text, "launch-assumption", **options).findings)
 
 
 def test_a_truncating_grid_needs_a_multiple():
@@ -47,9 +47,9 @@ def test_large_sizes_pass_the_limits():
             for (int j = threadIdx.x; j < width; j += 256) x[%s * width + j] = 0;
         }
         void run(float *x, int rows, int width) { k<<<%s, 256>>>(x, width); }"""
-    assert "under 2^31" in assumptions(text % ("(int)blockIdx.x", "rows"))
-    assert "at most 65535" in assumptions(text % ("(size_t)blockIdx.y", "dim3(1, rows)"))
-    assert assumptions(text % ("(size_t)blockIdx.x", "rows")) == ""
+    assert "under 2^31" in assumptions(text % ("(int)blockIdx.x", "rows"), solves=True)
+    assert "at most 65535" in assumptions(text % ("(size_t)blockIdx.y", "dim3(1, rows)"), solves=True)
+    assert assumptions(text % ("(size_t)blockIdx.x", "rows"), solves=True) == ""
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ from warplens_rules.model import ir
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
-    for witness in once_each(w for w in witnesses(analysis, DivergentBarrier) if w.launch.sample != "huge"):
+    for witness in once_each(witnesses(analysis, DivergentBarrier)):
         other = witness.fault.other
         yield from witness.problem(
             "Give every thread the same number of rounds, and guard the work inside the loop."

@@ -76,24 +76,31 @@ def unguarded_extents(indices: Indices, configuration: Configuration) -> Iterato
     """With one thread per element and no guards, the launch shows how many rows and columns there are."""
     for formula, access in _unguarded(indices):
         index, length = formula.value, _length(configuration, access.memory.name)
-        if length != prod(map(configuration.extent, index.coordinates)):
+        extents = _extents(access, configuration)
+        if length != prod(extents.values()):
             continue
-        strides = {
-            each: configuration.number(stride(index, each), arguments=True) for each in index.coordinates
-        }
-        for axis in {axis_of(each) for each in strides}:
-            down = {each: step for each, step in strides.items() if axis_of(each) == axis}
-            across = {each: step for each, step in strides.items() if axis_of(each) != axis}
-            rows, columns = (prod(map(configuration.extent, each)) for each in (down, across))
-            if (
-                1 < rows != columns > 1
-                and _counts(down, rows, configuration)
-                and _counts(across, 1, configuration)
-            ):
+        strides = {each: configuration.number(stride(index, each), arguments=True) for each in extents}
+        axes = {each: each.label if each.op == "round" else axis_of(each) for each in extents}
+        for axis in {*axes.values()}:
+            down = {each: step for each, step in strides.items() if axes[each] == axis}
+            across = {each: step for each, step in strides.items() if axes[each] != axis}
+            rows, columns = (prod(map(extents.__getitem__, each)) for each in (down, across))
+            if 1 < rows != columns > 1 and _counts(down, rows, extents) and _counts(across, 1, extents):
                 message = _message(configuration, formula, access, rows, columns, "that")
-                yield configuration.problem(
-                    "warning", formula.node, _with_crossed_grid(indices, configuration, access, message)
-                )
+                if "round" not in index.kinds:
+                    message = _with_crossed_grid(indices, configuration, access, message)
+                yield configuration.problem("warning", formula.node, message)
+
+
+def _extents(access: Access, configuration: Configuration) -> dict[Term, int]:
+    """How many values each coordinate of the index takes; 0 for a loop whose length is not known."""
+    limits = dict(filter(None, map(upper_bound, access.guards)))
+    return {
+        each: configuration.extent(each)
+        if each.op != "round"
+        else configuration.number(limits.get(each, ZERO), arguments=True) or 0
+        for each in access.index.coordinates
+    }
 
 
 def _with_crossed_grid(indices: Indices, configuration: Configuration, access: Access, message: str) -> str:
@@ -132,17 +139,23 @@ def _unguarded(indices: Indices) -> list[tuple[Formula, Access]]:
         (formula, access)
         for access in indices.accesses
         for formula in access.formulas
-        if formula.value == access.index and is_linear(access.index) and "round" not in access.index.kinds
-        if all(each.is_uniform or (upper_bound(each) or (ZERO,))[0] == access.index for each in access.guards)
+        if formula.value == access.index and is_linear(access.index)
+        if all(each.is_uniform or _only_ends(each, access.index) for each in access.guards)
     ]
 
 
-def _counts(strides: dict[Term, int | None], step: int, configuration: Configuration) -> bool:
+def _only_ends(guard: Term, index: Term) -> bool:
+    """Whether it bounds the whole index, or the rounds of a loop."""
+    bounded = (upper_bound(guard) or (ZERO,))[0]
+    return bounded == index or bounded.op == "round"
+
+
+def _counts(strides: dict[Term, int | None], step: int, extents: dict[Term, int]) -> bool:
     """Whether the coordinates together count from 0 in steps of `step`."""
     for coordinate in sorted(strides, key=lambda each: strides[each] or 0):
-        if configuration.extent(coordinate) > 1 and strides[coordinate] != step:
+        if extents[coordinate] > 1 and strides[coordinate] != step:
             return False
-        step *= configuration.extent(coordinate)
+        step *= extents[coordinate]
     return True
 
 

@@ -37,6 +37,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.witness.overflow import goes_below_zero
 from warplens_rules.checks.evidence import (
     basis_of,
     callers,
@@ -69,7 +70,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         fault = witness.fault
         if witness.basis != "sampled" and not goes_below_zero(fault):
             used = related(analysis, fault.use.node, "used as an index here")
-            yield from witness.problem(_ADVICE, more=used, fixes=_widen(analysis, fault.site.node))
+            yield from witness.problem(_ADVICE, more=used, fixes=widened(analysis, fault.site.node))
     for site, value, use in _host_wraps(analysis):
         node, basis = node_in_file(analysis, site), basis_of(value.taint)
         assert value.wrap is not None
@@ -80,13 +81,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 f"{quoted(analysis, site.node)} wraps around in `{value.wrap.type.name}`: the {use} gets "
                 f"{value.data} in place of {value.wrap.exact}. {_ADVICE}",
                 callers(analysis, site),
-                _widen(analysis, site.node),
+                widened(analysis, site.node),
             )
-
-
-def goes_below_zero(fault: Wrapped) -> bool:
-    """An unsigned value that should have been negative, rather than a value that grew too large."""
-    return not fault.type.signed and fault.actual > fault.exact
 
 
 def _host_wraps(analysis: Analysis) -> Iterator[tuple[Site, Value, str]]:
@@ -119,7 +115,7 @@ def _is_narrow(written: ir.TypeExpr) -> bool:
     return named is not None and named.size == 4
 
 
-def _widen(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
+def widened(analysis: Analysis, node: ir.Node) -> tuple[Fix, ...]:
     function = function_of(analysis, node)
     if function is None:
         return ()

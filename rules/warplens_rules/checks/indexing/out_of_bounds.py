@@ -68,7 +68,7 @@ from warplens_rules.judge.wording import name_of, thread
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
 from warplens_rules.values.memory import Buffer
-from warplens_rules.values.taint import SAMPLED
+from warplens_rules.values.taint import LOADED, SAMPLED
 from warplens_rules.values.value import number
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def is_bug(witness: Witness[OutOfBounds]) -> bool:
     sizes = memory.size_taint & SAMPLED
     if not sizes and _admits_the_length(witness):
         return True
-    if witness.launch.sample == "huge" or witness.launch.guessed_grid or not sizes:
+    if witness.launch.guessed_grid or not sizes:
         # With a guessed block, only what went wrong for every shape is left.
         everywhere = witness.launch.guessed_block and not witness.launch.inputs_of(witness.taint)[:-1]
         return everywhere and (fault.offset < 0 or _off_by_one(witness) is not None)
@@ -196,9 +196,11 @@ def _overrun(analysis: Analysis, witness: Witness[OutOfBounds]) -> Iterator[Prob
     elif inclusive is not None:
         advice = f"The guard {quoted(analysis, inclusive.site.node)} admits its bound: exclude it."
         mended = _mend(analysis, inclusive.site.node)
-    elif fault.guards:
+    elif witness.replay and fault.taint & LOADED:
+        advice = "The index comes from data: mend that data, or hold the index to the array."
+    elif guards := [x for x in fault.guards if not witness.replay or x.bound_taint or not memory.size_taint]:
         advice = (
-            f"The guard {quoted(analysis, fault.guards[-1].site.node)} "
+            f"The guard {quoted(analysis, guards[-1].site.node)} "
             "falls short: make it cover the last element accessed."
         )
     else:

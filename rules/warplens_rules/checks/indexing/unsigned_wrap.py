@@ -32,10 +32,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.witness.overflow import goes_below_zero
 from warplens_rules.checks.evidence import related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, wrap
-from warplens_rules.checks.indexing.index_overflow import goes_below_zero
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Wrapped
 from warplens_rules.judge.wording import thread

@@ -1,6 +1,7 @@
 """The grid ends before the data does, so some elements get no thread.
 
-The usual cause is `n / 256` where `(n + 255) / 256` was meant, or the two grid dimensions in the wrong order.
+The usual cause is `n / 256` where `(n + 255) / 256` was meant, the two grid dimensions in the wrong order, a
+grid that is worked out for another block, or one that is capped for a kernel that does not stride.
 The rule runs the block just past the grid: if the kernel's own guard would admit it, work is being left out.
 Kernels that stride over the grid are never reported, nor is a remainder that other code takes.
 
@@ -39,6 +40,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.witness.coverage import admitted_beyond_grid, block_axis, is_idle
+from warplens_rules.analysis.witness.found import Shortfall
+from warplens_rules.analysis.witness.search import found_in
 from warplens_rules.checks.evidence import (
     basis_of,
     callers,
@@ -49,12 +53,12 @@ from warplens_rules.checks.evidence import (
 )
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, source_text, wrap
-from warplens_rules.checks.launch.beyond_grid import admitted_beyond_grid, block_axis, is_idle
 from warplens_rules.checks.launch.crossed_axes import crossed_axes
 from warplens_rules.checks.launch.remainders import is_computed, is_taken_over
+from warplens_rules.checks.launch.replayed import at_launch, shortfall_clause
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Guard, KernelRun, OutOfBounds
-from warplens_rules.judge.wording import name_of
+from warplens_rules.judge.wording import dimensions, name_of
 from warplens_rules.model import ir
 from warplens_rules.model.types import extent
 from warplens_rules.modes.launch import Launch, taint_of
@@ -69,7 +73,7 @@ if TYPE_CHECKING:
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
     for launch, run in analysis.all_outcomes:
-        if launch.forced or launch.guessed_grid or launch.guessed_block or launch.sample == "huge":
+        if launch.forced or launch.guessed_grid or launch.guessed_block:
             continue
         if crossing := crossed_axes(launch, run):
             guard, bound, size = crossing
@@ -85,6 +89,18 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             yield from _guarded(analysis, launch, run, guard)
         if not any(guard.index_taint & BLOCK for guard in run.guards.values()):
             yield from _unguarded(analysis, launch, run)
+    explained = {x.kernel for x, run in analysis.all_outcomes if x.site and crossed_axes(x, run)}
+    for found in (
+        x for x in found_in(analysis) if x.grade != "information" and x.launch.kernel not in explained
+    ):
+        if isinstance(fault := found.fault, Shortfall) and found.run:
+            size = f"`gridDim.{'xyz'[fault.axis]}` is then only {found.run.grid[fault.axis]}"
+            yield from at_launch(
+                analysis,
+                found,
+                f"W{found.when[1:]}, {shortfall_clause(analysis, fault)}: {size}, for blocks of "
+                f"{dimensions(found.run.block)}. Launch enough threads, or stride over the grid.",
+            )
 
 
 def is_only_launch(analysis: Analysis, launch: Launch) -> bool:

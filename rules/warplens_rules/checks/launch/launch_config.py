@@ -4,7 +4,8 @@ A block has at most 1024 threads, and at most 64 along z. A grid has at most 655
 architectures allow less, as does a kernel's `__launch_bounds__`. No dimension may be 0, which an empty input
 or a division that rounds down brings about. Such a launch fails silently unless `cudaGetLastError` is called.
 The rule also reports a grid and a block that are swapped, and `<<<>>>` for a kernel that synchronises its
-whole grid. A limit that only sampled sizes pass is left to `launch-assumption`.
+whole grid. A size that a user gives counts, and so does a block that grows with a size by which the grid is
+split. Other limits that only sampled sizes pass are left to `launch-assumption`.
 
 ## Example
 
@@ -40,6 +41,7 @@ from warplens_rules.checks.evidence import function_of, related
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, source_text, swap, wrap
 from warplens_rules.checks.host_evidence import Seen, run_of, sightings
+from warplens_rules.checks.launch.replayed import at_launch, refused
 from warplens_rules.checks.launch.retries import is_retried
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, tree_of, typer_of
@@ -87,7 +89,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 breach.cause,
                 breach.advice,
                 taint=breach.taint,
-                fixes=_guard(analysis, seen.event.site.node, breach.empty_axis),
+                fixes=skip_when_empty(analysis, seen.event.site.node, breach.empty_axis),
                 subjects=(launch.kernel,),
             )
         elif _configuration(launch) and (barrier := _grid_barrier(launch.kernel)):
@@ -97,6 +99,11 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
                 "in a launch with `<<<>>>`.",
                 "Use `cudaLaunchCooperativeKernel`.",
                 more=related(analysis, barrier, "the grid's barrier"),
+            )
+    for found, cause in refused(analysis, for_shared_memory=False):
+        if found.launch.site and not _is_a_trial(analysis, found.launch.site.node):
+            yield from at_launch(
+                analysis, found, f"{cause} Give the launch a shape that holds for every size."
             )
 
 
@@ -245,7 +252,7 @@ def _swapped(seen: Seen[Launched], breach: _Breach | None) -> Iterator[Problem]:
     )
 
 
-def _guard(analysis: Analysis, node: ir.Node, axis: int | None) -> tuple[Fix, ...]:
+def skip_when_empty(analysis: Analysis, node: ir.Node, axis: int | None) -> tuple[Fix, ...]:
     function = function_of(analysis, node)
     if axis is None or function is None or not isinstance(node, ir.KernelCall):
         return ()

@@ -62,6 +62,7 @@ from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_before, source_text, wrap
 from warplens_rules.checks.indexing.inclusive_guards import is_dynamic
 from warplens_rules.checks.indexing.out_of_bounds import is_bug
+from warplens_rules.checks.launch.replayed import at_launch, refused
 from warplens_rules.checks.launch.spelling import spelling
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, naming, tree_of, trees_in_file
@@ -84,6 +85,11 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     for launch in analysis.all_launches:
         if launch.site is not None and not launch.forced and (number(launch.shared) or 0) > 0:
             yield from _too_large(analysis, launch)
+    for found_large, cause in refused(analysis, for_shared_memory=True):
+        is_optional = getattr(found_large.fault, "limit", 0) <= analysis.architecture.shared_per_block
+        limit, mended = _needs_opt_in(analysis, found_large.launch) if is_optional else ("", ())
+        advice = f"M{limit[1:]}" if limit else "Admit only the sizes that fit."
+        yield from at_launch(analysis, found_large, f"{cause} {advice}", mended)
     yield from _static_too_large(analysis)
     yield from _aliases(analysis)
 

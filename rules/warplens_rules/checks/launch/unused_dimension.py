@@ -40,11 +40,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from warplens_rules.analysis.witness.coverage import is_idle
 from warplens_rules.checks.changes import built_in_read, changes_of
 from warplens_rules.checks.evidence import launch_sentence, node_in_file, related, shared_memory_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
-from warplens_rules.checks.launch.beyond_grid import is_idle
 from warplens_rules.checks.launch.grid_coverage import is_only_launch
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, tree_of

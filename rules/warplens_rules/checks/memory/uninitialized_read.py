@@ -73,9 +73,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
 
 def _is_real(witness: Witness[Uninitialised]) -> bool:
     launch, memory = witness.launch, witness.fault.memory
-    if launch.sample == "huge":
-        return False
-    if witness.basis == "source" or (isinstance(memory, Buffer) and memory.filled == 0):
+    if witness.replay or witness.basis == "source" or (isinstance(memory, Buffer) and memory.filled == 0):
         return True
     if is_of_model(memory, launch.instance.scope.world):
         return launch.sample == "round"

@@ -1,9 +1,11 @@
 """A launch works only for inputs of a certain kind, and nothing says so.
 
-Warplens tries a wrapper with round sizes, odd sizes and very large ones. If only the odd or the large ones go
-wrong, the code has an assumption: a multiple of the tile, an index under 2^31, a grid under 65535. That may
-be just what was meant, so it is information. An assertion that rules the inputs out ends it, and a caller
-that breaks the assertion gets a warning.
+Warplens replays each launch with other sizes and data. What only extreme sizes break, or a relation that
+callers may well keep, is an assumption: a multiple of the tile, an index under 2^31, a grid under 65535, a
+tensor that is not empty, a window no wider than its step, an index array with no repeats. That may be just
+what was meant, so it is information, given once for each cause. An `assert`, a `TORCH_CHECK`, an early return
+or a `// warplens: assume` comment that rules the inputs out ends it, and a launch that breaks one of those
+gets a warning. `check --quick` finds only the multiples.
 
 ## Example
 
@@ -40,7 +42,9 @@ float *cleared(int n)
 
 ## Fix
 
-Asserts the assumption before the launch. Unsafe: callers that break it will now stop.
+Writes the assumption down, as an `assert` or a `TORCH_CHECK` before the launch or as a comment on the kernel.
+For an index that wraps around, another fix widens it. All are unsafe: callers that break an assertion will
+now stop, and a comment is taken on trust where the callers are out of sight.
 """
 
 from __future__ import annotations
@@ -50,31 +54,38 @@ from math import lcm
 from typing import TYPE_CHECKING, Any
 
 from warplens_rules.analysis.preconditions import named_values
+from warplens_rules.analysis.witness.found import Excess, Found, HostWrap, Need, Shortfall, operand_for
+from warplens_rules.analysis.witness.search import found_in
 from warplens_rules.checks.evidence import (
     Witness,
     basis_of,
     callers,
-    function_of,
     node_in_file,
     related,
     sampled_values,
     witnesses,
 )
 from warplens_rules.checks.finding import Fix, Related
-from warplens_rules.checks.fixing.edits import add_include, fixes, insert_before, quoted
-from warplens_rules.checks.indexing.index_overflow import goes_below_zero
+from warplens_rules.checks.fixing.edits import quoted
+from warplens_rules.checks.indexing.index_overflow import widened
 from warplens_rules.checks.indexing.out_of_bounds import is_bug
+from warplens_rules.checks.launch.launch_config import skip_when_empty
 from warplens_rules.checks.launch.remainders import is_computed, is_taken_over
+from warplens_rules.checks.launch.replayed import excess_sentence, shortfall_clause
+from warplens_rules.checks.robustness.assuming import as_assertion, as_comment
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import FailedAssertion, KernelRun, Misaligned, OutOfBounds, Wrapped
+from warplens_rules.judge.wording import describe_fault
 from warplens_rules.model import ir
+from warplens_rules.model.types import INT, extent
 from warplens_rules.modes.launch import Launch
+from warplens_rules.values.events import Site
 from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.host_records import Refused
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.origins import Truncation
 from warplens_rules.values.taint import GRID_SIZE, SAMPLED
-from warplens_rules.values.value import number
+from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -84,16 +95,35 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     yield from _multiples(analysis)
     yield from _broken_assertions(analysis)
     yield from _broken_comments(analysis)
-    for wrap in witnesses(analysis, Wrapped):
-        if wrap.basis == "sampled" and wrap.launch.sample == "huge" and not goes_below_zero(wrap.fault):
-            node, bits = wrap.fault.site.node, 31 if wrap.fault.type.signed else 32
-            need = f"{quoted(analysis, node)} on {analysis.where(node)} to stay under 2^{bits}"
-            values = sampled_values(wrap.launch.inputs, wrap.taint)
-            yield from _problem(
-                analysis, wrap.launch, f"This launch needs {need}: it wraps around for {values}.", None, node
-            )
-    for launch in analysis.all_launches:
-        yield from _limits(analysis, launch) if not launch.forced else ()
+    causes = set()
+    for found in (each for each in found_in(analysis) if each.grade == "information"):
+        # An empty tensor empties every grid of its function.
+        site, is_empty = found.launch.site, isinstance(found.fault, Excess) and not found.fault.size
+        cause = site.calls[:1] if site and is_empty else found
+        if cause not in causes:
+            causes.add(cause)
+            yield from _replayed(analysis, found)
+
+
+def _replayed(analysis: Analysis, found: Found) -> Iterator[Problem]:
+    launch, fault, need = found.launch, found.fault, found.need
+    when = found.when[:1].upper() + found.when[1:] if found.when else "Otherwise"
+    if isinstance(fault, Wrapped | HostWrap):
+        node, bits = fault.site.node, getattr(fault, "bits", 0) or 32 - getattr(fault, "type", INT).signed
+        so = f", so it needs `{need}`" if need else ""
+        what = f"`{node.name}`" if isinstance(node, ir.Variable) else quoted(analysis, node)
+        message = f"{what} has to stay under 2^{bits}{so}. {when}, it wraps around."
+        yield from _problem(analysis, launch, message, need, fault.site, widened(analysis, node))
+    elif isinstance(fault, Excess):
+        skipped = skip_when_empty(analysis, launch.site.node, 0) if launch.site and not fault.size else ()
+        yield from _problem(analysis, launch, excess_sentence(analysis, found, fault), need, more=skipped)
+    elif isinstance(fault, Shortfall):
+        message = f"This launch needs `{need}`. {when}, {shortfall_clause(analysis, fault)}."
+        yield from _problem(analysis, launch, message, need)
+    elif found.run is not None:
+        harm = describe_fault(fault, found.run, analysis.where)
+        message = f"`{launch.kernel.name}` needs `{need}`. {when}, {harm[0].lower()}{harm[1:]}"
+        yield from _problem(analysis, launch, message, need, fault.site)
 
 
 def _broken_assertions(analysis: Analysis) -> Iterator[Problem]:
@@ -166,83 +196,79 @@ def _multiples(analysis: Analysis) -> Iterator[Problem]:
     for launch, run in analysis.all_outcomes:
         if launch.sample != "odd" or launch.forced or any(bit & GRID_SIZE for bit in run.built_ins):
             continue
-        for size in launch.grid:
-            if isinstance(size.origin, Truncation) and size.taint & SAMPLED:
-                if is_computed(size.origin) or is_taken_over(analysis, launch, run):
+        for size in (*launch.grid, *(x for x in launch.arguments if _leaves_a_tail(launch, run, x))):
+            cut = size.origin
+            if isinstance(cut, Truncation) and cut.is_by_constant and size.taint & SAMPLED:
+                if is_computed(cut) or is_taken_over(analysis, launch, run):
                     continue
-                harm = (
-                    f"{quoted(analysis, size.origin.node)} drops the "
-                    f"last {size.origin.dividend % size.origin.divisor}."
-                )
-                yield from _multiple(analysis, launch, run, size.taint, harm, size.origin.divisor)
+                harm = f"{quoted(analysis, cut.node)} drops the last {cut.dividend % cut.divisor}."
+                yield from _multiple(analysis, launch, run, size.taint, harm, cut.divisor)
+
+
+def _leaves_a_tail(launch: Launch, run: KernelRun, count: Value) -> bool:
+    """A count of vectors that is rounded down, with which the kernel writes all but the end of a buffer."""
+    cut = count.origin
+    guards = [x for x in run.guards.values() if x.bound == count.data and x.bound_taint == count.taint]
+    if not isinstance(cut, Truncation) or any(x.data == cut.dividend for x in launch.arguments):
+        return False
+    covered = (x for guard in guards for x in guard.covers if isinstance(x, Buffer) and x.index in run.uses)
+    for buffer in covered:
+        use = run.uses[buffer.index]
+        step = extent(use.type or buffer.type)
+        is_vector = len(getattr(use.type, "fields", ())) == cut.divisor
+        is_whole = buffer.size is None or buffer.size * cut.divisor == cut.dividend * step
+        if use.written_end == count.data * step and is_whole and (is_vector or buffer.size):
+            return True
+    return False
 
 
 def _multiple(
     analysis: Analysis, launch: Launch, run: KernelRun, taint: int, harm: str, tile: int
 ) -> Iterator[Problem]:
-    needs = []
+    multiples = {}
     for item in launch.inputs_of(taint):
         steps = [step for bits, step in (*launch.divisors, *run.divisors) if bits & item.bit and step > 1]
         multiple = tile if tile > 1 else lcm(*steps)
         if item.is_size and multiple > 1 and item.value % multiple:
-            needs.append(f"{item.name} % {multiple} == 0")
-    condition = " && ".join(needs) or None
-    need = f"`{condition}`" if condition else "round sizes"
-    message = (
-        f"This launch needs {need}. For {sampled_values(launch.inputs, taint)}: {harm[0].lower()}{harm[1:]}"
-    )
-    yield from _problem(analysis, launch, message, condition, None)
-
-
-def _limits(analysis: Analysis, launch: Launch) -> Iterator[Problem]:
-    arch = analysis.architecture
-    for whole, sizes, limits in (
-        ("grid", launch.grid, arch.max_grid),
-        ("block", launch.block, arch.max_block),
-    ):
-        for axis, (size, limit) in enumerate(zip(sizes, limits, strict=True)):
-            if size.taint & SAMPLED and (number(size) or 0) > limit and not size.wrap and limit < 1 << 30:
-                inputs = launch.inputs_of(size.taint)
-                direct = (
-                    f"{inputs[0].name} <= {limit}"
-                    if len(inputs) == 1 and inputs[0].value == size.data
-                    else None
-                )
-                message = (
-                    f"This launch needs `{whole}Dim.{'xyz'[axis]}` to be at most {limit}, and fails for "
-                    f"{sampled_values(launch.inputs, size.taint)}, which makes it {size.data}."
-                )
-                yield from _problem(analysis, launch, message, direct, None)
+            multiples[operand_for(launch, item)] = multiple
+    form = " && ".join(f"{{}} % {multiple} == 0" for multiple in multiples.values())
+    need = Need(form, tuple(multiples)) if multiples else None
+    values = sampled_values(launch.inputs, taint)
+    message = f"This launch needs {f'`{need}`' if need else 'round sizes'}. For {values}: "
+    yield from _problem(analysis, launch, message + harm[0].lower() + harm[1:], need)
 
 
 def _problem(
-    analysis: Analysis, launch: Launch, message: str, condition: str | None, cause: ir.Node | None
+    analysis: Analysis,
+    launch: Launch,
+    message: str,
+    need: Need | None,
+    site: Site | None = None,
+    more: tuple[Fix, ...] = (),
 ) -> Iterator[Problem]:
-    node = launch.site and node_in_file(analysis, launch.site)
-    if node is not None:
-        yield Problem(
-            "information",
-            analysis.span(getattr(node, "callee", node)),
-            f"{message} Assert that, or handle the other inputs.",
-            related(analysis, cause, "it wraps here"),
-            _assert(analysis, launch, node, condition) if condition else (),
-            (launch.kernel,),
-        )
-
-
-def _assert(analysis: Analysis, launch: Launch, node: ir.Node, condition: str) -> tuple[Fix, ...]:
-    """The inputs have their names only in the function that was sampled."""
-    function = function_of(analysis, node)
-    if function is None or not launch.site or launch.site.calls != (function,) or "'" in condition:
-        return ()
-    statement = tree_of(function).enclosing(node, ir.Statement)
-    edits = insert_before(analysis, function, statement, f"assert({condition});") if statement else None
-    return fixes(f"Assert `{condition}`", edits, add_include(analysis, "cassert", "assert.h"), safe=False)
+    """At `site` where that is in this file, and else at the launch."""
+    launched = launch.site and node_in_file(analysis, launch.site)
+    own = site and node_in_file(analysis, site)
+    if (node := own or getattr(launched, "callee", launched)) is None:
+        return
+    ways = (as_comment, as_assertion) if own else (as_assertion, as_comment)
+    written = next(filter(None, (way(analysis, launch, need) for way in ways)), ()) if need else ()
+    other = (
+        (launch.site and launch.site.node, "launched here") if own else (site and site.node, "it shows here")
+    )
+    yield Problem(
+        "information",
+        analysis.span(node),
+        f"{message} Write that down, or handle the other inputs.",
+        related(analysis, *other),
+        (*written, *more),
+        (launch.kernel,),
+    )
 
 
 RULE = Rule(
     "launch-assumption",
     "robustness",
     _check,
-    consequence_of=("grid-coverage", "out-of-bounds", "shared-size", "index-formula"),
+    consequence_of=("grid-coverage", "out-of-bounds", "shared-size", "index-formula", "launch-config"),
 )

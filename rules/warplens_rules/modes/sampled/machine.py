@@ -32,6 +32,7 @@ _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 class SampledMachine(Machine):
     side = "device"
     lanes: SampledLanes
+    lanes_type = SampledLanes
 
     may_call = lane_hooks.may_call
     built_in = lane_hooks.built_in
@@ -47,7 +48,7 @@ class SampledMachine(Machine):
 
     def __init__(self, launch: Launch, threads: Threads, budget: int, patience: int = 1) -> None:
         super().__init__(budget)
-        self.lanes = SampledLanes(self, launch, threads)
+        self.lanes = self.lanes_type(self, launch, threads)
         self.judge, self.facts = self.lanes.judge, self.lanes.run
         self._pacing = Pacing(self.lanes, patience)
         self._last_results: dict[ir.Node, tuple[Value, Value, str, Value]] = {}

@@ -136,7 +136,7 @@ class Inputs:
             if left.taint & SAMPLED and not right.taint & SAMPLED:
                 self.trace.divisors.add((left.taint & SAMPLED, right.data))
             if symbol == "/" and left.data % right.data and not _adds(node.left):
-                result.origin = Truncation(node, left.data, right.data)
+                result.origin = Truncation(node, left.data, right.data, not right.taint & SAMPLED)
         elif symbol == "*":
             measure, other = (left, right) if isinstance(left.origin, Measure) else (right, left)
             if isinstance(measure.origin, Measure):
@@ -163,6 +163,8 @@ class Inputs:
                 left, right = (
                     self.known(v) if getattr(v.origin, "ordered", False) else v for v in (left, right)
                 )
+            if left.data is not None or right.data is not None or symbol not in ("==", "!="):
+                left, right = self._if_repeated(left), self._if_repeated(right)
         for one, other in ((left, right), (right, left)):
             if isinstance(one.origin, Input) and other.data.__class__ is int and not other.taint & one.taint:
                 nearest = other.data + {"<": -1, ">": 1}.get(symbol, 0) * (1 if one is left else -1)
@@ -179,6 +181,13 @@ class Inputs:
             result = result.retyped(BOOL)
             result.origin = Limit((left, right))
         return result
+
+    def _if_repeated(self, value: Value) -> Value:
+        """A rerun tests the value that it is to try, where the first run could leave the outcome open."""
+        if value.data is not None or not isinstance(value.origin, Symbol):
+            return value
+        found = self._representative(value.origin)
+        return self.known(value) if isinstance(found, Symbol) and self.sampler.is_repeated(found) else value
 
     def _subject(self, value: Value) -> Any:
         if value.memory is not None:
@@ -203,7 +212,7 @@ class Inputs:
         return result
 
     def as_condition(self, value: Value, node: ir.Node, f: Frame) -> Value:
-        value = self.settled(Machine.as_condition(self.m, bare(value), node, f))
+        value = self._if_repeated(self.settled(Machine.as_condition(self.m, bare(value), node, f)))
         if value.term:
             self.conditions.note(value)
         if truth(value) is not None or isinstance(value.origin, (Test, AllOf, Limit)):

@@ -23,7 +23,7 @@ class Trace:
     """One way through one root function, for one sample of its inputs."""
 
     root: ir.Function
-    sample: Literal["round", "odd", "huge"] = "round"
+    sample: Literal["round", "odd"] = "round"
     events: list[Record] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Looks for sizes and data that break a kernel, replays them, and says what each fault is worth."""

@@ -1,0 +1,80 @@
+"""What the search finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from warplens_rules.analysis.preconditions import named_values
+from warplens_rules.judge.facts import Fault, Guard, KernelRun
+from warplens_rules.modes.launch import Input, Launch
+from warplens_rules.values.events import Site
+from warplens_rules.values.taint import SAMPLED
+
+Grade = Literal["error", "warning", "information"]
+# Stands for a launch's third value among the names of a `Need`.
+SHARED_BYTES = "the size of the dynamic shared memory"
+
+
+class Operand(NamedTuple):
+    """A number of a launch: by its name in the kernel, as an input of the host, or both."""
+
+    in_kernel: str | None
+    input: Input | None = None
+
+    def __str__(self) -> str:
+        return self.input.name if self.input else self.in_kernel or ""
+
+
+def operand_for(launch: Launch, item: Input) -> Operand:
+    named = named_values(launch).items()
+    names = (name for name, x in named if x.taint & SAMPLED == item.bit and x.data == item.value)
+    return Operand(min(names, key=lambda name: "." in name and "Dim." not in name, default=None), item)
+
+
+class Need(NamedTuple):
+    """An assumption. `form` has a `{}` for each operand, and `{wide}` before a product."""
+
+    form: str
+    operands: tuple[Operand, ...]
+
+    def __str__(self) -> str:
+        return self.form.format(*self.operands, wide="")
+
+
+@dataclass(eq=False)
+class Shortfall:
+    """No thread gets the indices from `first` on, which the guard admits."""
+
+    guard: Guard
+    axis: int
+    first: int
+
+
+@dataclass(eq=False)
+class Excess:
+    """A launch that the GPU refuses. `what` is a name in the kernel, a product of such, or the bytes."""
+
+    what: str
+    size: int
+    limit: int
+
+
+@dataclass(eq=False)
+class HostWrap:
+    """A size that the host computes at `site` wraps around."""
+
+    site: Site
+    bits: int
+
+
+@dataclass(eq=False)
+class Found:
+    """A fault that a replay has shown. `when` gives the sizes and the data, as in "with `n = 1`"."""
+
+    launch: Launch
+    run: KernelRun | None
+    fault: Fault | Shortfall | Excess | HostWrap
+    grade: Grade
+    when: str
+    need: Need | None = None
