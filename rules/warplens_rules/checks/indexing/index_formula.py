@@ -57,8 +57,9 @@ from warplens_rules.checks.indexing.lane_numbers import wrong_lane_numbers
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
-from warplens_rules.modes.launch import Launch
+from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.values.sums import is_linear, products, stride, without
+from warplens_rules.values.taint import SAMPLED
 from warplens_rules.values.terms import ONE, Term, built_in
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
             if not shapes and not _reads_sizes(analysis, kernel):
                 continue
             indices = indices_of(analysis.summary(launches[0]))
-            yield from _wrong_formulas(analysis, kernel, indices, shapes)
+            yield from _wrong_formulas(analysis, kernel, indices, [*shapes, *_grown(launches[0], shapes)])
             for configuration in shapes:
                 for find in (wrong_extents, unguarded_extents, wrong_splits, wrong_lane_numbers):
                     yield from find(indices, configuration)
@@ -105,6 +106,16 @@ def _configurations(
                 each.name: value for each, value in zip(view.parameters, view.arguments, strict=False)
             }
             yield Configuration(analysis, kernel, view.grid, view.block, view, arguments)
+
+
+def _grown(launch: Launch, shapes: list[Configuration]) -> Iterator[Configuration]:
+    """A sampled size may fit into one block along an axis where larger ones take several."""
+    if shapes and launch.grid_shape == (first := shapes[0]).grid:
+        x, y, z = (
+            _USUAL_GRID if size.data == 1 and size.taint & SAMPLED else size.data for size in launch.grid
+        )
+        if (x, y, z) != first.grid and not taint_of(launch.block) & SAMPLED:
+            yield Configuration(first.analysis, first.kernel, (x, y, z), first.block, first.launch)
 
 
 def _wrong_formulas(
