@@ -77,6 +77,9 @@ def test_values(before, index):
         SORT + "__syncthreads(); Sort(temp).SortDescending(k, 0, 8); out[t] = k[0] + v[1];",
         "float v[1]; cub::LoadDirectStriped<256>(t, in, v, n, 0.f); cub::StoreDirectBlocked(t, out, v);",
         "float v[1] = {in[t]}; cub::BlockExchange<float, 256, 1>().StripedToBlocked(v); out[t] = *v;",
+        """struct Best { int at = -1; float value = 0; } own; if (in[t] > own.value) own = {t, in[t]};
+        auto better = [](const Best &a, const Best &b) { return a.value > b.value ? a : b; };
+        Best best = cub::BlockReduce<Best, 256>().Reduce(own, better); if (!t) *out = best.at;""",
         """using Pair = cub::KeyValuePair<int, float>;
         Pair best = cub::BlockReduce<Pair, 256>().Reduce(Pair(t, in[t]), cub::ArgMax());
         if (!t) *out = best.key;""",

@@ -78,6 +78,8 @@ class Allocation(Memory):
     # The launch that was the first to get it for writing, and the `fill` that any later write replaces.
     first_written: tuple[Site, Value | None] | None = None
     pitch: Pitch | None = None
+    # For a caller's memory: whether an asynchronous copy has filled it, as is done with pinned memory.
+    may_be_pinned = False
     # How `size` follows from the sampled inputs, where the survey keeps that.
     size_term: Term | None = None
     symbol: ir.Variable | None = None
@@ -193,12 +195,13 @@ class Demand(Record):
     """A library goes through `size` bytes from `pointer` on, or is only told that it will."""
 
     function: str
-    argument: ir.Node
     pointer: Value
     size: Value
     element: Type
     writes: bool
     is_plan: bool = False
+    # The argument that gives the length, where one does.
+    count: ir.Node | None = None
 
 
 Quantity = Literal["leading dimension", "pitch", "row", "rows", "elements", "items"]

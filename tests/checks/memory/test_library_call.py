@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only
 from tests.support.host import PRELUDE, after_fix
+from tests.support.rules import report
 
 BEFORE = """
 float *a = on_device(), *b = on_device(), *c = on_device(), *m = managed(), one = 1, h[N] = {};
@@ -162,6 +163,13 @@ def test_a_default_stream_per_thread_waits_for_no_other(stream, races):
 def test_an_opt_in_is_a_limit(setting, fails):
     text = program(f"cudaFuncSetAttribute(ones, {setting}); ones<<<1, N, 2048>>>(a, N);")
     assert_only("shared-size", "only 1024", text) if fails else assert_no_bugs(text)
+
+
+@pytest.mark.parametrize(("wait", "found"), [("", ["information"]), ("cudaStreamSynchronize(s);", [])])
+def test_a_callers_buffer_may_be_pinned(wait, found):
+    text = f"""int fetch(int *h, const int *d, cudaStream_t s)
+    {{ cudaMemcpyAsync(h, d, 4, cudaMemcpyDeviceToHost, s); {wait} return *h; }}"""
+    assert [x.severity for x in report(text, "missing-sync").findings] == found
 
 
 def test_the_fix_allocates_the_storage():

@@ -8,7 +8,8 @@ wait: within the device it returns at once, and from pageable memory before the 
 cuBLAS and CUB return at once too.
 
 The rule reports an access only where the kernel really touches those bytes. It reports nothing across a call
-that it can't follow, which may wait, and leaves a loop that polls alone.
+that it can't follow, which may wait, and leaves a loop that polls alone. Where the target of an asynchronous
+copy comes from out of sight, and so may not be pinned, the finding is a note.
 
 ## Example
 
@@ -151,11 +152,15 @@ def _early(seen: Seen[EarlyAccess]) -> Iterator[Problem]:
         if _polls(analysis, event.site.node) or event.may_be_signalled:
             return
         wait = "cudaDeviceSynchronize" if work.stream in (None, DEFAULT_STREAM) else "cudaStreamSynchronize"
+        is_guess = memory.space == "unknown"
         yield from seen.problem(
             f"the host {'writes' if event.writes else 'reads'} {name(memory)} while "
-            f"{_described(analysis, work)}, which {_verb(work, other)} it, may still be running.",
+            f"{_described(analysis, work)}, which {_verb(work, other)} it, may still be running."
+            + " That is safe only if the memory is not pinned."
+            * is_guess,
             f"Wait for it first, with `{wait}`" + ("." if "Device" in wait else " on its stream."),
             taint=CHOSEN * other.vague,
+            severity="information" if is_guess else None,
             more=related(analysis, work.site.node, "started here"),
             fixes=_synchronise(analysis, work.site, event.site),
         )
@@ -165,7 +170,7 @@ def _unordered(seen: Seen[Unordered]) -> Iterator[Problem]:
     analysis, first, second = seen.analysis, seen.event.first, seen.event.second
     if seen.event.may_be_signalled:
         return
-    for memory in (each for each in first.memories if each in second.memories):
+    for memory in (x for x in first.memories if x in second.memories and not getattr(x, "may_be_pinned", 0)):
         for one in _footprints(analysis, first, memory):
             for other in _footprints(analysis, second, memory):
                 if _clash(first, one, second, other) and not (memory.foreign and _is_sampled(first, second)):

@@ -57,9 +57,10 @@ from warplens_rules.checks.fixing.edits import fixes, insert_before, quoted, wra
 from warplens_rules.checks.host_evidence import Seen, birthplace, name, sightings
 from warplens_rules.checks.memory.sizes import comparable
 from warplens_rules.checks.rule import Problem, Rule
-from warplens_rules.checks.tree import tree_of
+from warplens_rules.checks.tree import called_name, tree_of
 from warplens_rules.judge.wording import counted
 from warplens_rules.model import ir
+from warplens_rules.values.events import Site
 from warplens_rules.values.host_records import BadArgument, Demand, Phase, Record, Shortfall, WrongType
 from warplens_rules.values.taint import CHOSEN
 
@@ -130,9 +131,24 @@ def _overrun(seen: Seen[Demand]) -> Iterator[Problem]:
         f"{f' from {unit} {start // step} on' if start else ''}, which has {memory.size // step}.",
         "Make the sizes and the allocation agree.",
         taint=taint | memory.size_taint | CHOSEN * event.is_plan,
+        site=_source_of(event.count, event.site) if event.count else None,
         more=birthplace(seen.analysis, memory),
         subjects=(memory,),
     )
+
+
+def _source_of(argument: ir.Node, site: Site) -> Site:
+    """A helper that only hands its parameter on is not the place to mend."""
+    calls = site.calls
+    while calls and isinstance(call := calls[-1], ir.Call) and isinstance(argument, ir.Name):
+        helpers = (x for x in getattr(argument.at.chunk, "declarations", ()) if isinstance(x, ir.Function))
+        names = [
+            each.name for helper in helpers if helper.name == called_name(call) for each in helper.parameters
+        ]
+        if argument.identifier not in names[: len(call.arguments)]:
+            break
+        argument, calls = call.arguments[names.index(argument.identifier)], calls[:-1]
+    return Site(argument, calls)
 
 
 def _shortfall(seen: Seen[Shortfall]) -> Iterator[Problem]:

@@ -85,9 +85,9 @@ def _source_lanes(call: Call, mode: str, operand: Any, width: int) -> Any:
 def moved(call: Call, value: Value, lanes: Any) -> Value:
     """Each lane gets the value of the one that `lanes` names."""
     if value.data.__class__ is dict:
-        return Value(
-            value.type, {at: moved(call, item, lanes) for at, item in value.data.items()}, value.taint
-        )
+        whole = Value(value.type, {at: moved(call, x, lanes) for at, x in value.data.items()}, value.taint)
+        whole.fill = value.fill and moved(call, value.fill, lanes)
+        return whole
     result = value.retyped(value.type, EXCHANGED)
     result.wrap = None
     if value.garbage:

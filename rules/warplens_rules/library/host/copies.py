@@ -148,6 +148,15 @@ def _transfer(
     # A copy into pageable memory returns when it is done, and one within the device at once, under any name.
     if to in ("host", "unknown") or (blocks and not is_upload and not {to, from_} <= _ON_DEVICE):
         h.log.wait(call.node, stream)
+    if (
+        not blocks
+        and number(kind) == _DEVICE_TO_HOST.data
+        and isinstance(target.memory, Allocation)
+        and target.memory.foreign
+    ):
+        # Nothing else may rest on the guess that it is pinned, so the copy alone runs on.
+        target.memory.may_be_pinned = True
+        h.log.issue(call.node, stream, *range_of(target, spans[0], True))
 
 
 def _copy(call: ApiCall) -> None:

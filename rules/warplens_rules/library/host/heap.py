@@ -87,7 +87,7 @@ class Heap:
         end = (offset or 0) + extent(ref.type)
         if memory.size is not None and end > max(memory.size, memory.overrun[0] if memory.overrun else 0):
             memory.overrun = (end, ref.type, node)
-        if memory.space in ("managed", "pinned"):
+        if memory.space in ("managed", "pinned") or memory.may_be_pinned:
             self.log.access(ref, offset, node, writes)
         return True
 

@@ -79,6 +79,7 @@ def _call(function: str, overloads: tuple[str, ...], call: ApiCall) -> Value | N
         return None
     storage, given, count = call.value(0), call.value(1), count_at(call, 2 + roles.index("n"))
     job = Job(call, is_plan=number(storage) == 0)
+    job.count = call.written(2 + roles.index("n"))
     buffers = {index: role for index, role in enumerate(roles, 2) if role in _BUFFERS}
     for index, role in buffers.items():
         items = ONE if role == "one" else Value(LONG, None) if role == "some" else count

@@ -5,6 +5,7 @@ from __future__ import annotations
 from warplens_rules.library.host.api import ApiCall
 from warplens_rules.library.host.containers import bare
 from warplens_rules.library.host.copies import range_of
+from warplens_rules.model import ir
 from warplens_rules.model.types import LONG, PointerType, Type
 from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
@@ -40,6 +41,8 @@ class Job:
     def __init__(self, call: ApiCall, *, on_device: bool = True, is_plan: bool = False) -> None:
         self.call, self.on_device, self.is_plan = call, on_device, is_plan
         self.site = call.m.site(call.node)
+        # The argument that gives the length of all its buffers, where one does.
+        self.count: ir.Node | None = None
         self._ranges: list[Range] = []
 
     def uses(
@@ -58,8 +61,7 @@ class Job:
         element, memory = element or pointer.type.target, pointer.memory
         size, solid = (binary("*", x, Value(LONG, element.size)) for x in (count, unbroken or count))
         if (number(size) or 0) > 0:
-            written = call.written(index)
-            h.log.emit(Demand(self.site, call.name, written, pointer, size, element, writes, self.is_plan))
+            h.log.emit(Demand(self.site, call.name, pointer, size, element, writes, self.is_plan, self.count))
         if self.is_plan:
             return
         if pointer.origin is UNSET and number(size):
