@@ -61,7 +61,7 @@ class _Asked(NamedTuple):
     """The origin of a storage's size."""
 
     function: str
-    count: Value
+    items: Value
 
 
 def _fits(call: ApiCall, roles: list[str]) -> bool:
@@ -96,7 +96,7 @@ def _call(function: str, overloads: tuple[str, ...], call: ApiCall) -> Value | N
     if storage.origin is UNSET:
         call.reject("unset-pointer", 0)
     elif isinstance(given.origin, _Asked) and given.origin.function == function:
-        job.needs(2 + roles.index("n"), "items", given.origin.count, count)
+        job.needs(2 + roles.index("n"), "items", given.origin.items, count)
     # Calls in two streams can't share their storage.
     job.uses(0, ONE, writes=True, element=UNSIGNED_CHAR)
     for index in range(2, min(len(call.operands), 2 + len(roles))):

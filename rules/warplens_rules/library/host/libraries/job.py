@@ -78,7 +78,7 @@ class Job:
 
     def may_write(self, index: int) -> None:
         """Whatever that argument leads to."""
-        for memory in self.call.m.writable([self.call.value(index)], None):
+        for memory in self.call.h.m.writable([self.call.value(index)], None):
             self.call.m.forget(memory, 0)
 
     def needs(self, index: int, kind: Quantity, given: Value, needed: Value) -> bool:
