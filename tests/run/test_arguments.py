@@ -90,7 +90,7 @@ def test_a_bad_npy_file_is_named(cpu, content):
 @pytest.mark.parametrize(
     ("launch", "parameter", "status", "words"),
     [
-        ("<<<1, 1>>>(p = 0)", "cudaTextureObject_t p", "unsupported", "`p` can't be passed"),
+        ("<<<1, 1>>>(p = 0)", "cudaSurfaceObject_t p", "unsupported", "`p` can't be passed"),
         ("<<<1, 1>>>(p = zeros(1))", "float **p", "unsupported", "`p` can't be passed"),
         ("<<<1, 1>>>(p = 1)", "int &p", "unsupported", "`p` can't be passed: it is a reference"),
         ("<<<1, 1>>>()", "float *p", "bad-arguments", "no value for `p`; add `p = zeros(1024)`"),

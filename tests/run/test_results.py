@@ -116,12 +116,10 @@ def test_a_simulation_stops_at_what_is_wrong_or_cannot_be_modelled(cpu, body, st
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ("*y = clock();", "`clock`"),
-        ("int v[1] = {*y}; cub::BlockRadixSort<int, 1, 1>().Sort(v); *y = v[0];", "BlockRadixSort"),
         ("*y = 5 / *y;", "division by zero"),
-        ("float v = erfinvf(*y); *y = sqrtf(v) + 1;", "`erfinvf`"),
-        ("if (*y + tex1Dfetch<int>(0, 1)) *y = 1;", "`tex1Dfetch`"),
-        ('asm("red.global.add.s32 [%0], 1;" :: "l"(y));', "`red.global.add.s32`"),
+        ("if (*y + tex1Dfetch<int>(0, 1)) *y = 1;", "a texture object that nothing has made"),
+        ("*y = surf1Dread<int>(0, 4);", "`suld.b.1d.b32.trap`"),
+        ('asm("multimem.red.add.s32 [%0], 1;" :: "l"(y));', "`multimem.red.add.s32`"),
     ],
 )
 def test_a_simulation_refuses_by_name(cpu, statement, name):

@@ -3,28 +3,48 @@
 from __future__ import annotations
 
 import math
+import operator
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.analysis.compiled.loading import Ptx, run_compiled
+from warplens_rules.analysis.compiled.places import Places
 from warplens_rules.analysis.made_up import Arguments, dimensions
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
-from warplens_rules.model.types import UNSIGNED_LONG, VOID, IntType, PointerType, Type
+from warplens_rules.model.types import (
+    BUILT_IN_TYPES,
+    UNSIGNED_LONG,
+    VOID,
+    IntType,
+    PointerType,
+    Type,
+    extent,
+    pointer_to,
+)
 from warplens_rules.modes.exact.device import Device
-from warplens_rules.modes.exact.grid import run_grid
+from warplens_rules.modes.exact.grid import LANES_AT_ONCE, run_grid
 from warplens_rules.modes.exact.stops import Halt, StopKind
+from warplens_rules.modes.exact.strands import Plan
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampler import Sampler
 from warplens_rules.semantics.layout import parts
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.memory import Buffer, Memory
+from warplens_rules.values.textures import Texture
+from warplens_rules.values.threads import edge_blocks, whole_clusters
 from warplens_rules.values.value import Value
+
+# A sample takes this many operations times lanes, which is about half a second.
+_SAMPLED_WORK = 80_000_000
+_LANES_LIKE_AN_OPERATION = 2000
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,16 @@ class Simulation:
     stop: Stop | None
     # The first read of shared memory that nothing wrote, which the run went past.
     unwritten_read: Stop | None = None
+    # Whether only a part of the launch was run, so that the buffers hold no results.
+    is_sample: bool = False
+
+
+class TextureShape(NamedTuple):
+    """The argument for a texture object: the bytes, the element's type by name, and each axis's length."""
+
+    data: Any
+    element: str
+    sizes: Sequence[int]
 
 
 def simulate(
@@ -52,8 +82,16 @@ def simulate(
     arguments: Sequence[Any],
     symbols: Mapping[str, Any] | None = None,
     seconds: float = math.inf,
+    *,
+    ptx: Ptx | None = None,
+    judges: bool = True,
+    samples: bool = False,
 ) -> Simulation:
-    """Buffers and `symbols` are uint8 arrays, changed in place. A struct is a tuple of its fields."""
+    """Buffers and `symbols` are uint8 arrays, changed in place. A struct is a tuple of its fields.
+
+    It runs the source, or with `samples` only a part of a long launch. With `ptx` it runs that, and unless it
+    `judges` it then minds only bounds.
+    """
     start = time.monotonic()
     device, builder = Device(analysis.where, start + seconds), Arguments(Sampler())
     instance = analysis.instance(kernel, template_arguments)
@@ -66,19 +104,52 @@ def simulate(
     shared = Value(UNSIGNED_LONG, shared_bytes)
     launch = Launch(instance, None, dimensions(grid), dimensions(block), shared, values, builder.buffers)
 
+    is_sample = False
     try:
-        if kernel.body is None or kernel.body.damaged:
+        if ptx:
+            run_compiled(ptx, Places(analysis, kernel), launch, device, judges=judges)
+        elif kernel.body is None or kernel.body.damaged:
             raise Halt("unsupported", kernel, "The kernel has a syntax error.")
-        run_grid(launch, device)
+        elif samples and (is_sample := not _within_budget(launch, device, None)):
+            _edges(launch, device)
+        elif not samples:
+            run_grid(launch, device)
     except Halt as halt:
         if halt.lanes and not analysis.has(halt.node):
             halt.node = halt.lanes.m.site(kernel).node
-        return Simulation(device.output, _stop(analysis, halt))
+        return Simulation(device.output, _stop(analysis, halt), is_sample=is_sample)
     for variable, memory in device.variables.items():
         if symbols and (data := symbols.get(variable.qualified_name)) is not None:
             data[:] = device.bytes[memory][: data.size]
     read = device.unwritten_read
-    return Simulation(device.output, None, _stop(analysis, read) if read else None)
+    return Simulation(device.output, None, _stop(analysis, read) if read else None, is_sample)
+
+
+def _within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | None) -> bool:
+    """Whether it came to its end."""
+    threads = math.prod(launch.block_shape or ()) * (
+        len(blocks) if blocks else math.prod(launch.grid_shape or ())
+    )
+    device.budget = _SAMPLED_WORK // (min(threads, LANES_AT_ONCE) + _LANES_LIKE_AN_OPERATION)
+    try:
+        run_grid(launch, device, blocks=blocks)
+    except Halt as halt:
+        if halt.kind != "unsupported" or device.budget > 0:
+            raise
+        return False
+    return True
+
+
+def _edges(launch: Launch, device: Device) -> None:
+    """Guards and tails show in the last blocks."""
+    grid, block = launch.grid_shape, launch.block_shape
+    assert grid is not None and block is not None
+    last = (grid[0] - 1, grid[1] - 1, grid[2] - 1)
+    blocks = whole_clusters([last, *edge_blocks(grid, block, 0)[:2]], launch.cluster_shape)
+    if math.prod(grid + block) > LANES_AT_ONCE:
+        device.roll_back()
+        device.plan = Plan()
+        _within_budget(launch, device, blocks)
 
 
 def _stop(analysis: Analysis, halt: Halt) -> Stop:
@@ -96,6 +167,12 @@ def _argument(builder: Arguments, name: str, type_: Type, given: Any, bytes_: di
         assert pointer.memory is not None
         bytes_[pointer.memory] = given
         return pointer
+    if isinstance(given, TextureShape):
+        element = BUILT_IN_TYPES[given.element]
+        memory = _argument(builder, name, pointer_to(element), given.data, bytes_).memory
+        assert memory is not None
+        steps = tuple(accumulate((extent(element), *given.sizes[:-1]), operator.mul))
+        return Value(type_, Texture(memory, element, tuple(given.sizes), steps))
     if not isinstance(given, tuple):
         return Value(type_, given) if isinstance(type_, IntType) else builder.make(name, type_, given)
     names = {x.offset: f"{name}.{x.name}" for x in getattr(type_, "fields", {}).values()}

@@ -65,7 +65,7 @@ class Judge:
         self.order = order = Order(batches.start(threads), batches.purposes, log.accesses, exact)
         run.signals = order.signals
         order.search.flow = flow if exact else None
-        self._batches = batches
+        self._batches, self._seeks_races = batches, True
         self._clashes: list[Clash] = []
         self.guards = Guards(flow, threads, run, log.accesses)
         self.bounds = Bounds(flow, threads, run, self.guards)
@@ -98,9 +98,14 @@ class Judge:
         ):
             self.run.signalled.add(event.site.node)
 
+    def mind_only_bounds(self) -> None:
+        """For a launch that has been judged already, and runs again for its values."""
+        self.listeners[Access], self._seeks_races = [self.bounds.access], False
+
     def among_batches(self, access: Access, differs: bool) -> None:
         """Takes an access to global memory, once it is known to be inside it."""
-        self._clashes += self._batches.clashes(access, differs, self.order.line)
+        if self._seeks_races:
+            self._clashes += self._batches.clashes(access, differs, self.order.line)
 
     def finish_batch(self) -> None:
         self._batches.finish(self.order.line, self._serial)

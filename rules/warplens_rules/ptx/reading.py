@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from warplens_rules.library.instructions.formats import TYPES
@@ -203,13 +204,36 @@ def _declare(text: str, scope: _Scope, body: Body) -> None:
         body.variables[name] = found._replace(name=name)
 
 
-def _locations(text: str, known: dict[Location, tuple[Location, ...]]) -> tuple[Location, ...]:
-    """A `.loc` names only the call around it. An earlier one has said where that call was inlined."""
-    here, *around = (
-        (int(a), int(b), int(c)) for a, b, c in re.findall(r"(?<![\w$+])(\d+)\s+(\d+)\s+(\d+)", text)
-    )
-    chain = known[here] = (here, *(known.get(around[0], around[:1]) if around else ()))
-    return chain
+class _Chains:
+    """A `.loc` names only the call around it. Where that was inlined is spelled out once, at its first use.
+
+    So of a function that is inlined twice, it is later left open which copy is meant. The one is taken that
+    has most calls in common with the code before it.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[Location, dict[tuple[Location, ...], None]] = {}
+        self.last: tuple[Location, ...] = ()
+        # Whether `last` has had no instruction yet, and so may be a link of a chain being spelled out.
+        self.is_fresh = False
+        self._recent: tuple[Location, ...] = ()
+
+    def read(self, text: str) -> None:
+        numbers = re.findall(r"(?<![\w$+])(\d+)\s+(\d+)\s+(\d+)", text)
+        here, *around = ((int(file), int(line), int(column)) for file, line, column in numbers)
+        outer: tuple[Location, ...] = ()
+        if around and self.is_fresh and self.last[0] == around[0]:
+            outer = self.last
+        elif around:
+            outer = max(reversed(self._known.get(around[0], {tuple(around): None})), key=self._likeness)
+        self.last, self.is_fresh = (here, *outer), True
+        self._known.setdefault(here, {})[self.last] = None
+        # Line 0 marks code that belongs to no one line.
+        self._recent = self.last if self.last[-1][1] else self._recent
+
+    def _likeness(self, chain: tuple[Location, ...]) -> int:
+        pairs = zip(reversed(chain), reversed(self._recent), strict=False)
+        return sum(1 for _ in takewhile(lambda pair: pair[0][:2] == pair[1][:2], pairs))
 
 
 def read_body(text: str, registers: Mapping[str, Type]) -> Body:
@@ -220,12 +244,10 @@ def read_body(text: str, registers: Mapping[str, Type]) -> Body:
     # A label may be used before it is met, so operands are read last.
     pending: list[tuple[Instruction, str, str | None, _Scope]] = []
     tables: list[tuple[str, str, _Scope]] = []
-    known: dict[Location, tuple[Location, ...]] = {}
-    locations: tuple[Location, ...] = ()
-    last_label = ""
+    chains, last_label = _Chains(), ""
     for location, brace, label, statement in _STATEMENT.findall(text):
         if location:
-            locations = _locations(location, known)
+            chains.read(location)
         elif brace:
             opened += 1
             scope = _Scope(scope, f"#{opened}") if brace == "{" else scope.parent or scope
@@ -238,8 +260,9 @@ def read_body(text: str, registers: Mapping[str, Type]) -> Body:
         else:
             match = _INSTRUCTION.fullmatch(statement)
             body.instructions.append(
-                Instruction(match[2] if match else statement.split()[0], None, None, locations)
+                Instruction(match[2] if match else statement.split()[0], None, None, chains.last)
             )
+            chains.is_fresh = False
             if match:
                 pending.append((body.instructions[-1], match[3], match[1], scope))
     for label, listed, scope in tables:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -13,12 +13,14 @@ from warplens_rules.model import ir
 from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import Program
 from warplens_rules.slicing.closure import Closure, trimmed
-from warplens_rules.slicing.line_directive import line_directive
 from warplens_rules.slicing.pragmas import Pragmas
 from warplens_rules.syntax.extents import LINKAGE, Scopes
+from warplens_rules.syntax.line_directive import line_directive
 from warplens_rules.syntax.text import IDENTIFIER, words
 
 _LINE = re.compile(r"[^\S\n]*(\S[^\n]*)")
+# The optimiser keeps this, with its line.
+_MARK = 'asm volatile(""); '
 # The project's macros that steer headers which the front end does not read.
 _HEADER_SWITCH = re.compile(r"NDEBUG|__CUDA_NO_\w+|_CG_\w+")
 
@@ -61,8 +63,12 @@ def slice_kernel(
     symbols: Sequence[str] = (),
     *,
     host_code: bool = False,
+    marked: bool = False,
 ) -> Slice:
-    """`symbols` are further names to keep. With `host_code`, the host functions that it calls are kept."""
+    """`symbols` are further names to keep. With `host_code`, the host functions that it calls are kept.
+
+    If it is `marked`, the PTX names the line of each statement that calls, however much of it is inlined.
+    """
     name = instance_name(kernel, template_arguments)
     directives = program.using_directives(device=True)
     wanted = words(" ".join([name, *symbols, *(directive.code for directive in directives)]))
@@ -80,7 +86,7 @@ def slice_kernel(
         pieces.append(opening)
         following = None
         for chunk in group:
-            for place, text, pack in _lines(program, chunk, host_code):
+            for place, text, pack in _lines(program, chunk, host_code, _calling(chunk) if marked else ()):
                 if repeated := pragmas.before(*place, pack):
                     pieces.append(repeated)
                     following = None
@@ -109,22 +115,39 @@ def scope_brackets(scopes: Scopes) -> tuple[str, str]:
     return "".join(f"{head} {{\n" for head in heads), "}\n" * len(scopes)
 
 
-def _lines(program: Program, chunk: SourceChunk, host_code: bool) -> list[_Line]:
+def _lines(program: Program, chunk: SourceChunk, host_code: bool, marks: Sequence[int]) -> list[_Line]:
     """Blank lines are left out, so that a new comment changes nothing but the `#line` directives."""
     source = program.text(chunk.path)
     known = _known_lines.get(chunk)
-    if known and known[0] is source and known[1] == host_code:
+    if known and known[0] is source and known[1] == host_code and not marks:
         return known[2]
     text, code, _ = trimmed(chunk, host_code)
     lines = []
     for match in _LINE.finditer(code):
         span = program.span(ir.Place(chunk, match.start(1), match.start(1) + 1))
         number = program.lines(span.path).position(span.start)[0] + 1
-        lines.append(
-            ((span.path, number), text[match.start(1) : match.end()].rstrip(), chunk.pack_at(match.start(1)))
-        )
-    _known_lines[chunk] = (source, host_code, lines)
+        cuts = [match.start(1), *(at for at in marks if match.start(1) <= at < match.end()), match.end()]
+        line = _MARK.join(text[start:end] for start, end in pairwise(cuts)).rstrip()
+        lines.append(((span.path, number), line, chunk.pack_at(match.start(1))))
+    if not marks:
+        _known_lines[chunk] = (source, host_code, lines)
     return lines
+
+
+def _calling(chunk: SourceChunk) -> list[int]:
+    """Where the statements with a call start. None is in a lambda or a function that may be a constant."""
+    starts: list[int] = []
+    functions = (each for each in chunk.declarations if isinstance(each, ir.Function) and chunk.is_function)
+    pending: list[ir.Node] = [f.body.block for f in functions if f.body and "constexpr" not in f.specifiers]
+    for node in pending:
+        pending += (child for child in node.children() if isinstance(child, ir.Statement | ir.Case))
+        for each in node.statements if isinstance(node, ir.Block | ir.Case) else ():
+            if isinstance(each, ir.Evaluate | ir.Declare) and any(
+                isinstance(x, ir.Call) for x in each.walk()
+            ):
+                starts.append(each.at.start)
+    # What stands between two statements, such as an attribute or a pragma, belongs to the second.
+    return sorted(at for at in starts if chunk.code[max(at - 200, 0) : at].rstrip().endswith((";", "{", "}")))
 
 
 def _namespace(program: Program, directive: SourceChunk, needed: set[SourceChunk]) -> str | None:

@@ -46,6 +46,12 @@ def edge_blocks(grid: Shape, block: Shape, size: int) -> list[Shape]:
     return [(grid[0] - 1, 0, 0), (0, grid[1] - 1, 0), (size // block[0] % grid[0], 0, 0)]
 
 
+def whole_clusters(blocks: list[Shape], cluster: Shape) -> list[Shape]:
+    (a, b, c), inside = cluster, all_blocks(cluster)
+    corners = dict.fromkeys((x - x % a, y - y % b, z - z % c) for x, y, z in blocks)
+    return [(x + i, y + j, z + k) for x, y, z in corners for i, j, k in inside]
+
+
 class Threads:
     """Lanes run block after block, and inside a block in the order that forms its warps."""
 

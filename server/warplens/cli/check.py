@@ -56,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         about = f"the {name} of kernels with no launch in sight"
         add(f"--{name}", type=flag_type(values.shape), metavar="X[,Y[,Z]]", help=about)
     add("--quick", action="store_true", help="only sample sizes and data: no solver, and no proofs")
+    add("--deep", action="store_true", help="also compile the kernels that have gaps, and run their PTX")
     add("--baseline", metavar="FILE", help="report only what FILE lacks")
     add("--update-baseline", action="store_true", help="write today's findings to the baseline")
     add("--fail-on", choices=(*_SEVERITIES, "never"), help="the least severity that gives exit status 1")
@@ -76,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         folders=[path for path in named if Path(path).is_dir()],
         fixes=Fixes.asked_for(arguments),
         solves=not arguments.quick,
+        deep=arguments.deep,
     )
     projects = Projects(plan.overrides, plan.folders, notices_changes=False)
     paths = _files_to_check(named, plan.folders, projects)

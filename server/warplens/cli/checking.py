@@ -37,6 +37,7 @@ class Plan:
     folders: Sequence[str]
     fixes: Fixes
     solves: bool
+    deep: bool = False
 
 
 class _Session:
@@ -68,6 +69,10 @@ class _Session:
     def _check(self, checker: Checker, result: FileResult) -> None:
         original = checker.analyse(result.path, solves=self._plan.solves)
         with fixing(checker, original, result, self._plan.fixes) as (analysis, report):
+            if self._plan.deep:
+                from warplens.cli.deep import deepened
+
+                report = deepened(checker, analysis, report, result.warnings)
             self._record(checker, analysis, report, result)
 
     def _record(self, checker: Checker, analysis: Analysis, report: Report, result: FileResult) -> None:

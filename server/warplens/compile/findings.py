@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warplens.compile.ptx import local_memory_lines
 from warplens.compile.results import KernelCode
-from warplens.worker.compiling.job import CompilerMessage
+from warplens.worker.compiling.job import CompilerMessage, how_to_get
 from warplens_rules.checks.finding import Finding, Related
 from warplens_rules.checks.performance.register_spill import CompilerFacts
 from warplens_rules.model.program import Program
@@ -65,6 +65,7 @@ def missing_headers_note(headers: Sequence[str], program: Program, what: str) ->
     span = next((include.span for include in own if include.name in headers), own[0].span if own else None)
     names = ", ".join(f"`{header}`" for header in headers[:3])
     message = f"{names} can't be found, so {what} is not compiled. Add the folder to `include-dirs`."
+    message += f" {advice}" if (advice := how_to_get(headers)) else ""
     return Finding(MISSING_HEADER, "robustness", "information", span or Span(program.path, 0, 0), message)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from warplens.project.build import Build
 from warplens.project.projects import Project
 from warplens.worker.compiling.job import Flags
 
+_CUTLASS = "cutlass_library/source/include"
 # Where Python packages keep the headers that kernels include.
 _PACKAGE_HEADERS = (
     "torch/include",
     "torch/include/torch/csrc/api/include",
     "nvidia/*/include",
-    "cutlass_library/source/include",
+    _CUTLASS,
     "cutlass_library/source/tools/util/include",
     "flashinfer/data/include",
     "pybind11/include",
@@ -55,4 +57,7 @@ def _environment_headers(root: Path) -> list[str]:
                 folders += (found for pattern in _PACKAGE_HEADERS for found in sorted(packages.glob(pattern)))
             folders += (*environment.glob("include"), *environment.glob("include/python3*"))
         folders += (found for pattern in _VENDORED_HEADERS for found in sorted(root.glob(pattern)))
+        # CUTLASS may also be installed beside Warplens.
+        own = (Path(entry, _CUTLASS) for entry in sys.path if Path(entry).is_absolute())
+        folders += (folder for folder in own if folder.is_dir())
     return [str(folder) for folder in folders]

@@ -39,6 +39,20 @@ def slice_job(
     return replace(job, symbols=tuple(symbols), compiler=compiler, output="cubin")
 
 
+def simulation_jobs(
+    program: Program,
+    kernel: Function,
+    flags: Flags,
+    template_arguments: Sequence[str],
+    symbols: Sequence[str] = (),
+) -> tuple[CompileJob, ...]:
+    """The ways to the PTX that a simulation runs, the quickest first."""
+    piece = slice_kernel(program, kernel, template_arguments, symbols, marked=True)
+    job = replace(job_for(piece, program, flags), symbols=tuple(symbols))
+    whole = file_job(program, flags, kernel, template_arguments, symbols=symbols)
+    return job, replace(job, compiler="toolkit"), whole
+
+
 def job_for(piece: Slice, program: Program, flags: Flags) -> CompileJob:
     defines = tuple(dict.fromkeys([*flags.defines, *piece.defines]))
     read = {Path(path).name for path in program.files}

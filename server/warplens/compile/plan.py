@@ -17,8 +17,8 @@ from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.model.architectures import oldest_compiled
 from warplens_rules.model.ir import Function
 from warplens_rules.model.program import Program
-from warplens_rules.slicing.line_directive import without_line_directives
 from warplens_rules.slicing.slice import slice_kernel
+from warplens_rules.syntax.line_directive import without_line_directives
 from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from warplens.compile.listing import Line, Listing, SourceLine
-from warplens_rules.slicing.line_directive import read_path
+from warplens_rules.syntax.line_directive import read_path
 
 _HEAD = re.compile(r"^(?:\.\w+ +)*?\.(entry|func)\s+(?:\.attribute\(.*?\) *)?(?:\([^)]*\)\s*)?([\w$]+)", re.M)
 _VARIABLE = re.compile(

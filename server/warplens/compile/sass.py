@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from warplens.compile.listing import Line, Listing, SourceLine
-from warplens_rules.slicing.line_directive import read_path
+from warplens_rules.syntax.line_directive import read_path
 
 _FILE = re.compile(r'\s*//## File "(.*?)", line (\d+)')
 _INSTRUCTION = re.compile(r"\s*(/\*[0-9a-f]{4,}\*/)\s+(.*?) *;")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -15,10 +14,11 @@ from warplens.project.build import Build
 from warplens.settings.installation import find_toolkit, wheel_folder
 from warplens.settings.settings import Settings
 from warplens.worker.client import Worker
+from warplens.worker.compiling.compiler_log import newer_architecture
 from warplens.worker.compiling.job import COMPILE, DESCRIBE_MACHINE, CompileJob, Machine, MachineQuery
 from warplens.worker.connection import Location
 from warplens.worker.protocol import WorkerCancelled, WorkerError
-from warplens_rules.model.architectures import ARCHITECTURES, oldest_compiled
+from warplens_rules.model.architectures import oldest_compiled
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,8 +28,6 @@ _Cancelled = Callable[[], bool]
 _SLICE_IDLE_SECONDS = 1800
 _SLICE_GRACE_SECONDS = 5
 _FILE_IDLE_SECONDS = 60
-_NEEDS_TARGET = re.compile(r"requires \.target (sm_\d+)")
-_NEEDS_NEWER = re.compile(r"not supported (on \.target|for this GPU arch)|cluster|only supported .*compute_9")
 
 
 def compile_location(settings: Settings) -> Location:
@@ -82,7 +80,7 @@ class Compilers:
             return Result(job, worker.call(COMPILE, job, timeout=timeout, cancelled=cancelled))
 
         result = attempt(replace(job, output=output))
-        if build.arch_source == "default" and (newer := _newer_architecture(result)):
+        if build.arch_source == "default" and (newer := newer_architecture(result.compiled)):
             retried = attempt(replace(result.job, flags=replace(job.flags, arch=newer)))
             if not retried.compiled.errors:
                 return retried
@@ -138,14 +136,3 @@ def or_failure(work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -
         raise
     except WorkerError as error:
         return Failure(str(error).rstrip("."), is_the_compilers=True)
-
-
-def _newer_architecture(result: Result) -> str | None:
-    errors = "\n".join(error.text for error in result.compiled.errors)
-    named = [name for name in _NEEDS_TARGET.findall(errors) if name in ARCHITECTURES]
-    needed = max((ARCHITECTURES[name].number for name in named), default=0)
-    if re.search(r"tcgen05|block.scale", errors):
-        return "sm_100a" if "tcgen05" in errors else "sm_120a"
-    if _NEEDS_NEWER.search(errors):
-        needed = max(needed, 90)
-    return f"sm_{needed}{'a' * (needed >= 90)}" if needed else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +18,17 @@ from warplens.worker.running.job import Buffer, Launch, Layout
 from warplens_rules.analysis.launch_view import ParameterView
 from warplens_rules.model.ir import Variable
 from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest
-from warplens_rules.model.types import DIM3, ArrayType, PointerType, StructType, Type, innermost
+from warplens_rules.model.types import (
+    BUILT_IN_TYPES,
+    DIM3,
+    ArrayType,
+    PointerType,
+    StructType,
+    Type,
+    innermost,
+)
+
+_TEXTURE = "cudaTextureObject_t"
 
 
 def parameter_name(parameter: ParameterView | Variable, position: int) -> str:
@@ -25,9 +36,13 @@ def parameter_name(parameter: ParameterView | Variable, position: int) -> str:
 
 
 class Packer:
-    """Packs one launch. `seeds` names the buffers whose random values are to be another's."""
+    """Packs one launch. `seeds` names the buffers whose random values are to be another's.
 
-    def __init__(self, load: Callable[[str], Numbers], seeds: dict[str, str]) -> None:
+    `code` is the kernel's text, whose fetches say what a texture holds.
+    """
+
+    def __init__(self, load: Callable[[str], Numbers], seeds: dict[str, str], code: str = "") -> None:
+        self._code = code
         self._load = load
         self._seeds = seeds
         self._packed = bytearray()
@@ -36,6 +51,7 @@ class Packer:
         # `y = x` hands on the very request, and then both point to one buffer.
         self._names_by_request: dict[tuple[int, Layout], str] = {}
         self._aliases: dict[str, str] = {}
+        self._textures: dict[str, tuple[str, tuple[int, ...]]] = {}
 
     def pack(
         self, request: RunRequest, parameters: Sequence[ParameterView], symbols: Sequence[ParameterView]
@@ -64,13 +80,23 @@ class Packer:
         shape = (request.grid, request.block, request.shared_bytes)
         buffers = tuple(self._buffers.values())
         packed, pointers = bytes(self._packed), tuple(self._pointers)
-        return Launch(*shape, buffers, tuple(arguments), packed, pointers, aliases=self._aliases)
+        return Launch(
+            *shape,
+            buffers,
+            tuple(arguments),
+            packed,
+            pointers,
+            aliases=self._aliases,
+            textures=self._textures,
+        )
 
     def _put(
         self, name: str, type_: Type, value: ArgumentRequest, offset: int, read_only: bool = False
     ) -> Any:
         if isinstance(type_, PointerType):
             return self._pointer(name, type_, value, offset, read_only)
+        if type_.name == _TEXTURE:
+            return self._texture(name, value)
         if isinstance(type_, StructType | ArrayType):
             listed = members(type_)
             if not isinstance(value, tuple) or len(value) > len(listed):
@@ -101,6 +127,31 @@ class Packer:
         buffer = self._buffers.get(name) or replace(self._buffer(name, layout, value), read_only=True)
         self._buffers[name] = replace(buffer, read_only=buffer.read_only and const)
         self._pointers.append((offset, name))
+        return name
+
+    def _texture(self, name: str, value: ArgumentRequest) -> str:
+        """A buffer, or one in braces with the lengths of all its axes but the last."""
+        contents, *lengths = (
+            value
+            if isinstance(value, tuple) and value and not isinstance(value[0], int | float)
+            else (value,)
+        )
+        sizes = [each for each in lengths if isinstance(each, int) and each > 0]
+        fetched = re.findall(r"\btex\w+\s*<\s*([\w ]+?)\s*>\s*\(\s*(\w*)", self._code)
+        spelled = min(fetched, key=lambda fetch: fetch[1] != name, default=["float"])[0]
+        if spelled not in BUILT_IN_TYPES:
+            raise Unsupported(f"a texture of `{spelled}` is not supported")
+        if isinstance(contents, int | float) or sizes != lengths or len(sizes) > 2:
+            raise CannotRun(f"`{name}` is a texture: give it a buffer, or `{{buffer, width}}` for rows.")
+        buffer = self._buffers[name] = replace(
+            self._buffer(name, layout_of(BUILT_IN_TYPES[spelled]), contents), read_only=True
+        )
+        last, spare = divmod(buffer.count, math.prod(sizes))
+        if spare or not last:
+            raise CannotRun(
+                f"The {buffer.count} elements of `{name}` make no whole rows of {math.prod(sizes)}."
+            )
+        self._textures[name] = (spelled, (*sizes, last))
         return name
 
     def _symbol(self, symbol: ParameterView, value: ArgumentRequest) -> None:
@@ -173,7 +224,7 @@ def _zero(type_: Type) -> ArgumentRequest:
 
 
 def _example(type_: Type) -> str:
-    if isinstance(type_, PointerType):
+    if isinstance(type_, PointerType) or type_.name == _TEXTURE:
         return "zeros(1024)"
     if isinstance(type_, StructType):
         return "{...}"

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from warplens.compile.flags import compiler_flags
-from warplens.compile.jobs import file_job, slice_job, twin_of
+from warplens.compile.jobs import file_job, simulation_jobs, slice_job, twin_of
 from warplens.project.build import build_for
 from warplens.project.projects import Project
 from warplens.run import npy
@@ -241,6 +241,7 @@ class Planner:
                 compiled.build,
                 self.build.arch,
                 sources.texts,
+                jobs=simulation_jobs(compiled, twin, flags, template, names),
             ),
             notes=tuple(
                 f"`{symbol.name}` is given no value, so it holds zeros."
@@ -263,7 +264,7 @@ class Planner:
                 raise CannotRun(f"The parameter `{name}` can't be passed: it is a reference.", "unsupported")
         _check_shape(request)
         load = partial(npy.load, source=self._analysis.path, limit=self._memory_limit)
-        launch = Packer(load, seeds).pack(request, parameters, symbols)
+        launch = Packer(load, seeds, kernel.text).pack(request, parameters, symbols)
         if (size := sum(buffer.size for buffer in launch.buffers)) > self._memory_limit:
             raise CannotRun(
                 f"The buffers take {size >> 20} MiB, and a run may take {self._memory_limit >> 20}. "

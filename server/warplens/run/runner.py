@@ -160,6 +160,9 @@ class Runner:
         return replace(_result(plan, outcome), device="cpu", simulated=True)
 
     def _on_gpu(self, plan: Plan, watch: Watch) -> RunResult:
+        if name := next(iter(plan.launch.textures), None):
+            message = f"The texture `{name}` can be passed only in a run on the CPU."
+            return _result(plan, Outcome(faults=(Fault("unsupported", message),)))
         request = self._gpu_request(plan)
         outcome = self._call(self._gpu, jobs.RUN_ON_GPU, request, watch, self.settings.run_timeout)
         result = _result(plan, outcome)
@@ -298,5 +301,5 @@ def _result(plan: Plan, outcome: Outcome) -> RunResult:
         output=outcome.output,
         timing=outcome.timing,
         problems=tuple(problems),
-        notes=plan.notes,
+        notes=(*plan.notes, *outcome.notes),
     )

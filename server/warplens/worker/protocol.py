@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from warplens_rules.syntax.span import Span
+
 if TYPE_CHECKING:
     from cattrs import Converter
 
@@ -76,6 +78,8 @@ def converter() -> Converter:
     made = make_converter()
     made.register_unstructure_hook(bytes, lambda data: base64.b64encode(data).decode())
     made.register_structure_hook(bytes, lambda text, _: base64.b64decode(text))
+    made.register_unstructure_hook(Span, lambda span: span[:3])
+    made.register_structure_hook(Span, lambda place, _: Span(*place))
     return made
 
 

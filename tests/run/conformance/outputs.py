@@ -6,6 +6,7 @@ Usage, on a machine with a GPU: python -m tests.run.conformance.outputs
 import re
 from collections import ChainMap
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -29,10 +30,12 @@ def _planner(topic):
     return planner_for(FOLDER / f"{topic}.cu")
 
 
-def outputs(runner, on, topic, name):
+def outputs(runner, route, topic, name):
     """The result, and the bytes of each buffer that the kernel may write, by `kernel.buffer`."""
     planner, kernels = _planner(topic)
-    result = runner.run(planner.plan(kernels[name]).fetching_all(), on)
+    plan = planner.plan(kernels[name]).fetching_all()
+    plan = replace(plan, cpu=replace(plan.cpu, route=route)) if route != "gpu" else plan
+    result = runner.run(plan, "gpu" if route == "gpu" else "cpu")
     assert not result.failures, (name, result.problems)
     written = (summary for summary in result.buffers if not result.buffer(summary.name).read_only)
     return result, {f"{name}.{summary.name}": np.frombuffer(summary.data, np.uint8) for summary in written}

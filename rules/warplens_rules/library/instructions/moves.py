@@ -66,7 +66,7 @@ def _move(form: Form) -> Step:
 
 
 @instruction("cvta")
-def _to_or_from_generic(form: Form) -> Step:
+def _to_or_from_generic(form: Form) -> Step | None:
     """An object has the same address in its own space and in the generic one."""
     form.words("to")
     form.space()

@@ -27,6 +27,7 @@ from warplens_rules.model.types import LONG, FloatType, StructType, Type
 from warplens_rules.semantics.entities import Foreign
 from warplens_rules.values.arithmetic import displace, unary
 from warplens_rules.values.conversions import convert, spoiled_by
+from warplens_rules.values.textures import Texture
 from warplens_rules.values.value import Value
 
 T = TypeVar("T")
@@ -138,6 +139,10 @@ class Op(ABC):
 
         Ask before any event: if lanes point into several allocations, the instruction starts again for each.
         """
+
+    def texture(self, handle: Value) -> Texture:
+        """Only compiled code has any."""
+        raise Refused
 
     def read(self, operand: Operand, type_: Type | None = None) -> Value:
         if operand.kind == "number":

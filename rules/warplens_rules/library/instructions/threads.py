@@ -110,7 +110,7 @@ def _vote(form: Form) -> Step:
     def run(op: Op) -> None:
         names = ("any", "all") if mode == "uni" else (mode,)
         votes = [op.primitive(f"__{name}_sync", op.value(2, UNSIGNED), op.value(1, BOOL)) for name in names]
-        op.give(0, convert(binary("==", *votes[:2]) if votes[1:] else votes[0], type_))
+        op.give(0, convert(binary("==", votes[0], votes[1]) if votes[1:] else votes[0], type_))
 
     return run
 

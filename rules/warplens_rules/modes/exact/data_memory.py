@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from warplens_rules.model.types import Type, extent
+from warplens_rules.model.types import DOUBLE, FLOAT, HALF, IntType, Type, extent
 from warplens_rules.semantics.layout import scalars
 from warplens_rules.values.conversions import as_int64, from_bits, to_bits
-from warplens_rules.values.value import Array, Mask, Value
+from warplens_rules.values.value import Array, Mask, Value, lanes_value
+
+# The floats that numpy has.
+_NATIVE = (FLOAT, DOUBLE, HALF)
 
 
 class Unmodelled(Exception):
@@ -24,12 +27,25 @@ def _words(data: Any, size: int) -> Any:
     return np.ndarray((data.size - size + 1,), f"<u{size}", data, 0, (1,))
 
 
+def _aligned(data: Any, offsets: Any, type_: Type, taint: int) -> Value:
+    """Nearly every load, at a third of the cost."""
+    size = extent(type_)
+    kind = "f" if type_ in _NATIVE else "i" if getattr(type_, "signed", False) or size == 8 else "u"
+    items = (
+        data[: data.size & -size].view(f"<{kind}{size}").take(offsets >> size.bit_length() - 1, mode="clip")
+    )
+    return Value(type_, items, taint) if kind == "f" else lanes_value(type_, items.astype(np.int64), taint)
+
+
 def gather(data: Any, offsets: Any, type_: Type, taint: int) -> Value:
     """The value at each lane's byte offset. Lanes that take no part may point anywhere."""
     if type_.is_aggregate:
         pieces = {at: gather(data, offsets + at, part, taint) for at, part in scalars(type_)}
         return Value(type_, pieces, taint)
     size = extent(type_)
+    is_plain = offsets.__class__ is Array and (type_ in _NATIVE or type_.__class__ is IntType)
+    if is_plain and size <= min(data.size, 8) and not np.bitwise_or.reduce(offsets) & size - 1:
+        return _aligned(data, offsets, type_, taint)
     if size not in (1, 2, 4, 8) or data.size < size:
         return Value(type_, None, taint)
     if offsets.__class__ is not Array:

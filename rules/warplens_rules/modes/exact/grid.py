@@ -18,7 +18,7 @@ from warplens_rules.modes.launch import Launch
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import number
 
-_LANES_AT_ONCE = 1 << 14
+LANES_AT_ONCE = 1 << 14
 _SHARED_BYTES_AT_ONCE = 1 << 26
 _STATIC_SHARED_BYTES = 48 << 10
 
@@ -33,7 +33,7 @@ def run_grid(
     assert grid is not None and block is not None
     if any(size % part for size, part in zip(grid, launch.cluster_shape, strict=True)):
         raise Halt("launch", launch.kernel, "The grid is no whole number of this kernel's clusters.")
-    fitting = min(_LANES_AT_ONCE // prod(block), _SHARED_BYTES_AT_ONCE // (shared + _STATIC_SHARED_BYTES))
+    fitting = min(LANES_AT_ONCE // prod(block), _SHARED_BYTES_AT_ONCE // (shared + _STATIC_SHARED_BYTES))
     device.plan.blocks_at_once = device.plan.blocks_at_once or fitting
     device.block_count = prod(grid) if blocks is None else len(blocks)
     device.mark()

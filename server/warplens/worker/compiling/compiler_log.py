@@ -6,8 +6,9 @@ import os
 import re
 from dataclasses import replace
 
-from warplens.worker.compiling.job import CompilerMessage, Resources
-from warplens_rules.slicing.line_directive import read_path
+from warplens.worker.compiling.job import Compiled, CompilerMessage, Resources
+from warplens_rules.model.architectures import ARCHITECTURES
+from warplens_rules.syntax.line_directive import read_path
 
 _SEVERITY = r"(?P<severity>(?:catastrophic |fatal |internal )?error|warning|fatal)"
 _PATTERNS = [
@@ -24,6 +25,8 @@ _MISSING = re.compile(
 )
 _INCLUDED_FROM = re.compile(r"(?:In file included| +) from (.+?):(\d+)[:,\d]*$")
 _INSTANTIATED = re.compile(r" at line (\d+)(?: of (.+?))? *$")
+_NEEDS_TARGET = re.compile(r"requires \.target (sm_\d+)")
+_NEEDS_NEWER = re.compile(r"not supported (on \.target|for this GPU arch)|cluster|only supported .*compute_9")
 _SUMMARIES = ("Ptx assembly aborted", "Compilation terminated")
 _HOST_COMPILER = re.compile(
     r"host_config\.h.*unsupported (?:GNU|clang|Microsoft Visual Studio) version!(?P<limit>[^!\n]*)"
@@ -112,3 +115,15 @@ def read_resources(log: str) -> dict[str, Resources]:
                 barriers=count("barriers"),
             )
     return resources
+
+
+def newer_architecture(compiled: Compiled) -> str | None:
+    """The target that the errors ask for."""
+    errors = "\n".join(error.text for error in compiled.errors)
+    named = [name for name in _NEEDS_TARGET.findall(errors) if name in ARCHITECTURES]
+    needed = max((ARCHITECTURES[name].number for name in named), default=0)
+    if re.search(r"tcgen05|block.scale", errors):
+        return "sm_100a" if "tcgen05" in errors else "sm_120a"
+    if _NEEDS_NEWER.search(errors):
+        needed = max(needed, 90)
+    return f"sm_{needed}{'a' * (needed >= 90)}" if needed else None

@@ -80,13 +80,18 @@ def compile_job(job: CompileJob) -> Compiled:
     return compiled
 
 
-def compile_for_viewing(job: CompileJob) -> Compiled:
+def limit_memory(most: int) -> None:
+    """For this process and the compilers that it starts."""
     if sys.platform == "linux":
         import resource
 
         # A compiler that is led to read /dev/zero, or to expand a macro bomb, must not take the machine down.
         with contextlib.suppress(ValueError):  # The limit is lower already.
-            resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+
+
+def compile_for_viewing(job: CompileJob) -> Compiled:
+    limit_memory(_MEMORY_BYTES)
     return replace(compile_job(job), cubin=b"")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +14,22 @@ NO_NVRTC = (
     "NVRTC is not installed, and NVIDIA builds it for Linux and Windows only. To compile on another machine, "
     "set `command-prefix`."
 )
+
+# By the start of a header's name, the Python package that has it.
+_PACKAGES = {"cute/": "nvidia-cutlass", "cutlass/": "nvidia-cutlass", "curand": "nvidia-curand"}
+
+
+def how_to_get(headers: Iterable[str]) -> str | None:
+    """A sentence on the first of these missing headers that a package supplies."""
+    found = (
+        (header, package)
+        for header in headers
+        for start, package in _PACKAGES.items()
+        if header.startswith(start)
+    )
+    return next(
+        (f"<{header}> is missing; `pip install {package}` supplies it." for header, package in found), None
+    )
 
 
 @dataclass(frozen=True)

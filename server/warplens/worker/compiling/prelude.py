@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from warplens_rules.slicing.line_directive import without_line_directives
+from warplens_rules.syntax.line_directive import without_line_directives
 
 SHIMS = Path(__file__).with_name("shims")
 

@@ -19,7 +19,7 @@ from warplens.worker.compiling.compiler_log import read_messages
 from warplens.worker.compiling.job import CompileJob, CompilerMessage
 from warplens.worker.compiling.prelude import definitions
 from warplens.worker.protocol import WorkerError
-from warplens_rules.slicing.line_directive import line_directive, spell_path
+from warplens_rules.syntax.line_directive import line_directive, spell_path
 
 _PLAIN_PATH = re.compile(r"[\w.+:\\/ ()~-]+" if sys.platform == "win32" else r"[\w.+/-]+", re.ASCII)
 _PLAIN_OPTION = re.compile(r"--[\w-]+(=[\w.+,=-]+)?", re.ASCII)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from warplens.worker.compiling.job import CompileJob
 from warplens.worker.protocol import Method
+from warplens_rules.checks.finding import Finding
 from warplens_rules.syntax.build_options import BuildOptions
 
 Shape: TypeAlias = tuple[int, int, int]
@@ -72,6 +73,8 @@ class Launch:
     fetch: tuple[str, ...] = ()
     # From each pointer that shares another's buffer to that buffer's name.
     aliases: dict[str, str] = field(default_factory=dict)
+    # For each buffer behind a texture object: its element's type, and the length of each axis.
+    textures: dict[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class Outcome:
     faults: tuple[Fault, ...] = ()
     # Whether the worker has to be replaced, as after a fault that spoils its GPU context.
     poisoned: bool = False
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,35 @@ class CpuRun:
     arch: str
     files: dict[str, str]
     seconds: float = 0
+    # The ways to its PTX, the quickest first.
+    jobs: tuple[CompileJob, ...] = ()
+    # One route alone is for holding it to the other.
+    route: Literal["both", "source", "ptx"] = "both"
+
+
+@dataclass(frozen=True)
+class DeepCheck:
+    """Of one kernel, with fields as in `CpuRun`. `jobs` are by the template arguments of its launches."""
+
+    path: str
+    kernel_offset: int
+    jobs: tuple[tuple[tuple[str, ...], tuple[CompileJob, ...]], ...]
+    build: BuildOptions
+    arch: str
+    block: Shape | None
+    grid: Shape | None
+    toolkit: tuple[int, int]
+    files: dict[str, str]
+    rules: tuple[str, ...]
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class DeepOutcome:
+    """`findings` are those that the PTX adds. `obstacle` is a clause that says why it was not run."""
+
+    findings: tuple[Finding, ...] = ()
+    obstacle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -192,5 +225,6 @@ class Gpu:
 FIND_GPU = Method("warplens.worker.running.gpu:find_gpu", GpuQuery, Gpu)
 RUN_ON_GPU = Method("warplens.worker.running.gpu_run:run_on_gpu", GpuRun, Outcome)
 RUN_ON_CPU = Method("warplens.worker.running.cpu_run:run_on_cpu", CpuRun, Outcome)
+CHECK_DEEPLY = Method("warplens.worker.running.deep_check:check_deeply", DeepCheck, DeepOutcome)
 SANITIZE = Method("warplens.worker.running.sanitized_run:sanitize", GpuRun, Outcome)
 RUN_PROGRAM = Method("warplens.worker.running.program_run:run_program", ProgramRun, Outcome)
