@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from warplens_rules.analysis.following.instantiations import parsed
+from warplens_rules.analysis.host_data import HostData
 from warplens_rules.analysis.launch_view import LaunchView, ParameterView
 from warplens_rules.analysis.made_up import (
     dimensions,
@@ -57,6 +58,7 @@ from warplens_rules.values.value import number
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.proving.prover import Prover
+    from warplens_rules.analysis.settling.settler import Settled, Settler
     from warplens_rules.solve.inquiry import Inquiry
 
 __all__ = ["Analyser", "Analysis", "Cancelled"]
@@ -358,8 +360,27 @@ class Analysis:
                 self._verdicts[kernel] = verdicts_of(self._prover(kernel), self.preconditions(kernel).texts)
         return self._verdicts[kernel]
 
-    def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
+    def settled(self, kernel: ir.Function) -> Settled:
+        """What exact runs show of how its threads wait for each other. It is for `Options.solves` only."""
+        return self._settler.settle(kernel, self.outcomes(kernel))
+
+    @cached_property
+    def _settler(self) -> Settler:
+        from warplens_rules.analysis.settling.settler import Settler
+
+        return Settler(self.host_data, self.where, self.traces)
+
+    @property
+    def host_data(self) -> HostData:
+        return HostData(self.workspace, self.program, self.architecture, self.runner.cancelled, self.failures)
+
+    def _without_closed_gaps(self, kernel: ir.Function) -> list[Outcome]:
         outcomes = self.outcomes(kernel)
+        is_open = self.options.solves and any(run.wants_values for _, run in outcomes)
+        return self.settled(kernel).without_closed_gaps(outcomes) if is_open else outcomes
+
+    def status(self, kernel: ir.Function) -> tuple[Literal["complete", "partial", "skipped"], str | None]:
+        outcomes = self._without_closed_gaps(kernel)
         if not outcomes:
             return "skipped", UNPARSED
         reason = what_is_missing(outcomes, self.launches_of(kernel), self.where)

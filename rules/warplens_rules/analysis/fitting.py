@@ -11,18 +11,14 @@ from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.launch_view import LaunchView
 from warplens_rules.analysis.made_up import dimensions, sampled_arguments
 from warplens_rules.analysis.runner import Outcome, can_run
-from warplens_rules.analysis.units import Units, instance_of
 from warplens_rules.analysis.viewing import launch_view
-from warplens_rules.interpret.flow import Cancelled
 from warplens_rules.judge import facts
 from warplens_rules.model.ir import Function
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import UNSIGNED_LONG, IntType, extent
 from warplens_rules.modes.launch import Launch, taint_of
-from warplens_rules.modes.sampler import ROUND_SIZE, Sampler
-from warplens_rules.modes.survey.machine import HostMachine
+from warplens_rules.modes.sampler import Sampler
 from warplens_rules.modes.survey.replay import REPLAY_BUDGET
-from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.taint import BLOCK_AXES, NOT_FROM_SOURCE, POSITION, SAMPLED
 from warplens_rules.values.threads import all_blocks
 from warplens_rules.values.value import Value, number
@@ -108,30 +104,8 @@ def made_up_launch(analysis: Analysis, kernel: Function, template: tuple[str, ..
 
 def with_contents(analysis: Analysis, launch: Launch, budget: int = REPLAY_BUDGET) -> Launch:
     """The launch with `contents` in its buffers; itself where the host code does not lead there again."""
-    program = analysis.program
     trace = next((trace for trace in analysis.traces if launch in trace.launches), None)
-    if trace is None or not program.owns(trace.root):
-        return launch
-    units = Units(analysis.workspace, program)
-    sizes = [item.value for item in trace.inputs if item.is_size]
-    sampler = Sampler(sizes[0] if sizes else ROUND_SIZE, {item.name: item.value for item in trace.inputs})
-    machine = HostMachine(
-        Trace(trace.root, trace.sample), sampler, units, analysis.architecture, budget, launch
-    )
-    machine.cancelled = analysis.runner.cancelled
-    try:
-        machine.execute(instance_of(trace.root, units.world(program, False), sampler)[0])
-    except Cancelled:
-        raise
-    except Exception as error:
-        analysis.failures.append((trace.root, error))
-    found = machine.replay and machine.replay.found
-    machine.discard()
-    return (
-        found
-        if found and found.grid_shape and found.block_shape and number(found.shared) is not None
-        else launch
-    )
+    return (trace and analysis.host_data.replayed(trace, launch, budget=budget)) or launch
 
 
 def _is_fixed(launch: Launch) -> bool:

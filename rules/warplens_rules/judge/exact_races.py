@@ -18,7 +18,7 @@ from warplens_rules.values.value import at_lane
 
 class ExactRaces(Races):
     def judge(self) -> None:
-        seen = set()
+        seen: set[object] = set()
         for pair, is_narrow in self._pairs():
             sites = frozenset((pair.one.site, pair.other.site))
             if sites in seen or (not is_narrow and self.order.purposes.are_meant(pair.one, pair.other)):
@@ -119,8 +119,8 @@ class ExactRaces(Races):
         signal = read.address.memory
         assert signal is not None
         is_own = signal is self.memory and at_lane(read.offsets, hop.lane) == at_lane(second.offsets, lane)
-        if is_own and first.order != "plain" and lack.kind != "scope":
-            # All threads see the accesses to one signal in one order.
+        if is_own and lack.kind != "scope":
+            # All threads see the accesses to one signal in one order. A plain one races with the read.
             return None
         giver = party(store, hop.store.timeline.threads.thread(hop.store.lane))
         flaw = Flaw(lack.kind, hop.reach, signal, giver, party(read, hop.timeline.threads.thread(hop.lane)))

@@ -196,6 +196,8 @@ class Waiting(NamedTuple):
     # Whether the thread that made that store has ended, and the branch at which it went.
     has_ended: bool = False
     way_out: Node | None = None
+    # Whether that thread stored it by the very atomic that this one repeats, as the holder of a lock did.
+    is_taken: bool = False
 
 
 @dataclass(eq=False)
@@ -203,6 +205,20 @@ class Deadlock(Fault):
     """All threads that have not ended wait. The first of `waits` is the likeliest cause."""
 
     waits: tuple[Waiting, ...]
+
+
+@dataclass(eq=False)
+class MissedTicket(Fault):
+    """Tickets from `lowest` to `highest`, `drawn` from a counter, are tested for `wanted`."""
+
+    memory: Memory
+    drawn: Site
+    wanted: int
+    lowest: int
+    highest: int
+    # If one block has that ticket: what the counter holds in the end, and the next launch that uses it.
+    left: int | None = None
+    again: Site | None = None
 
 
 @dataclass(eq=False)
@@ -301,6 +317,8 @@ class KernelRun:
     # Whether a run with real values would tell more, and the places whose gaps it would close.
     wants_values: bool = False
     signalled: set[Node] = field(default_factory=set)
+    # Whether blocks may wait for each other in some other way than by signals.
+    spans_blocks: bool = False
     # The memory that atomics or `volatile` accesses reach.
     signals: dict[Memory, None] = field(default_factory=dict)
     # The shape that a library's collective was instantiated for.

@@ -89,6 +89,10 @@ class Races:
         self.run.faults += found
         if self.order.signals and len(self.accesses) > 1 and any(map(is_under_signal, self.accesses)):
             self.run.wants_values = True
+        if not self._shared and any(
+            x.operation and x.scope < Reach.GRID and x.offsets is None for x in self.accesses
+        ):
+            self.run.wants_values = True
         if found or self.run.lasting_gaps:
             return
         # The second search is spared where it would only go over stretches that are known to be clean.

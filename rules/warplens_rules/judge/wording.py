@@ -66,7 +66,7 @@ def element(memory: Memory, offset: int, accessed: Type) -> str:
     if (
         memory.size == type_.size
         and not isinstance(type_, ArrayType)
-        and memory.space in ("shared", "local")
+        and (memory.space in ("shared", "local") or "__device__" in getattr(memory.node, "specifiers", ()))
         and offset < extent(type_)
     ):
         return f"`{name}`"

@@ -36,6 +36,8 @@ class Lanes(ABC):
     diverged: Node | None = None
     # One thread stands for all. It has no `threads`, and gets the others' values from `traded`.
     is_alone = False
+    # Whether `threads.cluster` is that of the real launch.
+    knows_cluster = False
 
     def __init__(self, m: Interpreter, exit_: Target, record: Callable[[events.Event], None]) -> None:
         self.m, self.exit, self.record = m, exit_, record

@@ -51,6 +51,8 @@ class DeviceLanes(Lanes):
         self.judge = Judge(m, threads, exit_, batches)
         super().__init__(m, exit_, self.judge.record)
         self.launch, self.threads, self.run = launch, threads, self.judge.run
+        is_plain = launch.site is not None and isinstance(launch.site.node, ir.KernelCall)
+        self.knows_cluster = is_plain or bool(launch.kernel.cluster_dims or launch.origin == "comment")
         # Whether the running load and store are the two halves of `x += 1`.
         self.updating = False
         # How many whole numbers have been stored into private arrays.
@@ -214,6 +216,7 @@ class DeviceLanes(Lanes):
                 at_lane(rank, first_lane(lanes)),
             )
             self.fault_here(facts.RemoteAccess, node, lanes, ref.taint, *details)
+            homes = np.where(lanes, -1 - self.threads.lanes, homes)
         return local, homes
 
     def _reach_nothing(self, ref: Ref, node: ir.Node, writes: bool) -> None:

@@ -2,15 +2,16 @@
 
 The result then depends on timing, so it is often right in a small test. The rule covers shared and global
 memory, within a block and between blocks, across loop rounds and helper functions. Threads that all store the
-same value are not a race, and no claim is made across a call that can't be followed. Loaded data is
-unknown, so a race that depends on it is reported only as a warning, and only in these forms: it holds for
-every index that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or
-the threads whose data passes a test all use one variable that another thread is sure to write.
+same value are not a race, and no claim is made across a call that can't be followed. Loaded data is unknown,
+so a race that depends on it is reported only as a warning, and only in these forms: it holds for every index
+that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or the threads
+whose data passes a test all use one variable that another thread is sure to write.
 
-An atomic or a `volatile` flag orders threads only where one stores it after its access, and the other waits
-for it before its own. Whether such a lock or flag works depends on real values, so the rule is quiet there
-and the kernel's analysis is `partial`. It does report a block that announces its results while some of its
-warps may still be writing them.
+A plain access races with an atomic one, unless it only looks before its own `atomicMin`, `atomicCAS` or the
+like. A `volatile` flag that threads poll is no race, and a shuffle or a vote orders no store. A lock or a
+flag orders threads where one stores it after its access and the other waits for it before its own. That takes
+real values, so `check` and the idle editor run a small launch exactly; until then the kernel's analysis is
+`partial`. Where only a fence or a scope is lacking, `memory-order` reports it.
 
 ## Example
 

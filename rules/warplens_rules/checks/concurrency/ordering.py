@@ -1,4 +1,4 @@
-"""The races that the two rules share out between them."""
+"""The races that several rules share out between them."""
 
 from __future__ import annotations
 
@@ -9,14 +9,34 @@ from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.made_up import dimensions
 from warplens_rules.analysis.race_reach import is_admitted, reach
 from warplens_rules.checks.evidence import Witness, witnesses
-from warplens_rules.judge.facts import KernelRun, Race
+from warplens_rules.judge.facts import F, KernelRun, Race
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import taint_of
 from warplens_rules.values.taint import SAMPLED
 
 
+def order_witnesses(analysis: Analysis, kind: type[F]) -> list[Witness[F]]:
+    """The `witnesses`, and those of the exact runs that settle how threads wait for each other."""
+    outcomes = analysis.all_outcomes if analysis.options.solves else []
+    kernels = dict.fromkeys(launch.kernel for launch, run in outcomes if run.wants_values)
+    exact = [outcome for kernel in kernels for outcome in analysis.settled(kernel).outcomes]
+    found = [Witness(analysis, launch, run, fault) for launch, run in exact for fault in run.of(kind)]
+    return [*witnesses(analysis, kind), *(each for each in found if not each.launch.forced)]
+
+
 def real_races(analysis: Analysis) -> list[Witness[Race]]:
-    return [each for each in witnesses(analysis, Race) if is_admitted(each.fault, each.launch, each.run)]
+    races = order_witnesses(analysis, Race)
+    return [x for x in races if x.fault.flaw is None and is_admitted(x.fault, x.launch, x.run)]
+
+
+def flawed_orders(analysis: Analysis) -> list[Witness[Race]]:
+    """A signal that goes from one thread to the other shows that they are meant to meet, in any launch."""
+    return [
+        each
+        for each in order_witnesses(analysis, Race)
+        if (flaw := each.fault.flaw)
+        and (flaw.store is not each.fault.first or is_admitted(each.fault, each.launch, each.run))
+    ]
 
 
 def is_lost_update(race: Race) -> bool:

@@ -50,7 +50,11 @@ def remedy(witness: Witness[Race], barrier: str) -> Remedy:
         )
     if race.first.site == race.second.site and race.first.kind == race.second.kind:
         return Remedy("Let one thread write, or give each its own element.")
+    if race.level == "grid" and race.memory.space == "shared":
+        return Remedy("Only the cluster's `sync()` orders its blocks: call it between the two.")
     if widest_level(witness) == "grid":
+        if race.condition and race.first.kind == race.second.kind == "write":
+            return Remedy("No barrier orders blocks: give it its first value before the launch.")
         also = "" if race.level == "grid" else "Threads of different blocks can meet there too. "
         change = (
             "make the plain access before or after the launch"

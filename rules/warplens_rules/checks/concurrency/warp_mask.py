@@ -1,9 +1,8 @@
 """The mask of a shuffle or vote disagrees with the lanes that take part.
 
 Every lane that calls must be in the mask, every running lane in the mask must call with that same mask, and a
-value read from a lane that does not take part is undefined.
-`__activemask()` is no substitute for a mask: after a branch it
-names whichever lanes happen to run together. A width must be a power of two up to 32.
+value read from a lane that does not take part is undefined. `__activemask()` is no substitute for a mask:
+after a branch it names whichever lanes happen to run together. A width must be a power of two up to 32.
 
 ## Example
 

@@ -6,6 +6,7 @@ or a division that rounds down brings about. Such a launch fails silently unless
 The rule also reports a grid and a block that are swapped, and `<<<>>>` for a kernel that synchronises its
 whole grid. A size that a user gives counts, and so does a block that grows with a size by which the grid is
 split. Other limits that only sampled sizes pass are left to `launch-assumption`.
+A grid must also be a whole number of the clusters that `__cluster_dims__` asks for.
 
 ## Example
 
@@ -163,6 +164,13 @@ def _breach(
                     "Check how it is computed." if negative else advice,
                     value.taint,
                 )
+    for axis, (value, part) in enumerate(zip(grid, launch.cluster_shape, strict=True)):
+        if (size := _fixed(value) or 0) % part:
+            cause = (
+                f"`gridDim.{'xyz'[axis]}` is {size}, which is no whole number of clusters of {part} blocks"
+            )
+            advice = f"Round the grid up to a multiple of {part}, and guard the index."
+            return _Breach(f"{cause}, so the kernel never runs.", advice, value.taint)
     bounds = launch.kernel.launch_bounds
     bound = _fixed(constant(bounds[0], launch.instance.scope)) if bounds and not _is_tuned(launch) else None
     if bound and threads > bound and not taint & suggested:

@@ -194,7 +194,7 @@ class _Past:
         """Enters what it knows of these moments at the positions `asked` of the answer."""
         sources, serials = sources[asked], serials[asked]
         oldest = int(serials.min())
-        while self._pending and -self._pending[0][0] > oldest:
+        while self._pending and -self._pending[0][0] >= oldest:
             _, _, work, arguments = heappop(self._pending)
             work(*arguments)
             if self._flow is not None:
@@ -265,7 +265,7 @@ class Search:
             asked, heads, acquired, depth = pending.pop()
             for head, some in grouped(heads, targets[asked]):
                 step = line.steps[head]
-                left, way = asked[some][serials[asked[some]] < step.serial], _Way(acquired.after(step))
+                left, way = asked[some][serials[asked[some]] <= step.serial], _Way(acquired.after(step))
                 is_met = isinstance(step, Meeting) and (step.orders or for_reads)
                 if isinstance(step, Meeting) and is_met:
                     answer.ordered[left] = self._together(step, sources[left] - line.first, targets[left])

@@ -9,9 +9,9 @@ from typing import Any
 from warplens_rules.library.table import DEVICE, Call, primitive
 from warplens_rules.model.types import INT
 from warplens_rules.values.conversions import convert, truth
-from warplens_rules.values.events import Reach
+from warplens_rules.values.events import MemoryOrder, Reach
 from warplens_rules.values.taint import BLOCK, EXCHANGED
-from warplens_rules.values.value import NOTHING, Array, Value, both, lanes_value
+from warplens_rules.values.value import NOTHING, Array, Value, both, lanes_value, number
 
 _SUFFIXES = {"block": Reach.BLOCK, "cluster": Reach.CLUSTER, "system": Reach.SYSTEM}
 
@@ -79,3 +79,35 @@ def _atomic(call: Call) -> Value | None:
         return None
     operands = [call.m.coerce(call.m.read(x, call.node), ref.type, call.node, call.f) for x in call.given[1:]]
     return call.lanes.atomic(operation, ref, operands, call.node, _scope(call))
+
+
+# For the model of libcu++, which gives its own numbers for a scope and a memory order.
+_THREAD_SCOPES = {0: Reach.SYSTEM, 1: Reach.GRID, 2: Reach.BLOCK, 10: Reach.THREAD}
+_ORDERS: tuple[MemoryOrder, ...] = ("relaxed", "acquire", "acquire", "release", "acq_rel", "seq_cst")
+
+
+def _scope_and_order(call: Call, at: int) -> tuple[Reach, MemoryOrder]:
+    scope, order = _THREAD_SCOPES.get(number(call.value(at))), number(call.value(at + 1))
+    if scope is None or order not in range(len(_ORDERS)):
+        call.lanes.gap(call.node, "the scope or the memory order of an atomic is not known")
+        return Reach.SYSTEM, "seq_cst"
+    return scope, _ORDERS[order]
+
+
+@primitive(
+    " ".join(f"__warplens_atomic{name}" for name in (*OPERATIONS, "Load", "Store")),
+    where=DEVICE,
+    takes=3,
+    gives=Call.target_type,
+)
+def _scoped_atomic(call: Call) -> Value | None:
+    ref, name = call.target(0), call.name.identifier.removeprefix("__warplens_atomic")
+    if ref.memory is not None and ref.memory.space == "local":
+        return None
+    return call.lanes.atomic(name, ref, call.values()[3:], call.node, *_scope_and_order(call, 1))
+
+
+@primitive("__warplens_fence", where=DEVICE, takes=2)
+def _scoped_fence(call: Call) -> Value:
+    call.lanes.fence(call.node, *_scope_and_order(call, 0))
+    return NOTHING

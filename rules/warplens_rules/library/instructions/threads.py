@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.library.instructions.clusters import cluster_register
 from warplens_rules.library.instructions.formats import of_integers
 from warplens_rules.library.instructions.table import Form, Op, Refused, Step, instruction
 from warplens_rules.model.types import BOOL, INT, UNSIGNED
@@ -40,7 +41,7 @@ def special_register(op: Op, name: str) -> Value | None:
         return Value(UNSIGNED, WARP)
     if name in _LANE_MASKS:
         return of_integers(UNSIGNED, lambda lane: _LANE_MASKS[name](1 << lane), _lane(op))
-    return _lane(op) if name == "%laneid" else None
+    return _lane(op) if name == "%laneid" else cluster_register(op, name)
 
 
 def _is_whole_block(form: Form, at: int, count: int) -> bool:

@@ -12,6 +12,8 @@ from warplens_rules.judge.wording import Where
 from warplens_rules.model import ir
 from warplens_rules.modes.exact.stops import Halt
 from warplens_rules.modes.exact.strands import Plan
+from warplens_rules.modes.exact.tickets import Ticket
+from warplens_rules.values.events import Site
 from warplens_rules.values.memory import Memory
 
 ENDLESS = 1 << 62
@@ -35,6 +37,13 @@ class Device:
     block_count: int = 0
     # The faults that the run went past.
     passed: list[Fault] = field(default_factory=list)
+    goes_past_races: bool = False
+    # The memory, and the names of the variables, that hold made-up data. What is loaded there is `CHOSEN`.
+    made_up: set[object] = field(default_factory=set)
+    # What the conditions that were decided depend on.
+    path: int = 0
+    # The tests of tickets, where they are wanted.
+    tickets: dict[Site, Ticket] | None = None
     # What the launch started with, of the memory that it has changed.
     _before: dict[Memory, Any] = field(default_factory=dict)
     _output_before: str = ""
@@ -53,3 +62,4 @@ class Device:
         for memory, data in self._before.items():
             self.bytes[memory][:] = data
         self.output, self.unwritten_read, self.batches = self._output_before, None, Batches()
+        self.tickets = self.tickets and {}

@@ -12,6 +12,7 @@ import numpy as np
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge.facts import Waiting
 from warplens_rules.model import ir
+from warplens_rules.model.types import IntType
 from warplens_rules.modes.exact.atomics import apply_atomic
 from warplens_rules.modes.exact.data_memory import Unmodelled, gather, scatter
 from warplens_rules.modes.exact.device import Device
@@ -24,7 +25,7 @@ from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.modes.launch import Launch
 from warplens_rules.values.events import THREADS, Access, AccessKind, Agent, Reach
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.taint import LOADED
+from warplens_rules.values.taint import CHOSEN, LOADED
 from warplens_rules.values.threads import FULL_WARP, Threads
 from warplens_rules.values.value import NOTHING, Mask, Ref, Value, unknown_from, without
 
@@ -36,15 +37,25 @@ _MOST_SIGNALS_HEARD = 16
 _LANES_AN_OPERATION = 32
 
 
+def _chosen(value: Value) -> Value:
+    marked = value.retyped(value.type, CHOSEN)
+    if isinstance(value.data, dict):
+        marked.data = {at: _chosen(item) for at, item in value.data.items()}
+    return marked
+
+
 class ExactLanes(DeviceLanes):
     def __init__(self, m: Machine, launch: Launch, threads: Threads, device: Device) -> None:
         super().__init__(m, launch, threads, device.batches)
         self.device = device
         self.stops = Stops(m, self.run, device.where, device.passed)
+        self.stops.goes_past_races = device.goes_past_races
         self.strands = Strands(m, threads, self.exit, device.plan)
         self.waits = Waits(self.judge, self.exit)
         # How often shared or global memory has changed.
         self.changes = 0
+        # The last atomic that drew tickets from a counter, and those.
+        self.drawn: tuple[Access, Value] | None = None
         self._meetings = Meetings(self.strands, threads, self.run, self.exit, self.record)
         self._shared: dict[Memory, Any] = {}
         # The last signals that were read with their values, and the last test of an object that failed.
@@ -216,6 +227,8 @@ class ExactLanes(DeviceLanes):
             if lanes is not False and earlier is None:
                 self.device.unwritten_read = self.stops.halt_for(self.unset(ref, node, lanes))
         value = gather(*self._place(ref, node, False, access.homes), ref.type, ref.taint | LOADED)
+        if ref.memory in self.device.made_up:
+            value = _chosen(value)
         if access.order != "plain":
             self._heard.append((access, value))
         return value
@@ -232,6 +245,8 @@ class ExactLanes(DeviceLanes):
                 self.stops.refuse(node, "a pointer that is stored in shared or global memory")
             self.stops.lacks(error.value, node, "the value stored")
         self._note_change(differs)
+        if value.taint & CHOSEN:
+            self.device.made_up.add(ref.memory)
         if ref.memory.space == "shared":
             undefined = (
                 value.garbage
@@ -266,6 +281,9 @@ class ExactLanes(DeviceLanes):
         if not is_store:
             atomic.changed = changed
             self._heard.append((atomic, old))
+        is_counter = atomic.offsets.__class__ is int and isinstance(ref.type, IntType)
+        if operation in ("Add", "Inc") and is_counter and ref.memory.space != "shared" and changed.any():
+            self.drawn = atomic, old
         if ref.memory.space != "shared":
             self.judge.among_batches(atomic, differs=True)
         return old

@@ -21,6 +21,7 @@ from warplens_rules.modes.exact.data_memory import Unmodelled, scatter
 from warplens_rules.modes.exact.device import Device
 from warplens_rules.modes.exact.lanes import ExactLanes
 from warplens_rules.modes.exact.stops import Halt, excerpt
+from warplens_rules.modes.exact.tickets import note_test
 from warplens_rules.modes.launch import Launch
 from warplens_rules.semantics.entities import Foreign
 from warplens_rules.values.arithmetic import binary
@@ -69,6 +70,7 @@ class ExactMachine(Machine):
         if truth(condition) is None and not self.quiet:
             self._stops.lacks(condition, getattr(node, "condition", None) or node, "the condition")
         self._stops.if_undefined(condition)
+        self._device.path |= condition.taint
         if condition.data.__class__ is np.ndarray and not self.library_call:
             self.lanes.diverged = node
         if condition.taint & SIGNALLED:
@@ -158,6 +160,9 @@ class ExactMachine(Machine):
         return super().element(first, index, node, f)
 
     def compare(self, symbol: str, left: Value, right: Value, node: ir.Node) -> Value:
+        drawn, tickets = self.lanes.drawn, self._device.tickets
+        if drawn and tickets is not None and symbol == "==" and (left.taint | right.taint) & SIGNALLED:
+            note_test(tickets, self.site(node), (left, right), drawn, self.lanes.threads, self.mask)
         # Guards are of interest to the rules only.
         result = spoiled_by(binary(symbol, left, right, node), left, right)
         if result.data is None and left.data is not None and right.data is not None:
@@ -188,6 +193,8 @@ class ExactMachine(Machine):
         start = variable.initial and self.declare_object(
             variable, type_, standalone(variable.initial), None, Frame(f.scope)
         )
+        if variable.arguments is not None:
+            start = self.initialised_static(variable, f.scope)
         self.mask, type_ = mask, start.type if start else type_
         if type_.size is None:
             self._stops.refuse(variable, f"the variable `{variable.name}`")
@@ -205,6 +212,8 @@ class ExactMachine(Machine):
         )
         data[: given.size] = given
         self._device.bytes[memory] = data
+        if memory.symbol in self._device.made_up:
+            self._device.made_up.add(memory)
         return memory
 
     def _put(self, memory: Memory, offset: int, value: Value, lanes: Mask) -> None:

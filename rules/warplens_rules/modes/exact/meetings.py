@@ -59,7 +59,7 @@ class Meetings:
 
     def _split_lanes(self, scope: Reach) -> Any:
         if scope not in self._split:
-            threads, labels = self._threads, self._strands.labels
+            threads, labels = self._threads, self._threads.spread(self._strands.labels)
             groups, any_label = threads.spread(threads.groups(scope)), np.zeros(threads.count, np.int64)
             any_label[groups] = labels
             self._split[scope] = threads.whole(scope, any_label[groups] != labels)

@@ -36,7 +36,7 @@ class Halt(Exception):
 
     @property
     def run(self) -> facts.KernelRun | None:
-        return self.lanes and self.lanes.run
+        return self.lanes.run if self.lanes else None
 
 
 def _stop_for(fault: facts.Fault) -> StopKind | None:
@@ -56,12 +56,13 @@ class Stops:
         self, m: Interpreter, run: facts.KernelRun, where: wording.Where, passed: list[facts.Fault]
     ) -> None:
         self._m, self._run, self._where, self._passed = m, run, where, passed
+        self.goes_past_races = False
         # The last thing whose value is not modelled, to name when an unknown value comes to matter.
         self._unknown: tuple[ir.Node, str] | None = None
 
     def at_fault(self) -> None:
         for fault in self._run.faults:
-            if kind := _stop_for(fault):
+            if (kind := _stop_for(fault)) and not (kind == "race" and self.goes_past_races):
                 message = wording.describe_fault(fault, self._run, self._where)
                 raise Halt(kind, fault.site.node, message, fault)
         if self._run.faults and len(self._passed) < _MOST_PASSED:

@@ -54,7 +54,9 @@ class Waits:
             if isinstance(node, ir.Return)
         )
         stored = party(store, its_line.threads.thread(giver))
-        return wait._replace(stored=stored, has_ended=has_ended, way_out=next(ways, None))
+        return wait._replace(
+            stored=stored, has_ended=has_ended, way_out=next(ways, None), is_taken=store.site == read.site
+        )
 
     def deadlock(self, pauses: Sequence[Pause]) -> Deadlock:
         """Those at a barrier only wait for the others."""

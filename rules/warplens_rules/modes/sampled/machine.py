@@ -186,6 +186,7 @@ class SampledMachine(Machine):
             self.facts.leave_open(self.site(node), reason, for_values=True)
         elif condition.taint & LOADED and idles:
             # Only another thread can end a loop that changes nothing.
+            self.facts.spans_blocks = True
             self.lanes.needs_values(node, "a loop waits for memory that is neither atomic nor `volatile`")
         elif self._left_out_events or condition.taint & LOADED:
             self.lanes.gap(node, "the number of a loop's rounds is not known")
