@@ -9,7 +9,7 @@ from warplens_rules.values.value import number
 PROBE = """
 #include <torch/extension.h>
 template <class T> __global__ void k(T *data, int64_t told) {}
-void run(torch::Tensor x, const torch::Tensor &y, at::IntArrayRef window) {
+void run(torch::Tensor x, const torch::Tensor &y, at::IntArrayRef window, std::optional<at::Tensor> bias) {
     auto options = x.options();
     auto m = torch::zeros({3, 5}, options.dtype(torch::kFloat32));
     %s
@@ -60,6 +60,7 @@ def told(setup, expression):
         ("TORCH_CHECK(x.sizes() == torch::IntArrayRef({4, 2}))", "x.numel()", 8),
         ("auto n = x.numel()", "n / x.size(0) / x.size(1)", 1),
         ("", "window[0]", 1024),
+        ("if (!bias.has_value()) return; TORCH_CHECK(bias->size(0) == 3)", "bias.value().size(0)", 3),
         ("", "at::cuda::ATenCeilDiv(m.numel(), (int64_t)4)", 4),
         ("", "at::cuda::detail::GET_BLOCKS(1025)", 2),
         ("", "at::cuda::getCurrentDeviceProperties()->maxThreadsPerBlock", 1024),

@@ -20,7 +20,7 @@ def found(body=STORE, before="", blocks=CEILING):
     return report(TEXT % (body, before, blocks), "unguarded-accessor", solves=True).findings
 
 
-@pytest.mark.parametrize("blocks", [CEILING, "(out.size(1) + 64 - 1) >> 6", "1 + (n - 1) / 64"])
+@pytest.mark.parametrize("blocks", [CEILING, "(n + 64 - 1) >> 6", "1 + (n - 1) / 64"])
 def test_a_rounded_grid_needs_a_guard(blocks):
     (finding,) = found(blocks=blocks)
     assert "rounded up in x" in finding.message
