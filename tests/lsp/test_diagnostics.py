@@ -151,15 +151,32 @@ async def test_a_buffer_that_is_no_file_is_analysed(editor):
 async def test_the_lens_and_hover_say_how_complete_the_analysis_was(editor):
     opaque = "__global__ void opaque(int *p) { p[mystery(p)] = 1; }\n"
     editor.open("a.cu", CLEAN + opaque)
+    await editor.idle()
     titles = {
         lens.range.start.line: lens.command.title
         for lens in await editor.lenses("a.cu")
-        if "Analysis" in lens.command.title
+        if lens.command.title.startswith(("Analysis", "Proved"))
     }
-    assert titles[0] == "Analysis complete"
+    assert titles[0].startswith("Proved free of races and divergent barriers for ")
     assert titles[4].startswith("Analysis partial") and "mystery" in titles[4]
-    assert "Analysis complete" in await editor.hover("a.cu", "fill")
+    hover = await editor.hover("a.cu", "fill")
+    assert "Analysis complete" in hover and "Races: proved impossible for " in hover
     assert "mystery" in await editor.hover("a.cu", "opaque")
+
+
+async def test_the_solvers_finding_comes_when_idle_and_stays_while_typing(editor):
+    rare = "__global__ void rare(int *x, int n) { x[n == 77777 ? 0 : threadIdx.x] = threadIdx.x; }\n"
+    text = (
+        CLEAN
+        + rare
+        + "int main(int, char **v) { int *x; cudaMalloc(&x, 256); rare<<<1, 64>>>(x, atoi(v[1])); }"
+    )
+    editor.open("a.cu", text)
+    assert "data-race" not in codes(await editor.first_push("a.cu"))
+    [race] = await editor.diagnostics("a.cu", "data-race")
+    assert "77777" in race.message
+    editor.change("a.cu", text.replace("1.0f", "2.0f"))
+    assert race.message in [each.message for each in await editor.first_push("a.cu")]
 
 
 async def test_a_launch_far_away_in_a_large_project_is_found_once_the_editor_is_idle(editor):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from warplens_rules.syntax.span import Span
 
@@ -54,6 +54,17 @@ class Offer:
     fix: Fix
 
 
+class Judgement(NamedTuple):
+    """`holds_for` is the reach of a proof, such as `for all n`."""
+
+    rule: str
+    verdict: Literal["proved", "found", "sampled", "unknown"]
+    holds_for: str = ""
+
+
+_NOTHING_KNOWN = tuple(Judgement(x, "unknown") for x in ("data-race", "divergent-barrier", "out-of-bounds"))
+
+
 @dataclass(frozen=True)
 class KernelStatus:
     """`span` is that of the kernel's name. `reason` is None just when the analysis is complete."""
@@ -62,6 +73,9 @@ class KernelStatus:
     span: Span
     analysis: Literal["complete", "partial", "skipped"]
     reason: str | None
+    verdicts: tuple[Judgement, ...] = _NOTHING_KNOWN
+    # What the proofs rest on.
+    assumes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

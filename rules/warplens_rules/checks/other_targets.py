@@ -9,8 +9,9 @@ from functools import cache, lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
-from warplens_rules.checks.finding import KernelStatus, Report
+from warplens_rules.checks.finding import Report
 from warplens_rules.checks.tree import functions_in_file
+from warplens_rules.checks.verdicts import for_both
 from warplens_rules.interpret.frames import Closure
 from warplens_rules.model import ir
 from warplens_rules.model.architectures import architecture
@@ -196,8 +197,10 @@ def _merged(report: Report, other: Report, target: str, changed: list[Span]) -> 
             or (before.analysis == "complete" and status.reason)
         ):
             reason = status.reason and f"on {target}, {status.reason}"
-            kernels[status.span.start] = KernelStatus(status.name, status.span, status.analysis, reason)
+            kernels[status.span.start] = replace(status, reason=reason)
             gaps.pop(("kernel", status.span.start), None)
+        if before and not hidden:
+            kernels[status.span.start] = for_both(for_both(kernels[status.span.start], before), status)
     for gap in (each for each in other.gaps if each.unparsed and is_changed(each.span)):
         gaps.setdefault((gap.kind, gap.span.start), replace(gap, reason=f"on {target}, {gap.reason}"))
     return replace(

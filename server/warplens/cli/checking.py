@@ -79,7 +79,14 @@ class _Session:
         refuse_other_text(analysis.program)
         result.findings = _results(analysis, report)
         result.kernels = [
-            KernelResult(status.name, _place(analysis, status.span).line, status.analysis, status.reason)
+            KernelResult(
+                status.name,
+                _place(analysis, status.span).line,
+                status.analysis,
+                status.reason,
+                {each.rule: each.verdict for each in status.verdicts},
+                [*map(_printable, status.assumes)],
+            )
             for status in report.kernels
         ]
         for gap in report.gaps:

@@ -48,6 +48,8 @@ class KernelResult:
     line: int
     analysis: str
     reason: str | None
+    verdicts: dict[str, str]
+    assumes: list[str]
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,8 @@ def summary(files: Sequence[FileResult], *, fixed: bool, unsafe: bool) -> Iterat
     counts = ", ".join(counted(count, noun) for noun, count in tally.items() if count)
     checked = counted(sum(not file.error for file in files), "file")
     coverage = f" {complete:,} of {counted(len(kernels), 'kernel')} analysed completely." if kernels else ""
+    if proved := sum(x.verdicts["data-race"] == x.verdicts["divergent-barrier"] == "proved" for x in kernels):
+        coverage += f" {proved:,} proved free of races and divergent barriers."
     kinds = [gap.kind for file in files for gap in file.gaps]
     unread = [
         counted(kinds.count(kind), kind)
