@@ -52,6 +52,7 @@ OVER(class T) long count(Policy, I first, End last, T value) { long found = 0; E
 // Counting the elements on one side gives what a bisection does, with no address that hangs on data.
 OVER(class T) I lower_bound(Policy, I first, End last, T value) { long n = 0; EACH n += first[i] < value; return first + n; }
 OVER(class T) I upper_bound(Policy, I first, End last, T value) { long n = 0; EACH n += !(value < first[i]); return first + n; }
+OVER(class T) bool binary_search(Policy policy, I first, End last, T value) { return thrust::count(policy, first, last, value) > 0; }
 
 OVER(class F) void sort(Policy, I first, End last, F before)
 {
