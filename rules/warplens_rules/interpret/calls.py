@@ -305,7 +305,9 @@ def _enter(
         or function.body is None
         or function.body.damaged
     ):
-        receiver = [f.this] if f.this and "const" not in function.specifiers else []
+        # The object must not be taken for a parameter that has a default.
+        omitted = [NOTHING] * (len(function.parameters) - len(given))
+        receiver = [*omitted, f.this] if f.this and "const" not in function.specifiers else []
         return m.opaque_call(f"`{function.name}`", [*given, *receiver], node, declared)
     m.ops += 3
     m.check_budget()

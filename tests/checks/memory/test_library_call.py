@@ -172,6 +172,11 @@ def test_a_callers_buffer_may_be_pinned(wait, found):
     assert [x.severity for x in report(text, "missing-sync").findings] == found
 
 
+def test_a_constructor_out_of_sight_may_set_the_pointer_of_a_wrapper():
+    top = "struct Wrapper { Wrapper(int n, bool own = true); float *p; operator float *() { return p; } };"
+    assert_no_bugs(program("Wrapper w(N); cublasSscal(blas, N, &one, w, 1);", top))
+
+
 def test_the_fix_allocates_the_storage():
     assert "cudaMalloc(&temp, bytes);" in after_fix(
         BEFORE + cub("DeviceReduce::Sum", "a, b, N", ""), "library-call"
