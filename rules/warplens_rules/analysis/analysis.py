@@ -319,15 +319,20 @@ class Analysis:
             )
         return self._preconditions[kernel]
 
+    @cached_property
+    def _survey_again(self) -> Survey:
+        return Survey(self._units, self._traces, self.options, self.runner.cancelled)
+
     def rerun(
         self,
         trace: Trace,
         chosen: dict[str, int],
     ) -> Trace:
         """The host function of the trace again, with other values for its inputs."""
-        survey = Survey(self._units, self._traces, self.options, self.runner.cancelled)
+        survey = self._survey_again
         found = survey.rerun(self._units.owner(trace.root) or self.program, trace, chosen)
         self.failures += survey.failures
+        survey.failures.clear()
         return found
 
     def summary(self, launch: Launch) -> Summary:

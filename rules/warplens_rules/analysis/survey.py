@@ -45,6 +45,7 @@ class Survey:
         self.failures: list[tuple[ir.Function, Exception]] = []
         self._cache = cache
         self._kept: dict[Any, Trace] = {}
+        self._rerun: Program | None = None
         self._spent = 0
         self._executed: set[ir.Function] = set()
         self._explored: set[ir.Function] = set()
@@ -117,7 +118,8 @@ class Survey:
 
     def rerun(self, program: Program, trace: Trace, chosen: dict[str, int]) -> Trace:
         """The trace's function again, with other values for some of its inputs."""
-        self._kept = self._cache.of(program)
+        if self._rerun is not program:
+            self._kept, self._rerun = self._cache.of(program), program
         values = {item.name: item.value for item in trace.inputs} | chosen
         size = min((item.value for item in trace.inputs if item.is_size), default=ROUND_SIZE)
         return self._run(program, trace.root, max(size, SMALL_ROUND_SIZE), values, "odd", like=trace)

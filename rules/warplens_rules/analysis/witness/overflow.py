@@ -98,13 +98,14 @@ def _overflow(subject: Subject, reach: int) -> Found | None:
         need = _bound(seen, inputs, value.wrap.exact, value.wrap.type) if launch else None
         when = with_sizes(trace, value.taint)
         return Found(seen, None, HostWrap(site, _bits(value.wrap.type)), "information", when, need)
-    trial = subject.replay("huge", launch, None) if launch and not launch.wrapped else None
+    is_here = subject.base.kernel.at.chunk.path == subject.analysis.path
+    trial = subject.replay("huge", launch, None) if launch and is_here and not launch.wrapped else None
     for fault in trial.run.of(Wrapped) if trial else ():
         assert trial is not None
         taint = fault.taint | along(trial.launch, fault.taint)
         inputs = [item for item in trial.launch.inputs_of(taint) if item.is_size]
         if inputs and not goes_below_zero(fault) and fault.exact > 0 and not fault.taint & LOADED:
-            need = _bound(trial.launch, inputs, fault.exact, fault.type)
+            need = _bound(trial.launch, inputs, fault.exact, fault.type, along(trial.launch, fault.taint))
             return Found(trial.launch, trial.run, fault, "information", with_sizes(trial.launch, taint), need)
     return None
 
@@ -126,13 +127,16 @@ def _bits(type_: IntType) -> int:
     return type_.bits - type_.signed
 
 
-def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType) -> Need:
+def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType, of_grid: int = 0) -> Need:
     """On the product of sizes that comes closest to the value that wrapped, but for a whole factor."""
 
-    def misfit(factors: tuple[Input, ...]) -> tuple[bool, float]:
+    def misfit(factors: tuple[Input, ...]) -> tuple[int, bool, int, float]:
         ratio = exact / prod(item.value for item in factors)
         whole = max(round(ratio), 1)
-        return whole > 64 or abs(ratio / whole - 1) > 0.01, abs(log(ratio))
+        # The block at fault need not be the last, but the bound has to hold for that one too.
+        is_off = whole > 64 or abs(ratio / whole - 1) > 0.01
+        lacks_grid = bool(of_grid) and not any(item.bit & of_grid for item in factors)
+        return lacks_grid, is_off, is_off * (len(factors) - len({*factors})), abs(log(ratio))
 
     options = (
         factors
@@ -140,7 +144,7 @@ def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType) -> N
         for factors in combinations_with_replacement(inputs[:_MOST_INPUTS], count)
     )
     factors = min(options, key=misfit)
-    whole = max(round(exact / prod(item.value for item in factors)), 1)
+    whole = 1 if misfit(factors)[1] else max(round(exact / prod(item.value for item in factors)), 1)
     product = " * ".join(["{}"] * len(factors))
     form = f"{'{wide}' * (len(factors) > 1)}{product} <= {type_.highest // whole}"
     return Need(form, tuple(operand_for(launch, item) for item in factors))

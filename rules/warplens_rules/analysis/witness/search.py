@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import chain
 
 from warplens_rules.analysis.analysis import Analysis
-from warplens_rules.analysis.runner import code_behind
 from warplens_rules.analysis.witness import probes
 from warplens_rules.analysis.witness.coverage import block_guards, shortfall
 from warplens_rules.analysis.witness.found import Found, Grade, Need, operand_for
@@ -21,6 +20,7 @@ from warplens_rules.model import ir
 from warplens_rules.modes.data import Data
 from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.modes.sampled.replay import Replayed
+from warplens_rules.values.events import Site
 from warplens_rules.values.taint import SAMPLED
 
 # Of a kernel's launches, this many are replayed, and this many are held to the GPU's limits.
@@ -28,41 +28,37 @@ _MOST_REPLAYED, _MOST_LIMITED = 2, 8
 # More would take the bits that tell of data.
 _MOST_INPUTS = 90
 _MOST_ROWS = 65535
-# Names the kernels in which a model has led to a fault. The trial of a fix asks the solver of no others.
-_BY_MODELS = f"{__name__}.models"
+# The steps whose faults are shown in the kernel's own code, and those shown at the launch.
+_IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "overflow"})
+_AT_LAUNCH = frozenset({"first", "uncovered", "overflow", "limits"})
+# For each kernel by name, what each step has found.
+_Results = dict[str, dict[str, list[Found]]]
 
 
 def found_in(analysis: Analysis) -> list[Found]:
     """Nothing unless `Options.solves` is on."""
-    options, kept = analysis.options, vars(analysis)
-    if not (options.solves and options.sweep):
-        return []
-    if __name__ not in kept:
-        hosts = Hosts(analysis)
-        kept[__name__] = [
-            each for kernel in _kernels(analysis) for each in _of_kernel(analysis, hosts, kernel)
-        ]
-    found: list[Found] = kept[__name__]
-    return found
+    is_wanted = analysis.options.solves and analysis.options.sweep
+    results = _results(analysis).values() if is_wanted else ()
+    return [each for steps in results for found in steps.values() for each in found]
 
 
-def _kernels(analysis: Analysis) -> list[ir.Function]:
-    """The trial of a fix looks only at the kernels that it has changed, or that had something to mend."""
-    firsts = {launch.kernel.name: launch for launch, _ in reversed(analysis.all_outcomes)}
-    launched = (
-        x.kernel for x in analysis.all_launches if x.site and x.site.node.at.chunk.path == analysis.path
-    )
-    kernels = list(dict.fromkeys((*analysis.kernels, *launched)))
-    before = analysis.before_edit
-    if before is None or __name__ not in vars(before):
-        return kernels
-    faulty = {each.launch.kernel.name for each in found_in(before)}
-    known = {code_behind(launch)[0] for launch, _ in before.all_outcomes}
-    return [
-        x
-        for x in kernels
-        if x.name in faulty or x.name not in firsts or code_behind(firsts[x.name])[0] not in known
-    ]
+def _results(analysis: Analysis) -> _Results:
+    """The trial of a fix repeats only the steps that had found something."""
+    if __name__ not in vars(analysis):
+        hosts, results, path = Hosts(analysis), _Results(), analysis.path
+        before = vars(analysis.before_edit).get(__name__) if analysis.before_edit else None
+        launched = {x.kernel: None for x in analysis.all_launches if x.site and _is_in(x.site, path)}
+        for kernel in dict.fromkeys((*analysis.kernels, *launched)):
+            steps = _IN_KERNEL | _AT_LAUNCH if before is None else frozenset(before.get(kernel.name, ()))
+            for step, found in _of_kernel(analysis, hosts, kernel, steps) if steps else ():
+                results.setdefault(kernel.name, {}).setdefault(step, []).append(found)
+        vars(analysis)[__name__] = results
+    kept: _Results = vars(analysis)[__name__]
+    return kept
+
+
+def _is_in(site: Site, path: str) -> bool:
+    return any(node.at.chunk.path == path for node in (site.node, *site.calls))
 
 
 def _subjects(analysis: Analysis, hosts: Hosts, kernel: ir.Function) -> Iterator[Subject]:
@@ -94,14 +90,20 @@ def _subjects(analysis: Analysis, hosts: Hosts, kernel: ir.Function) -> Iterator
             yield subject
 
 
-def _of_kernel(analysis: Analysis, hosts: Hosts, kernel: ir.Function) -> Iterator[Found]:
+def _of_kernel(
+    analysis: Analysis, hosts: Hosts, kernel: ir.Function, wanted: frozenset[str]
+) -> Iterator[tuple[str, Found]]:
+    """Takes only the steps whose findings would stand in the analysed file."""
     seen: set[object] = set()
+    is_here = kernel.at.chunk.path == analysis.path
     for rank, subject in zip(range(_MOST_LIMITED), _subjects(analysis, hosts, kernel), strict=False):
-        if rank < _MOST_REPLAYED:
-            yield from _Search(subject, seen).all()
-        if subject.trace is not None and not subject.base.forced and subject.base.formulas:
-            yield from past_limits(subject)
-            yield from filter(None, [empty_grid(subject)])
+        site = subject.base.site
+        is_launched_here = site is not None and _is_in(site, analysis.path)
+        steps = {x for x in wanted if (is_here and x in _IN_KERNEL) or (is_launched_here and x in _AT_LAUNCH)}
+        if rank < _MOST_REPLAYED and steps - {"limits"}:
+            yield from _Search(subject, seen).take(steps)
+        if "limits" in steps and not subject.base.forced and subject.base.formulas:
+            yield from (("limits", x) for x in (*past_limits(subject), empty_grid(subject)) if x)
 
 
 class _Search:
@@ -111,17 +113,28 @@ class _Search:
         self.subject, self.analysis, self.seen = subject, subject.analysis, seen
         self.data: Data | None = None
 
-    def all(self) -> Iterator[Found]:
+    def take(self, steps: set[str]) -> Iterator[tuple[str, Found]]:
         subject = self.subject
         first = subject.first = subject.first or self._first()
         if first is None:
             return
         self.scales = Scales(subject, first, self.seen)
-        yield from self.scales.weigh(first)
-        yield from self._with_data(first)
-        yield from self._with_sizes(first)
-        yield from self._with_models(first)
-        if "overflow" not in self.seen and (found := overflow(subject)):
+        if steps & {"sizes", "windows", "models"}:
+            # They go on with its data.
+            steps.add("data")
+        for step, find in (
+            ("first", self.scales.weigh),
+            ("data", self._with_data),
+            ("sizes", self._with_sizes),
+            ("windows", self._windows),
+            ("uncovered", self._uncovered),
+            ("models", self._with_models),
+            ("overflow", self._overflow),
+        ):
+            yield from ((step, found) for found in (find(first) if step in steps else ()))
+
+    def _overflow(self, first: Trial) -> Iterator[Found]:
+        if "overflow" not in self.seen and (found := overflow(self.subject)):
             self.seen.add("overflow")
             yield found
 
@@ -180,7 +193,12 @@ class _Search:
             trials += filter(
                 None, [subject.attempt("flag", values and values | {item.name: value}, None, item.bit)]
             )
-        if not first.launch.guessed_grid:
+        # With no length, no shared memory and no race in sight, other sizes have nothing to break.
+        run, buffers = first.run, first.launch.buffers
+        is_exposed = (
+            run.shared or run.barriers or run.faults or any(x.size and not x.foreign for x in buffers)
+        )
+        if is_exposed and not first.launch.guessed_grid:
             self.scales.with_sizes = [
                 *filter(None, (subject.attempt("unequal", x) for x in probes.unequal(subject)))
             ]
@@ -188,22 +206,17 @@ class _Search:
             trials += filter(None, [subject.attempt("small", probes.small(subject), self.data)])
         for trial in trials:
             yield from self.scales.weigh(trial)
-        yield from self._windows(first)
-        if not first.launch.guessed_grid:
-            yield from self._uncovered([first, *self.scales.with_sizes], first)
 
     def _with_models(self, first: Trial) -> Iterator[Found]:
-        before = self.analysis.before_edit
-        if before is None or first.launch.kernel.name in vars(before).get(_BY_MODELS, ()):
-            # A keystroke must not load the solver.
-            from warplens_rules.analysis.witness.models import modelled
+        # A keystroke must not load the solver.
+        from warplens_rules.analysis.witness.models import modelled
 
-            for found in (x for trial in modelled(self.subject, first) for x in self.scales.weigh(trial)):
-                vars(self.analysis).setdefault(_BY_MODELS, set()).add(first.launch.kernel.name)
-                yield found
+        return (found for trial in modelled(self.subject, first) for found in self.scales.weigh(trial))
 
     def _windows(self, first: Trial) -> Iterator[Found]:
         subject = self.subject
+        if len(subject.sizes) < 2 or not any(use.reads and use.writes for use in first.run.uses.values()):
+            return
         for site, pairs in probes.windows(first.launch, self.analysis.summary(first.launch)).items():
             wanted = {x.name: value for pair in pairs for x, value in zip(pair, (2, 1), strict=True)}
             trial = subject.attempt("window", subject.fitted(wanted), self.data)
@@ -220,8 +233,12 @@ class _Search:
                 when = with_sizes(trial.launch, sum({x.bit for pair in pairs for x in pair}))
                 yield Found(trial.launch, trial.run, race, "information", when, need)
 
-    def _uncovered(self, trials: list[Trial], first: Trial) -> Iterator[Found]:
+    def _uncovered(self, first: Trial) -> Iterator[Found]:
         subject, analysis = self.subject, self.analysis
+        if first.launch.guessed_grid or not block_guards(first.run):
+            return
+        unequal = self.scales.with_sizes or (subject.attempt("unequal", x) for x in probes.unequal(subject))
+        trials = chain([first], filter(None, unequal))
 
         def falls_short(trial: Trial) -> bool:
             trace = subject.trace if trial is first else subject.launches(trial.values)[1]

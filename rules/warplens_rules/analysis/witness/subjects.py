@@ -27,10 +27,10 @@ from warplens_rules.values.terms import Term, constant, term
 # `round` and `odd` are the survey's own sizes. The others are described in `probes.py`.
 Kind = Literal["round", "odd", "data", "flag", "unequal", "small", "window", "large", "huge", "model"]
 # The operations that the replays of one launch may take, and the host's reruns for one file.
-_LAUNCH_BUDGET, _HOST_BUDGET = 16_000, 60_000
+_LAUNCH_BUDGET, _HOST_BUDGET = 10_000, 30_000
 # What a replay costs beside its operations.
 _SETTING_UP = 150
-_CONTENTS_BUDGET = 12_000
+_CONTENTS_BUDGET = 6_000
 
 
 @dataclass(eq=False)
@@ -73,7 +73,8 @@ class Hosts:
     def rerun(self, trace: Trace, values: Mapping[str, int]) -> Trace | None:
         key = (trace, frozenset(values.items()))
         if key not in self._traces:
-            if self.spent + trace.ops > _HOST_BUDGET:
+            # A long function leaves room for the others.
+            if self.spent + 3 * trace.ops > _HOST_BUDGET:
                 return None
             self._traces[key] = self._analysis.rerun(trace, dict(values))
             self.spent += self._traces[key].ops
@@ -224,10 +225,13 @@ class Subject:
 
     def with_host_data(self, data: Data) -> tuple[Launch, Data] | None:
         """The launch with what the host plainly wrote, where that is short work to follow."""
-        if self.trace is None or self.hosts.spent + _CONTENTS_BUDGET > _HOST_BUDGET:
+        if (
+            self.trace is None
+            or self.hosts.spent + (budget := self.trace.ops + _CONTENTS_BUDGET) > _HOST_BUDGET
+        ):
             return None
-        self.hosts.spent += _CONTENTS_BUDGET
-        launch = with_contents(self.analysis, self.base, self.trace.ops + _CONTENTS_BUDGET)
+        self.hosts.spent += budget
+        launch = with_contents(self.analysis, self.base, budget)
         digest = 0
         for contents in (buffer.contents for buffer in launch.buffers if buffer.contents):
             if contents.rest_is_zero or contents.known.any():

@@ -246,21 +246,18 @@ def _problem(
     site: Site | None = None,
     more: tuple[Fix, ...] = (),
 ) -> Iterator[Problem]:
-    """At `site` where that is in this file, and else at the launch."""
+    """At `site` if there is one, and else at the launch."""
     launched = launch.site and node_in_file(analysis, launch.site)
     own = site and node_in_file(analysis, site)
-    if (node := own or getattr(launched, "callee", launched)) is None:
+    if (node := own if site else getattr(launched, "callee", launched)) is None:
         return
     ways = (as_comment, as_assertion) if own else (as_assertion, as_comment)
     written = next(filter(None, (way(analysis, launch, need) for way in ways)), ()) if need else ()
-    other = (
-        (launch.site and launch.site.node, "launched here") if own else (site and site.node, "it shows here")
-    )
     yield Problem(
         "information",
         analysis.span(node),
         f"{message} Write that down, or handle the other inputs.",
-        related(analysis, *other),
+        related(analysis, launch.site.node if site and launch.site else None, "launched here"),
         (*written, *more),
         (launch.kernel,),
     )
