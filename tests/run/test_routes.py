@@ -81,3 +81,8 @@ def test_curand(cpu):
     }""")
     # What Philox 4x32 with ten rounds is published to give for a counter and a key of zeros.
     assert values["y"] == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
+
+
+def test_a_block_past_the_launch_bounds_fails_as_on_a_gpu(cpu):
+    result = cpu.run(f"{RUN}__global__ void __launch_bounds__(2) k(float *y) {{ y[threadIdx.x] = 1; }}")
+    assert result.status == "launch-error"

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from warplens_rules.values.memory import Memory
+from warplens_rules.values.threads import CLUSTER_SHIFT
 
 # Below this, an address is one of shared memory. Its bits from `SHARED_SPAN` up name a block of the cluster.
-SHARED_END, SHARED_SPAN = 1 << 32, 1 << 24
+SHARED_END, SHARED_SPAN = 1 << 32, 1 << CLUSTER_SHIFT
 # What the descriptors of `wgmma` can reach.
 NARROW_SHARED_SPAN = 1 << 18
 # No object lies below this. Swizzles and descriptors take shared memory to be aligned to it.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from math import prod
 
 from warplens_rules.library.instructions.table import Refused
 from warplens_rules.model import ir
@@ -24,12 +25,14 @@ from warplens_rules.values.value import Value, number
 __all__ = ["Parameter", "bare_launch", "run_kernel"]
 
 
-def bare_launch(kernel: ir.Function, grid: Shape, block: Shape, shared_bytes: int) -> Launch:
+def bare_launch(
+    kernel: ir.Function, grid: Shape, block: Shape, shared_bytes: int, cluster: Shape = (1, 1, 1)
+) -> Launch:
     """For a launch that is known only by its numbers. `kernel` is the place of what has no line."""
     sizes = [tuple(Value(UNSIGNED, size) for size in shape) for shape in (grid, block)]
     instance = Instance(kernel, None, ())  # type: ignore[arg-type]
     launch = Launch(instance, None, sizes[0], sizes[1], Value(UNSIGNED_LONG, shared_bytes), [], [])
-    launch.cluster_shape = (1, 1, 1)
+    launch.cluster_shape = cluster
     return launch
 
 
@@ -53,6 +56,10 @@ def run_kernel(
     function, device.bytes = loaded.module.functions[entry], loaded.bytes
     if cluster := function.shape("reqnctapercluster"):
         launch.cluster_shape = cluster
+    most = prod(function.shape("maxntid") or launch.block_shape or ())
+    if (threads := prod(launch.block_shape or ())) > most:
+        message = f"The block has {threads} threads, and this kernel's `__launch_bounds__` allow {most}."
+        raise Halt("launch", launch.kernel, message)
     try:
         data = LaunchData(loaded, function, parameters, number(launch.shared) or 0, like)
     except (Unimplemented, Refused, ValueError) as lack:

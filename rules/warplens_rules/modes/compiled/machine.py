@@ -60,6 +60,7 @@ class CompiledMachine(ExactMachine, Driver):
         # For each loop: its rounds so far, and whether a signal has decided to go on with it.
         self._rounds: dict[Block, int] = {}
         self._is_waiting = False
+        self.lanes.knows_cluster |= launch.site is None or launch.cluster_shape != (1, 1, 1)
         for memory in data.shared:
             self.lanes.run.shared.append(memory)
             if judges:
@@ -150,6 +151,7 @@ class CompiledMachine(ExactMachine, Driver):
             return Value(UNSIGNED, self.data.workspace >> 32 * (name == "%envreg1") & 0xFFFFFFFF)
         total = sum(memory.size or 0 for memory in self.data.shared)
         fixed = _FIXED | {"%dynamic_smem_size": self.data.shared_bytes, "%total_smem_size": total}
+        fixed["%is_explicit_cluster"] = int(self.lanes.threads.cluster != (1, 1, 1))
         if name not in fixed:
             raise Unimplemented(f"`{name}` in PTX")
         return Value(UNSIGNED, fixed[name])
@@ -178,7 +180,7 @@ class CompiledMachine(ExactMachine, Driver):
             return windows.owner(low, high)
         if not space.startswith("shared") and (low < LOWEST or space in ("global", "local", "const")):
             return None
-        if self.lanes.threads.cluster != (1, 1, 1) and low >> 24 == high >> 24 > 0:
+        if self.lanes.threads.cluster != (1, 1, 1) and low // SHARED_SPAN == high // SHARED_SPAN > 0:
             low, high = low % SHARED_SPAN, high % SHARED_SPAN
         return windows.owner(low, high)
 
@@ -195,6 +197,15 @@ class CompiledMachine(ExactMachine, Driver):
         pointer = Value(LONG, data + shift, address.taint)
         pointer.memory, pointer.low, pointer.high = owner[0], low + shift, high + shift
         return pointer
+
+    def address(self, pointer: Value) -> Value:
+        memory = pointer.memory
+        assert memory is not None
+        is_private = memory.space in ("local", "literal")
+        windows = self._windows(
+            0 if memory.space == "shared" else PRIVATE_START if is_private else SHARED_END
+        )
+        return lanes_value(UNSIGNED_LONG, pointer.data + windows.address_of(memory), pointer.taint)
 
     def _scattered_pointer(self, address: Value, offset: int, space: str, node: ir.Node) -> Value:
         """Lanes that take no part may point anywhere."""

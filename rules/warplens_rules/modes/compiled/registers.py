@@ -33,6 +33,10 @@ class Surroundings(ABC):
     def pointer(self, address: Value, offset: int, space: str, node: Node) -> Value: ...
 
     @abstractmethod
+    def address(self, pointer: Value) -> Value:
+        """The reverse of `pointer`."""
+
+    @abstractmethod
     def texture(self, handle: Value) -> Texture: ...
 
 
@@ -65,6 +69,8 @@ class Registers(Op):
         declared = operand.type
         if declared is None:
             raise Refused
+        if value.memory is not None:
+            value = self.around.address(value)
         if value.type.size != declared.size:
             is_signed = (
                 getattr(value.type, "signed", False) and declared.size in SIGNED_OF and declared.size != 1

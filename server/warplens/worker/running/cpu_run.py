@@ -23,6 +23,7 @@ from warplens_rules.analysis.simulation import Simulation, Stop, TextureShape, s
 from warplens_rules.model.architectures import ARCHITECTURES
 
 _STATUSES = {"access": "out-of-bounds", "limit": "timeout", "launch": "launch-error"}
+_LARGE_BLOCK = 31 << 20
 
 
 class _Attempt(NamedTuple):
@@ -39,6 +40,8 @@ class _Attempt(NamedTuple):
 
 
 def run_on_cpu(run: CpuRun) -> Outcome:
+    # Having freed so large a block, glibc keeps the lanes' arrays, where it would fault each in anew.
+    bytes(_LARGE_BLOCK)
     analysis = analyser_of(run.files).analyse(run.path, run.build, Options(arch=run.arch))
     kernel, launch = kernel_at(analysis, run.kernel_offset), run.launch
     if launch.shared_bytes > (most := max(each.shared_opt_in for each in ARCHITECTURES.values())):
@@ -110,7 +113,7 @@ def _by_both_routes(run: CpuRun, attempt: Callable[..., _Attempt]) -> _Attempt:
     if (stop := compiled.simulation.stop) is None:
         read = source.simulation.unwritten_read or (None if is_judged else compiled.simulation.unwritten_read)
         return compiled._replace(simulation=replace(compiled.simulation, unwritten_read=read))
-    if source.is_refused or (stop.kind == "limit" and not is_judged):
+    if source.is_refused or stop.kind == "launch" or (stop.kind == "limit" and not is_judged):
         return compiled
     fallback = without_ptx(f"in the PTX, {stop.message[0].lower()}{stop.message[1:-1]}")
     return compiled if fallback.is_refused else fallback
