@@ -172,3 +172,11 @@ def test_a_launch_from_raw_bytes_keeps_its_module(tmp_path):
     with pytest.raises(Halt) as stop:
         launch(5)
     assert re.search(r"`numbers\[4\]`", stop.value.message)
+
+
+def test_a_cluster_gets_a_target_that_has_them():
+    meet = 'asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");'
+    body = f"""__shared__ int s[8]; s[threadIdx.x] = t; {meet}
+    o[t] = ((int *)__cluster_map_shared_rank(s, blockIdx.x ^ 1))[threadIdx.x]; {meet}"""
+    result, values, _ = run("__cluster_dims__(2, 1, 1)", body, grid=2)
+    assert (result.stop, values) == (None, list(range(8, 16)))
