@@ -1,7 +1,10 @@
 """Each kernel that is proved has a twin with the fault, which must not be."""
 
+from collections import Counter
+
 import pytest
 
+from tests.solve.random_kernels import RULES, trial
 from tests.support.rules import analyse
 
 START = "int t = threadIdx.x, i = blockIdx.x * blockDim.x + threadIdx.x; __shared__ int s[256];"
@@ -178,3 +181,8 @@ def test_code_that_is_not_followed_is_never_proved(body):
 def test_nothing_is_proved_without_the_solver():
     analysis = analyse("__global__ void k(int *out) { out[threadIdx.x] = 0; }")
     assert set(analysis.verdicts(analysis.kernels[0]).by_rule.values()) == {"sampled"}
+
+
+def test_no_exact_run_of_a_random_kernel_contradicts_a_proof():
+    proved = Counter(rule for seed in range(40) for rule in trial(seed))
+    assert min(proved[rule] for rule in RULES.values()) >= 8

@@ -14,11 +14,11 @@ from typing import Any
 
 from warplens_rules.syntax.recent import Recent
 
-# A step takes about 0.3 microseconds.
-_GLANCE, _FULL = 40_000, 600_000
+# A step takes 0.1 to 1 microseconds.
+_PROBE, _GLANCE, _FULL = 12_000, 50_000, 1_200_000
 _OPTIONS = "(set-option :smt.arith.nl.nra false)(set-option :smt.arith.nl.grobner false)"
 _VALUE = re.compile(r"\(\w+ (\(- )?(\d+)")
-_answers = Recent[str, tuple[bool | None]](4096)
+_answers = Recent[str, tuple[bool | None, int]](2048)
 _own = threading.local()
 
 
@@ -58,18 +58,21 @@ class Session:
         return False if answer == "unsat" else None
 
 
-def can_hold(text: str) -> bool | None:
-    """None when the budget runs out, which is only ever said by a new session."""
+def can_hold(text: str, *, thoroughly: bool = True) -> tuple[bool | None, int]:
+    """None when the budget runs out; and the steps, if it took many. Both are those of a new session."""
     found = _answers.get(text)
     if found is None:
         # Starting a session takes ten times as long as most questions.
         shared = vars(_own).pop("session", None) or Session()
-        answer = shared.check(text, _GLANCE)
+        answer = shared.check(text, _GLANCE if thoroughly else _PROBE)
         # One that was interrupted would still hold its question, and is not put back.
         _own.session = shared
-        if answer is None:
-            session = Session()
-            answer = session.check(text)
-            session.close()
-        found = _answers.put(text, (None if answer is None else answer is not False,))
-    return found[0]
+        found = _answers.put(text, (None if answer is None else answer is not False, 0))
+    if found == (None, 0) and thoroughly:
+        session = Session()
+        answer = session.check(text)
+        steps = int(session.tell("(get-info :rlimit)").split()[-1].rstrip(")"))
+        session.close()
+        is_hard = steps > 3 * _GLANCE
+        found = _answers.put(text, (None if answer is None else answer is not False, steps * is_hard))
+    return found

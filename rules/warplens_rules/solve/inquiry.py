@@ -11,9 +11,9 @@ from warplens_rules.interpret.flow import Cancelled
 from warplens_rules.modes.symbolic.summary import Summary, Tile
 from warplens_rules.solve import engine
 from warplens_rules.solve.algebra.atoms import FALSE, TRUE, Test
-from warplens_rules.solve.algebra.lemmas import Lemmas
 from warplens_rules.solve.algebra.query import Query
 from warplens_rules.solve.answers import IMPOSSIBLE, Answer, Model, NoModel
+from warplens_rules.solve.asking import Asking, Reply
 from warplens_rules.solve.context import Context, other
 from warplens_rules.solve.premises import preconditions, ranges_of, with_equalities
 from warplens_rules.solve.questions.barriers import Barriers
@@ -28,8 +28,8 @@ from warplens_rules.values.terms import Term, built_in, constant, substitution, 
 
 __all__ = ["Inquiry", "Question", "ask", "other"]
 
-# For each kind of question. One that the solver leaves open counts as `_OPEN`.
-_BUDGET, _OPEN = 600, 300
+# For each kind of question, in the units of a `Reply`.
+_BUDGET, _REPEATED = 900, 0.5
 _SIZES = [built_in(variable, axis) for variable in ("blockDim", "gridDim") for axis in "xyz"]
 _THREADS = term("*", None, term("*", None, *_SIZES[:2]), _SIZES[2])
 _LEGAL = (
@@ -54,15 +54,18 @@ class Inquiry:
         values = with_equalities(dict(context.values), constraints)
         ranges = ranges_of(Symbols(summary, values, {}, context), constraints) if constraints else {}
         s = self.symbols = Symbols(summary, values, ranges, context)
-        given = [term("==", None, x, values[x]) for x in _SIZES if x in values]
-        self._premises = [*s.algebra.conjuncts(s.truth(x, s.first) for x in (*constraints, *given))]
-        self._lemmas = Lemmas(s.algebra)
+        given = [
+            s.algebra.equal(s.value(x, s.first), s.address(values[x], s.first)) for x in _SIZES if x in values
+        ]
+        self._premises = [*s.algebra.conjuncts([*(s.truth(x, s.first) for x in constraints), *given])]
+        self._asking = Asking(s.algebra, self._premises, self._pause)
         self._bounds = Bounds(s, summary, context)
-        self._answers: dict[tuple[Test, ...], bool | None] = {}
         self._models: dict[Any, Answer] = {}
         self._found: dict[str, tuple[list[Question], Iterator[Question]]] = {}
         # The kinds of question whose budget ran out.
         self.spent: set[str] = set()
+        # What it took for each kind to get to its first question that may hold, or to the end.
+        self.costs: dict[str, float] = {}
         self.has_equal_stores = False
         # The inquiry that showed which constants this one's summary could be made for.
         self.general: Inquiry | None = None
@@ -181,15 +184,18 @@ class Inquiry:
             yield found[index]
 
     def _within_budget(self, kind: str, ask_all: Callable[[Judge], Iterator[Question]]) -> Iterator[Question]:
-        spent = 0.0
+        spent, seen = 0.0, set[int]()
 
         def may(question: Question) -> bool:
             nonlocal spent
-            answer = self._answer(question, [])
-            spent += _OPEN if answer is None else 0.1 if FALSE in question.tests else 1
+            reply = self._answer(question, [])
+            spent += min(reply.cost, _REPEATED) if reply.text in seen else reply.cost
+            seen.add(reply.text)
+            if not self._found[kind][0]:
+                self.costs[kind] = spent
             if spent >= _BUDGET:
                 raise _Spent(question)
-            return answer is not False
+            return reply.can_hold is not False
 
         try:
             yield from ask_all(may)
@@ -201,19 +207,19 @@ class Inquiry:
 
     def may(self, question: Question, *extra: Term) -> bool:
         """False only if it is impossible. The extra terms are those of thread 0, but for `other` parts."""
-        return self._answer(question, self._extra(question, extra)) is not False
+        return self._answer(question, self._extra(question, extra)).can_hold is not False
 
     def model(self, question: Question, *extra: Term) -> Answer:
         """The smallest that is found."""
         if (question, extra) not in self._models:
             s, tests = self.symbols, self._extra(question, extra)
             found: dict[int, int] | NoModel = IMPOSSIBLE
-            if self._answer(question, tests) is not False:
+            if self._answer(question, tests).can_hold is not False:
                 query = Query(s.algebra)
                 legal = [s.truth(each, s.first) for each in _LEGAL]
                 query.require([*question.tests, *question.refinements(), *tests, *self._premises, *legal])
                 self._mention_all(query)
-                query.add_lemmas(self._lemmas)
+                query.add_lemmas(self._asking.lemmas)
                 found = Search(s, query, self._pause).run()
             self._models[question, extra] = (
                 Model(s, question.views, found) if isinstance(found, dict) else found
@@ -242,8 +248,8 @@ class Inquiry:
             return not tests
         query = Query(s.algebra)
         query.require(tests)
-        query.add_lemmas(self._lemmas)
-        return engine.can_hold(query.take_text() + query.exactness())
+        query.add_lemmas(self._asking.lemmas)
+        return engine.can_hold(query.take_text() + query.exactness())[0]
 
     def _extra(self, question: Question, extra: Iterable[Term]) -> list[Test]:
         s, tests = self.symbols, []
@@ -254,39 +260,13 @@ class Inquiry:
             tests.append(s.truth(substitution(theirs)(each), question.views[0]))
         return tests
 
-    def _answer(self, question: Question, extra: list[Test]) -> bool | None:
-        tests = [*question.tests, *extra]
-        answer = self._can_hold(tests)
-        if answer is not False and (more := [each for each in question.refinements() if each != TRUE]):
-            answer = self._can_hold([*tests, *more])
-        return answer
-
-    def _can_hold(self, tests: list[Test]) -> bool | None:
-        a = self.symbols.algebra
-        parts = tuple(dict.fromkeys(a.conjuncts(tests)))
-        if a.all_of(parts) == FALSE:
-            return False
-        if parts not in self._answers:
-            self._pause()
-            query = Query(a)
-            query.require(parts)
-            left = self._footprints
-            while related := [x for x, atoms in left if not atoms.isdisjoint(query.atoms)]:
-                query.require(related)
-                left = [each for each in left if each[0] not in related]
-            query.add_lemmas(self._lemmas)
-            self._answers[parts] = engine.can_hold(query.take_text())
-        return self._answers[parts]
-
-    @cached_property
-    def _footprints(self) -> list[tuple[Test, set[int]]]:
-        """Each premise with its atoms. One that shares none with a question can't decide it."""
-        found = []
-        for premise in (each for each in self._premises if each != TRUE):
-            query = Query(self.symbols.algebra)
-            query.require([premise])
-            found.append((premise, set(query.atoms)))
-        return found
+    def _answer(self, question: Question, extra: list[Test]) -> Reply:
+        core, rest = question.tests[: question.core], [*question.tests[question.core :], *extra]
+        reply = self._asking.ask(core, rest)
+        if reply.can_hold and (more := [each for each in question.refinements() if each != TRUE]):
+            refined = self._asking.ask([], [*core, *rest, *more])
+            return Reply(refined.can_hold, reply.cost + refined.cost, refined.text)
+        return reply
 
     def _pause(self) -> None:
         if self.cancelled is not None and self.cancelled():

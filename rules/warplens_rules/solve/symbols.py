@@ -132,7 +132,7 @@ class Symbols(Encoding):
         a, real = self.algebra, self._ranges.get(value) or (1, _MOST.get(value.label, _MOST_THREADS))
         if value not in self._values:
             return self._free(value, (), value, real, small=value.label != "blockDim.x")
-        given = self.value(self._values[value], self.first)
+        given = self.address(self._values[value], self.first)
         low, high = a.real(given)
         if as_number(given) is not None or (len(given) == 1 and real[0] <= low <= high <= real[1]):
             return given

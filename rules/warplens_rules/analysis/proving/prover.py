@@ -22,8 +22,15 @@ from warplens_rules.solve.inquiry import Inquiry
 from warplens_rules.values.terms import ONE, constant, term
 
 # Of instantiations and blocks, each of which takes a summary; and of launches that are proved one by one.
-_MOST_KINDS, _MOST_LAUNCHES = 16, 24
+_MOST_KINDS, _MOST_LAUNCHES = 64, 24
+# For each verdict, in about a millisecond; and how many operations of a symbolic run take as long.
+_BUDGET, _OPERATIONS = 1200, 30
 Property = Callable[[Inquiry], bool]
+_KINDS: dict[Property, str] = {
+    proofs.is_free_of_races: "races",
+    proofs.barriers_converge: "barriers",
+    proofs.has_no_overrun: "overruns",
+}
 
 
 class Cover(NamedTuple):
@@ -40,6 +47,7 @@ class Prover:
         self._launches, self._inquiries, self._options = launches, inquiries, options
         self.is_alone = launches[0].origin == "made-up"
         self.obstacle: tuple[Node, str] | None = None
+        self._spent = 0.0
 
     def inquiry(self, launch: Launch) -> Inquiry:
         if launch.origin != "made-up":
@@ -48,6 +56,7 @@ class Prover:
         return self._inquiries.of(self._implied(setting) or setting)
 
     def cover(self, holds: Property) -> Cover | None:
+        self._spent = 0
         if self.is_alone:
             setting = self._anywhere(self._launches[0])
             if self._proves(setting, holds):
@@ -72,6 +81,7 @@ class Prover:
         if self.is_alone:
             return self.cover(holds)
         found: list[Setting] = []
+        self._spent = 0
         is_few = len(self._settings) <= _MOST_LAUNCHES
         return self._cover(found, False) if is_few and self._each(self._settings, holds, found) else None
 
@@ -92,9 +102,13 @@ class Prover:
         return True
 
     def _proves(self, setting: Setting, holds: Property) -> bool:
+        if self._spent > _BUDGET:
+            return False
         inquiry = self._inquiries.of(setting)
         self.obstacle = self.obstacle or proofs.obstacle(inquiry.summary, setting.launch)
-        return not self.obstacle and bool(inquiry.is_satisfiable) and holds(inquiry)
+        is_proved = not self.obstacle and bool(inquiry.is_satisfiable) and holds(inquiry)
+        self._spent += inquiry.summary.operation_count / _OPERATIONS + inquiry.costs.get(_KINDS[holds], 0)
+        return is_proved
 
     # Launches in sight
 

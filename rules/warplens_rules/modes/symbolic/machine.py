@@ -41,6 +41,8 @@ from warplens_rules.values.value import NOTHING, Ref, Value, ref_at, symbolic, t
 
 _PRIVATE = ("local", "literal", "proxy")
 _IMPURE = EXCHANGED | LOADED | UNMODELLED | VARYING
+# How the names of its constants start. Any other name could be a macro for anything.
+_OF_THE_TOOLKIT = ("__LINE__", "__FILE__", "__NV_", "CUDART_", "cudaBoundaryMode", "cudaError", "cudaSuccess")
 _SIZES = {"threadIdx": "blockDim", "blockIdx": "gridDim"}
 _NAMELESS = term("unknown", None, label="unknown")
 
@@ -83,6 +85,7 @@ class SymbolicMachine(Machine):
             self.unmodelled(kernel, "it takes more operations than the analysis allows")
         if self.summary.definitions and not self.summary.is_for_proofs:
             self.summary.define()
+        self.summary.operation_count = self.ops
         return self.summary
 
     def _beyond_proof(self, node: ir.Node, what: str) -> None:
@@ -108,7 +111,8 @@ class SymbolicMachine(Machine):
         value = lane_hooks.foreign_value(self, name, node)
         if not value.data:
             value.term = term("parameter", None, label=name.path)
-            self._beyond_proof(node, f"`{name.path}` is not known")
+            if not name.path.startswith(_OF_THE_TOOLKIT):
+                self._beyond_proof(node, f"`{name.path}` is not known")
         return value
 
     def foreign_field(self, base: Value, name: str, node: ir.Node) -> Value:

@@ -97,6 +97,7 @@ class Summary:
     recurrences: dict[Term, Term] = field(default_factory=dict)
     # The memories that threads share, by their names, which differ.
     memories: dict[str, Memory] = field(default_factory=dict)
+    operation_count: int = 0
     dynamic: Memory | None = None
     expected_block: Shape | None = None
 

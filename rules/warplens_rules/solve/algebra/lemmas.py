@@ -29,7 +29,7 @@ from warplens_rules.solve.algebra.polynomials import (
     without,
 )
 
-_MOST_SPLITS, _MOST_PAIRS = 60, 60
+_MOST_SPLITS, _MOST_PAIRS, _MOST_TIES = 40, 40, 3
 
 
 class Lemmas:
@@ -58,21 +58,23 @@ class Lemmas:
             self._known[monomial] = [
                 a.any_of([-a.equal(factor, number(value)), a.equal(own, scale(rest, value))])
                 for value in a.atoms[first].values
-            ] or [*self._signs(factor, rest), *self._signs(rest, factor)]
+            ] or [*self._signs(factor, rest), self._signs(rest, factor)[-1]]
         return self._known[monomial]
 
     def _split(self, p: Poly) -> list[tuple[Poly, Poly]]:
-        """Each atom that several products share, with what it multiplies; and so on within."""
+        """The atom that most products share, with what it multiplies; and so on, within that and the rest."""
         if p not in self._splits:
             found: dict[tuple[Poly, Poly], None] = {}
             counts = Counter(atom for monomial, _ in p for atom in dict.fromkeys(monomial))
-            for atom in (each for each, count in counts.items() if count > 1):
+            most = max(*counts.values(), 2, 2)
+            for atom in [each for each, count in counts.items() if count == most][:_MOST_TIES]:
                 constant, times = split(poly({without(m, atom): c for m, c in p if atom in m}))
                 unit = content(times) * (1 if times[0][1] > 0 else -1)
                 times = divided(times, unit)
                 found[variable(atom), shift(times, constant // unit)] = None
                 if len(found) < _MOST_SPLITS:
-                    found |= dict.fromkeys(self._split(times))
+                    rest = tuple([pair for pair in p if atom not in pair[0]])
+                    found |= dict.fromkeys([*self._split(times), *self._split(rest)])
             self._splits[p] = [*found]
         return self._splits[p]
 
@@ -132,6 +134,6 @@ def _shared(one: Monomial, other: Monomial) -> tuple[Poly, Poly] | None:
     for atom in one:
         if atom in other:
             common, one, other = (*common, atom), without(one, atom), without(other, atom)
-    if not common:
+    if not common or len(one) > 1 or len(other) > 1:
         return None
     return ((common, 1),), poly({min(one, other): 1, max(one, other): -1})

@@ -19,10 +19,11 @@ def numeral(value: int) -> str:
 class Query:
     """Each product is a variable of its own until `exactness` is added."""
 
-    def __init__(self, algebra: Algebra) -> None:
-        self._a = algebra
+    def __init__(self, algebra: Algebra, *, functions: bool = True) -> None:
+        """Without `functions`, two loads may differ even where their addresses are equal."""
+        self._a, self._functions = algebra, functions
         self.atoms: dict[int, str] = {}
-        self._products: dict[Monomial, str] = {}
+        self.products: dict[Monomial, str] = {}
         self._nodes: dict[Test, str] = {}
         self._compared: list[Poly] = []
         self._asserted: set[Test] = {TRUE}
@@ -31,11 +32,7 @@ class Query:
         self._lines: list[str] = []
 
     @property
-    def is_exact(self) -> bool:
-        return not self._products and not self._bitwise
-
-    @property
-    def _bitwise(self) -> list[int]:
+    def bitwise(self) -> list[int]:
         return [each for each in self.atoms if self._a.atoms[each].kind == "and"]
 
     def require(self, tests: Iterable[Test]) -> None:
@@ -48,12 +45,13 @@ class Query:
         self._pending.clear()
 
     def add_lemmas(self, lemmas: Lemmas) -> None:
-        if bitwise := self._bitwise:
+        if bitwise := self.bitwise:
             self.require(lemmas.of_bits(bitwise))
-        if self._products:
-            self.require(lemmas.of_products(self._compared[:], [*self._products]))
-            for _ in range(2):
-                self.require([test for each in [*self._products] for test in lemmas.of_monomial(each)])
+        if self.products:
+            own, atoms = [*self.products], self._a.atoms
+            self.require(lemmas.of_products(self._compared[:], own))
+            exact = [each for each in [*self.products][len(own) :] if any(atoms[x].values for x in each)]
+            self.require([test for each in (*own, *exact) for test in lemmas.of_monomial(each)])
 
     def take_text(self) -> str:
         """What has been added since the last call."""
@@ -61,12 +59,12 @@ class Query:
         self._lines.clear()
         return text
 
-    def exactness(self) -> str:
+    def exactness(self, *, bits: bool = True) -> str:
         lines = [
             f"(assert (= {name} (* {' '.join(self.atoms[each] for each in monomial)})))"
-            for monomial, name in self._products.items()
+            for monomial, name in self.products.items()
         ]
-        for index in self._bitwise:
+        for index in self.bitwise if bits else ():
             operands = self._a.atoms[index].operands
             widths = [high.bit_length() for low, high in map(self._a.real, operands) if low >= 0]
             width = max(min(*widths, 32, 32), 1)
@@ -111,18 +109,18 @@ class Query:
     def _name(self, monomial: Monomial) -> str:
         if len(monomial) == 1:
             return self.atoms.get(monomial[0]) or self.atom(monomial[0])
-        if monomial not in self._products:
+        if monomial not in self.products:
             for each in monomial:
                 self.atom(each)
-            self._products[monomial] = self._declare(f"m{len(self._products)}", ((monomial, 1),))
-        return self._products[monomial]
+            self.products[monomial] = self._declare(f"m{len(self.products)}", ((monomial, 1),))
+        return self.products[monomial]
 
     def atom(self, index: int) -> str:
         if index not in self.atoms:
             atom = self._a.atoms[index]
             self.atoms[index] = self._declare(f"a{len(self.atoms)}", (((index,), 1),))
             self._pending += atom.facts
-            if atom.kind == "free" and atom.operands:
+            if atom.kind == "free" and atom.operands and self._functions:
                 alike = self._applications.setdefault(atom.name, [])
                 alike.append(index)
                 # A function that is applied once is only a variable.

@@ -51,7 +51,7 @@ class Bounds:
                 outside = self._outside(event, offset)
                 if outside != FALSE:
                     tests = [outside, s.truth(event.guard, view)]
-                    question = Question("overrun", (event,), (view,), tests)
+                    question = Question("overrun", (event,), (view,), tests, core=1)
                     question.refinements = partial(histories, s, view)
                     if may(question):
                         yield question

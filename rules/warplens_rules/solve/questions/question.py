@@ -31,6 +31,8 @@ class Question:
     refinements: Callable[[], list[Test]] = list
     # The operation that overflows.
     node: Node | None = None
+    # How many of the first tests mostly decide it.
+    core: int = 0
 
 
 @dataclass(eq=False, frozen=True)

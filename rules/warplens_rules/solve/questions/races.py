@@ -7,6 +7,7 @@ from functools import partial
 from itertools import combinations_with_replacement, product
 
 from warplens_rules.solve.algebra.atoms import FALSE, TRUE, Test
+from warplens_rules.solve.algebra.digits import within
 from warplens_rules.solve.algebra.polynomials import Poly, split, subtract
 from warplens_rules.solve.questions.phases import Phase, Phases
 from warplens_rules.solve.questions.question import Judge, Placed, Question
@@ -75,7 +76,7 @@ class Races:
         tests = [self._overlap(distance, sorted(meeting)), phase.unordered]
         if tests[0] != FALSE:
             tests += [s.truth(first.guard, phase.first), s.truth(second.guard, phase.second)]
-        question = Question("race", (first, second), phase[:2], tests, reach)
+        question = Question("race", (first, second), phase[:2], tests, reach, core=2)
         if refined:
             question.refinements = partial(self._refinements, first, second, distance, phase)
         return question
@@ -87,7 +88,7 @@ class Races:
                 merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
             else:
                 merged.append((low, high))
-        return self._s.algebra.any_of(self._s.algebra.within(distance, *each) for each in merged)
+        return self._s.algebra.any_of(within(self._s.algebra, distance, *each) for each in merged)
 
     def _refinements(self, first: Access, second: Access, distance: Poly, phase: Phase) -> list[Test]:
         s, a = self._s, self._s.algebra
