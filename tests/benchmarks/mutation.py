@@ -5,7 +5,9 @@ Usage: python tests/benchmarks/mutation.py [--list] [--sample N [--seed S]] FOLD
 A mutant lacks one block barrier, or has `<=` for the `<` of one guard: a comparison of a thread-dependent
 index in an `if`, a ternary or the condition of a thread-strided loop. It is caught when it gets a
 bug-category error or warning that the original lacks. Mutants that harmless.py shows to be harmless are left
-out, caught or not, and counted apart. No file is changed. The exit status is 1 when a target is missed.
+out, caught or not, and counted apart. Only the mutated kernels are checked, with the solver. A mutant that is
+proved free of the very fault that it is caught for is always named. No file is changed. The exit status is 1
+when a target is missed or a proof is wrong.
 """
 
 import argparse
@@ -25,8 +27,10 @@ from warplens_rules.checks.engine import all_rules, check
 from warplens_rules.syntax.limits import Refusal
 
 KINDS = ("barrier", "guard")
-TARGET = 0.8
+TARGET = 0.93
 CAUGHT, MISSED, HARMLESS = "caught", "missed", "harmless"
+WRONGLY_PROVED = "WRONGLY PROVED"
+REFUTES = {"warp-synchronous": "data-race", "memory-order": "data-race"}
 
 
 def candidates(checker, paths):
@@ -62,21 +66,47 @@ def is_followed(analysis, kernel):
     return not what_was_not_run(analysis.outcomes(kernel), analysis.launches_of(kernel), analysis.where)
 
 
+def about(checker, path, places):
+    """The analysis, with the solver, of the file's kernels at those places alone."""
+    analysis = checker.analyse(path, solves=True)
+    analysis.kernels = [each for at, each in enumerate(analysis.kernels) if at in places]
+    return analysis
+
+
+def proved(analysis):
+    verdicts = [analysis.verdicts(each).by_rule for each in analysis.kernels]
+    return {rule for rule in verdicts[0] if all(each[rule] == "proved" for each in verdicts)}
+
+
 def judge(checker, path, mutants):
     """Yields each mutant of a followed kernel with its verdict, and the new rules or the reason."""
     original = checker.analyse(path)
     targets, text, reader = mutants_in(original.program), original.text(path), checker.project.reader
-    followed = {each for each in original.kernels if is_followed(original, each)}
-    known = alarms(original)
-    for mutant in (each for each in mutants if followed.intersection(targets[each].kernels)):
+    known = {}
+    for mutant in mutants:
+        kernels = targets[mutant].kernels
+        if not any(is_followed(original, each) for each in kernels):
+            continue
         if reason := why_harmless(original, mutant.kind, targets[mutant]):
             yield mutant, HARMLESS, reason
             continue
-        mutated = mutant.applied_to(text)
-        reader.overlays = {path: mutated}
-        new = {rule for rule, _ in alarms(checker.analyse(path)) - known}
+        places = tuple(at for at, each in enumerate(original.kernels) if each in kernels)
+        if places not in known:
+            known[places] = alarms(about(checker, path, places))
+        reader.overlays = {path: mutant.applied_to(text)}
+        analysis = about(checker, path, places)
+        new, proofs = {rule for rule, _ in alarms(analysis) - known[places]}, proved(analysis)
         reader.overlays = {}
-        yield mutant, CAUGHT if new else MISSED, ", ".join(sorted(new))
+        if wrong := proofs & {REFUTES.get(rule, rule) for rule in new}:
+            yield mutant, WRONGLY_PROVED, ", ".join(sorted(wrong))
+        if new:
+            yield mutant, CAUGHT, ", ".join(sorted(new))
+        else:
+            yield (
+                mutant,
+                MISSED,
+                "proved free of races" * (mutant.kind == "barrier" and "data-race" in proofs),
+            )
 
 
 def measure(folder, options):
@@ -92,7 +122,7 @@ def measure(folder, options):
         for mutant, verdict, detail in judge(checker, path, group):
             tally[mutant.kind, verdict] += 1
             tally[mutant.kind, verdict, detail] += 1
-            if options.verbose or (options.list and verdict != CAUGHT):
+            if options.verbose or verdict == WRONGLY_PROVED or (options.list and verdict != CAUGHT):
                 code = lines.line_text(mutant.line - 1).strip()
                 column = lines.position(mutant.start)[1] + 1
                 outcome = f"{verdict} ({detail})" if detail else verdict
@@ -130,7 +160,9 @@ def main():
         total += tally
     if len(options.folders) > 1:
         summarise("all", total)
-    return any(share(total, kind) < TARGET for kind in KINDS)
+    wrong = sum(total[kind, WRONGLY_PROVED] for kind in KINDS)
+    print(f"wrongly proved: {wrong}")
+    return bool(wrong) or any(share(total, kind) < TARGET for kind in KINDS)
 
 
 if __name__ == "__main__":

@@ -59,5 +59,7 @@ def test_each_mutant_gets_its_verdict_and_the_file_stays_as_it_is(tmp_path):
     expected = [(str(number), line.partition("// ")[2]) for number, line in lines if "//" in line]
     assert re.findall(r"a\.cu:(\d+):\d+: (\w+ \w+)", result.stdout) == expected, result.stderr
     assert "barriers: caught 1 of 2, 50%; 2 harmless left out" in result.stdout
+    assert "barrier missed (proved free of races)" in result.stdout
+    assert "wrongly proved: 0" in result.stdout
     assert result.returncode == 1
     assert (tmp_path / "a.cu").read_text() == PROGRAM

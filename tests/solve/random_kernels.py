@@ -14,8 +14,21 @@ from warplens_rules.analysis.simulation import simulate
 
 BLOCK, GRID, LENGTH = (64, 1, 1), (2, 1, 1), 4096
 RULES = {"race": "data-race", "barrier": "divergent-barrier", "access": "out-of-bounds"}
+BARRIER, LEAVES = "__syncthreads();", "break; continue; return"
+# Each is a list of choices. `@` is an index, and `J` the counter of a loop.
+STATEMENTS = {
+    "store": "p[@] = t; s[@] += 1; s[@] = J; out[blockIdx.x * 1024 + (@)] = t",
+    "load": "v = p[@]; v = s[@]; v = s[@]; v = out[blockIdx.x * 1024 + (@)]",
+    "set": """x += 64; x = t + J; x ^= 1; y = 1 - y; y++; y = J; u <<= 1; u = u * 3 % 7; p += 64;
+        x = pick(y, n, t); x += y; y = s[0]; x = @""",
+    "other": "__syncwarp(); atomicAdd(s + (@), 1); atomicAdd(out + (@), 1); p = n > 1 ? s + 64 : s",
+}
 SOURCE = """
-__device__ int pick(int &x, int a, int b) {{ for (int k = 0; k < 3; k++, x++) if (k == a) return b + k; return b; }}
+__device__ int pick(int &x, int a, int b)
+{{
+    for (int k = 0; k < 3; k++, x++) if (k == a) return b + k;
+    return b;
+}}
 __global__ void k(int *out, const int *in, int n, int m)
 {{
     __shared__ int s[512];
@@ -42,10 +55,11 @@ class Writer:
 
     def index(self):
         return self.one_of(
-            """t; t; t; t; x; x; t + 64; t ^ 1; t ^ 32; 63 - t; t + J; t ^ J; 2 * t; 2 * t + 1; t + 64 * (J & 1);
-            t + 64 * y; t * n + J; (t + 1) % 64; (t + J) & 63; t + u; (unsigned char)(t * u); t / 2; J; y;
-            (t - 1u) % 64; 2 * t - (t & (J - 1)); t + in[J & 63]; t + in[t]; t + s[511]; min(t, n); t * m;
-            t % 8 * 8 + t / 8; (t << J) & 511; t | 64 * y; (t - n) / 2 + 8; t * 2654435761u >> 26"""
+            """t; t; t; t; x; x; t + 64; t ^ 1; t ^ 32; 63 - t; t + J; t ^ J; 2 * t; 2 * t + 1; t / 2; J; y;
+            t + 64 * (J & 1); t + 64 * y; t * n + J; (t + 1) % 64; (t + J) & 63; t + u; min(t, n); t * m;
+            (unsigned char)(t * u); (t - 1u) % 64; 2 * t - (t & (J - 1)); t + in[J & 63]; t + in[t];
+            t + s[511]; t % 8 * 8 + t / 8; (t << J) & 511; t | 64 * y; (t - n) / 2 + 8;
+            t * 2654435761u >> 26"""
         )
 
     def test(self):
@@ -72,49 +86,62 @@ class Writer:
         return text
 
     def statement(self, depth):
-        kinds = ["store", "store", "load", "load", "barrier", "barrier", "barrier", "set", "set", "other"]
-        kind = self.rng.choice(kinds + ["loop", "loop", "if"] * bool(depth) + ["leave"] * (depth < 2))
+        kinds = ["store", "store", "store", "load", "load", "set", "set", "other"]
+        kind = self.rng.choice(kinds + ["loop", "loop", "loop", "if"] * bool(depth) + ["leave"] * (depth < 2))
         if kind == "loop":
             return self.loop(depth)
         if kind == "if":
             rest = f"else {{ {self.block(0)} }}" * (self.rng.random() < 0.3)
             return f"if ({self.test()}) {{ {self.block(depth - 1)} }} {rest}"
         if kind == "leave":
-            return f"if ({self.test()}) {self.one_of('break; continue; return' if self.counters[1:] else 'return')};"
-        choices = {
-            "store": "p[I] = t; s[I] += 1; s[I] = J; out[blockIdx.x * 1024 + (I)] = t",
-            "load": "v = p[I]; v = s[I]; v = out[blockIdx.x * 1024 + (I)]",
-            "barrier": "__syncthreads()",
-            "set": """x += 64; x = t + J; x ^= 1; y = 1 - y; y++; y = J; u <<= 1; u = u * 3 % 7; p += 64;
-                x = pick(y, n, t); x += y; y = s[0]; x = I""",
-            "other": "__syncwarp(); atomicAdd(s + (I), 1); atomicAdd(out + (I), 1); p = n > 1 ? s + 64 : s",
-        }
-        return (
-            self.one_of(choices[kind])
-            .replace("I)", f"{self.index()})")
-            .replace("[I]", f"[{self.index()}]")
-            .replace("= I", f"= {self.index()}")
-            + ";"
-        )
+            return f"if ({self.test()}) {self.one_of(LEAVES if self.counters[1:] else 'return')};"
+        return self.one_of(STATEMENTS[kind]).replace("@", self.index()) + ";"
 
     def block(self, depth):
-        return " ".join(self.statement(depth) for _ in range(self.rng.randint(1, 3 + (depth == 2))))
+        statements = (self.statement(depth) for _ in range(self.rng.randint(1 + bool(depth), 3)))
+        return " ".join(each + BARRIER * (self.rng.random() < 0.75) for each in statements)
+
+
+def verdicts_of(source):
+    analysis = analyse(source, solves=True)
+    return analysis, analysis.verdicts(analysis.kernels[0])
+
+
+def on_the_edge(writer, n, m):
+    """The kernel with as few of its barriers as a proof of its freedom from races needs."""
+    parts = writer.block(2).split(BARRIER)
+    kept = set(range(1, len(parts)))
+
+    def source():
+        body = "".join((BARRIER if at in kept else ";") + part for at, part in enumerate(parts))
+        return SOURCE.format(body=body, n=n, m=m, length=LENGTH)
+
+    best = source(), *verdicts_of(source())
+    for at in (
+        writer.rng.sample(sorted(kept), len(kept))[:6] if best[2].by_rule["data-race"] == "proved" else ()
+    ):
+        kept.remove(at)
+        fewer = source(), *verdicts_of(source())
+        if fewer[2].by_rule["data-race"] == "proved":
+            best = fewer
+        else:
+            kept.add(at)
+    return best
 
 
 def trial(seed):
     """Gives the rules that are proved. Fails if a run contradicts one."""
     writer, data = Writer(seed), np.random.default_rng(seed)
     n, m = writer.rng.randint(0, 4), writer.rng.randint(0, 3)
-    source = SOURCE.format(body=writer.block(2), n=n, m=m, length=LENGTH)
-    analysis = analyse(source, solves=True)
-    kernel = analysis.kernels[0]
-    verdicts = analysis.verdicts(kernel)
+    source, analysis, verdicts = on_the_edge(writer, n, m)
     proved = {rule for rule, verdict in verdicts.by_rule.items() if verdict == "proved"}
     general = {rule for rule in proved if verdicts.holds_for[rule].startswith("for all")}
     for sizes, claimed in (((n, m), proved), (((n + 2) % 5, (m + 1) % 4), general)):
         if claimed:
             arrays = [data.integers(0, 4, LENGTH, np.int32).view(np.uint8) for _ in range(2)]
-            stop = simulate(analysis, kernel, (), GRID, BLOCK, 0, [*arrays, *sizes], seconds=20).stop
+            stop = simulate(
+                analysis, analysis.kernels[0], (), GRID, BLOCK, 0, [*arrays, *sizes], seconds=20
+            ).stop
             assert not stop or RULES.get(stop.kind) not in claimed, (
                 f"{seed} {sizes}: {stop.message}\n{source}"
             )

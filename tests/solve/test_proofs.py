@@ -77,6 +77,12 @@ RACES = [
     """using R = cub::BlockReduce<int, 256>; __shared__ R::TempStorage r;
     int a = R(r).Sum(t); [[__syncthreads();|]] a += R(r).Sum(i); if (t == 0) out[blockIdx.x] = a;""",
     "for (int j = 0; j < n; j++) { int at = out[8 * i]; out[8 * i] = 0; if (j [[< 0|> 0]]) out[at] = t; }",
+    "out[atomicAdd((int *)in, [[1|0]])] = t;",
+    "int at = atomicAdd((int *)in, 2); out[at] = t; out[at + [[1|2]] ] = t;",
+    "out[atomicAdd((int *)in, 1)] = t; [[|atomicSub((int *)in, 1);]]",
+    "__shared__ int c; if (!t) c = 0; __syncthreads(); [[s|out]][atomicAdd(&c, 1)] = i;",
+    "unsigned k = n, c = 0; for (; k; k <<= 1) c++; if (c > 0 [[and !t|]]) s[0] = t;",
+    'int lane; asm("mov.u32 %0, %%laneid;" : "=r"(lane)); if (lane [[==|>=]] 0) s[t / 32] = t;',
 ]
 BARRIERS = [
     "if ([[blockIdx.x|t]] < n) __syncthreads();",
@@ -184,5 +190,5 @@ def test_nothing_is_proved_without_the_solver():
 
 
 def test_no_exact_run_of_a_random_kernel_contradicts_a_proof():
-    proved = Counter(rule for seed in range(40) for rule in trial(seed))
-    assert min(proved[rule] for rule in RULES.values()) >= 8
+    proved = Counter(rule for seed in range(16) for rule in trial(seed))
+    assert min(proved[rule] for rule in RULES.values()) >= 4

@@ -20,6 +20,7 @@ from warplens_rules.solve.questions.barriers import Barriers
 from warplens_rules.solve.questions.bounds import Bounds, Located
 from warplens_rules.solve.questions.question import Judge, Placed, Question, placed
 from warplens_rules.solve.questions.races import Races
+from warplens_rules.solve.questions.tickets import Tickets
 from warplens_rules.solve.smallest import Search
 from warplens_rules.solve.symbols import Symbols
 from warplens_rules.values.events import Access, Arrive, Event, Reach, Wait
@@ -139,7 +140,8 @@ class Inquiry:
         for each in self._placed:
             if isinstance(each.event, Access) and each.event.address.memory in self.summary.stored:
                 by_memory.setdefault(each.event.address.memory, []).append(each)  # type: ignore[arg-type]
-        races = Races(self.symbols, usable, may)
+        tickets = Tickets(self.symbols, self.summary, [x for each in by_memory.values() for x in each])
+        races = Races(self.symbols, usable, tickets, may)
         for memory, accesses in by_memory.items():
             yield from races.on(memory, accesses)
         self.has_equal_stores = races.has_equal_stores

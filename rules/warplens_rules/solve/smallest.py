@@ -66,6 +66,12 @@ class Search:
                     name
                 )
 
+        # z3 is lost in a product until one of its factors has a value.
+        factors = {query.atoms[each] for monomial in query.products for each in monomial}
+        for name in (each for each in self._names("parameter") if each in factors):
+            values = " ".join(f"(= {name} {each})" for each in range(_BOUNDS[1] + 1))
+            self._text += f"(assert (or {values} (< {name} 0) (> {name} {_BOUNDS[1]})))"
+
     def _names(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name in self._kinds.get(kind, ())]
 

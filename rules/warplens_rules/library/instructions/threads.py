@@ -29,6 +29,12 @@ _LANE_MASKS: dict[str, Callable[[Any], Any]] = {
 
 
 def _lane(op: Op) -> Value:
+    if op.lanes.is_alone:
+        rank = Value(UNSIGNED, 0)
+        for axis in (2, 1, 0):
+            size, index = (op.m.built_in(name, axis, op.node) for name in ("blockDim", "threadIdx"))
+            rank = binary("+", binary("*", rank, size), index)
+        return binary("%", rank, Value(UNSIGNED, WARP))
     return lanes_value(UNSIGNED, op.lanes.threads.lane_in_warp, THREAD)
 
 

@@ -10,7 +10,7 @@ from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.lanes import Lanes, NoLanes
 from warplens_rules.model.ir import Node
 from warplens_rules.model.run_request import Shape
-from warplens_rules.model.types import VOLATILE, Type, extent, innermost
+from warplens_rules.model.types import VOLATILE, IntType, Type, extent, innermost
 from warplens_rules.modes.symbolic.loops import Loops
 from warplens_rules.modes.symbolic.paths import narrowed
 from warplens_rules.modes.symbolic.pointers import sides
@@ -121,8 +121,19 @@ class Log(Lanes):
     ) -> Value:
         if ref.memory is not None and ref.memory.space == "local":
             self.m.forget(ref.memory)
-        self.access(ref, node, "atomic", operands[-1] if operands else None, scope, order, name)
-        return Value(ref.type, None, VARYING)
+        first, result = len(self._summary.events), Value(ref.type, None, VARYING)
+        self.access(ref, node, "atomic", self.m.known(operands[-1]) if operands else None, scope, order, name)
+        written = self._summary.events[first:]
+        if (
+            name == "Add"
+            and isinstance(ref.type, IntType)
+            and self._summary.is_for_proofs
+            and len(written) == 1
+        ):
+            result.term = self._loops.unknown(ref.type)
+            if isinstance(written[0], events.Access):
+                self._summary.tickets[result.term] = written[0]
+        return result
 
     def issue_copy(self, target: Ref, node: Node) -> None:
         self.write(events.Issue, node, COPIES)

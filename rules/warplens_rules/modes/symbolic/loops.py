@@ -107,7 +107,7 @@ class Loops:
             m.mask = guard
         goes_on = ZERO if m.mask is False else since(m.mask, guard)
         if m.mask is not False:
-            self._define(carried, code, test, {each.rounds[-1] for each in summary.loops[inner:]})
+            self._define(carried, code, test, goes_on, {each.rounds[-1] for each in summary.loops[inner:]})
         if summary.is_for_proofs:
             self._check_objects(entering, code)
             length = count_of(substitution(self._settled)(goes_on), self.rounds[-1])
@@ -154,7 +154,9 @@ class Loops:
         found = test.term if test else None
         return found if len(self._paths.waiting) == before + 1 else None, found if admits else None
 
-    def _define(self, carried: _Carried, code: LoopCode, test: Term | None, inner: set[Term]) -> None:
+    def _define(
+        self, carried: _Carried, code: LoopCode, test: Term | None, goes_on: Term, inner: set[Term]
+    ) -> None:
         summary, round_ = self._summary, self.rounds[-1]
         changed: dict[Term, tuple[Term, ir.Node | None]] = {}
         for (memory, at), before in carried.items():
@@ -181,7 +183,9 @@ class Loops:
                 summary.counters.append(Counter(node or code.node, old, round_, test))
             elif summary.is_for_proofs:
                 states = {selves[each]: after for each, after in afters.items()}
-                if form := shifted(new, selves[old], type_) or periodic(selves[old], states):
+                if form := shifted(new, selves[old], type_, replaced(goes_on)) or periodic(
+                    selves[old], states
+                ):
                     self._settle(old, form)
                 elif new.coordinates.isdisjoint((round_, *inner)):
                     self._settle(old, term("?", None, round_, new, start))

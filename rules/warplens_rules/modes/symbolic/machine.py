@@ -100,8 +100,11 @@ class SymbolicMachine(Machine):
 
     def built_in(self, name: str, axis: int, node: ir.Node) -> Value:
         symbol = built_in(name, "xyz"[axis])
-        if not isinstance(node, ir.Call):
+        if self.library_call is None and not isinstance(node, (ir.Call, ir.Asm)):
             self.summary.named.add(symbol.label if isinstance(node, ir.Member) else name)
+        elif any(word in self.site(node).node.text for word in ("_index", f"id.{'xyz'[axis]}")):
+            # A library's rank of a thread suits any block, while its index hands out the axes.
+            self.summary.named.add(name)
         if self._numbers.get(f"{_SIZES.get(name)}.{'xyz'[axis]}") == 1:
             return Value(UNSIGNED, 0)
         size = self._numbers.get(symbol.label)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from warplens_rules.model.types import LONG, IntType
 from warplens_rules.values.formulas import value_of
-from warplens_rules.values.sums import minus, normal, products
+from warplens_rules.values.sums import conjuncts, minus, normal, products
 from warplens_rules.values.terms import ZERO, Term, constant, substitution, term
 
 _LONGEST_PERIOD = 8
@@ -29,7 +29,7 @@ def added(after: Term, before: Term, type_: IntType) -> Term | None:
     return earlier and term(after.op, type_, earlier, right)
 
 
-def shifted(after: Term, before: Term, type_: IntType) -> Term | None:
+def shifted(after: Term, before: Term, type_: IntType, goes_on: Term) -> Term | None:
     """Of a variable that each round multiplies or divides by a power of two."""
     if after.type is not type_ or after.op not in ("<<", ">>", "*", "/"):
         return None
@@ -38,11 +38,19 @@ def shifted(after: Term, before: Term, type_: IntType) -> Term | None:
     is_shift = after.op in ("<<", ">>")
     if left is not before or not amount or amount < 0 or (not is_shift and amount & amount - 1):
         return None
+    if after.op in ("<<", "*") and before in goes_on.parts and not _has_limit(before, goes_on):
+        # The loop may be meant to end when the bits have been shifted out.
+        return None
     count = term("*", None, round_, constant(amount if is_shift else amount.bit_length() - 1))
     if after.op != "/" or not type_.signed:
         return term("<<" if after.op in ("<<", "*") else ">>", type_, start, count)
     towards_zero = term("-", None, ZERO, term(">>", LONG, term("-", None, ZERO, start), count))
     return term("?", None, term("<", None, start, ZERO), towards_zero, term(">>", type_, start, count))
+
+
+def _has_limit(counter: Term, goes_on: Term) -> bool:
+    tests = (each for each in conjuncts(goes_on) if each.op in ("<", "<=", ">", ">="))
+    return any(counter in each.operands[each.op[0] == ">"].parts for each in tests)
 
 
 def periodic(before: Term, afters: Mapping[Term, Term]) -> Term | None:

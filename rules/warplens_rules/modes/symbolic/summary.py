@@ -111,6 +111,8 @@ class Summary:
     named: set[str] = field(default_factory=set)
     # The labels of the `common` terms that the lanes of a warp or a tile agree on.
     traded: set[str] = field(default_factory=set)
+    # What each atomic addition of whole numbers gives.
+    tickets: dict[Term, Access] = field(default_factory=dict)
     # What loaded pointers point into, each with the memory that holds those pointers.
     pointees: dict[Memory, Memory] = field(default_factory=dict)
 

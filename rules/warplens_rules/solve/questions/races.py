@@ -12,6 +12,7 @@ from warplens_rules.solve.algebra.polynomials import Poly, split, subtract
 from warplens_rules.solve.questions.phases import Phase, Phases
 from warplens_rules.solve.questions.question import Judge, Placed, Question
 from warplens_rules.solve.questions.threads import differ, histories
+from warplens_rules.solve.questions.tickets import Tickets
 from warplens_rules.solve.symbols import Symbols
 from warplens_rules.values.events import Access, Arrive, Reach
 from warplens_rules.values.memory import Memory
@@ -23,8 +24,10 @@ _Group = list[tuple[Placed[Access], int]]
 
 
 class Races:
-    def __init__(self, symbols: Symbols, barriers: list[Placed[Arrive]], may: Judge) -> None:
-        self._s, self._may = symbols, may
+    def __init__(
+        self, symbols: Symbols, barriers: list[Placed[Arrive]], tickets: Tickets, may: Judge
+    ) -> None:
+        self._s, self._tickets, self._may = symbols, tickets, may
         self._near = Phases(symbols, barriers, symbols.near)
         self._far = Phases(symbols, [x for x in barriers if x.event.scope >= Reach.GRID], symbols.far)
         # Whether some stores are no race only because they store the same.
@@ -78,7 +81,7 @@ class Races:
             tests += [s.truth(first.guard, phase.first), s.truth(second.guard, phase.second)]
         question = Question("race", (first, second), phase[:2], tests, reach, core=2)
         if refined:
-            question.refinements = partial(self._refinements, first, second, distance, phase)
+            question.refinements = partial(self._refinements, first, second, distance, phase, reach)
         return question
 
     def _overlap(self, distance: Poly, ranges: list[tuple[int, int]]) -> Test:
@@ -90,7 +93,9 @@ class Races:
                 merged.append((low, high))
         return self._s.algebra.any_of(within(self._s.algebra, distance, *each) for each in merged)
 
-    def _refinements(self, first: Access, second: Access, distance: Poly, phase: Phase) -> list[Test]:
+    def _refinements(
+        self, first: Access, second: Access, distance: Poly, phase: Phase, reach: Reach
+    ) -> list[Test]:
         s, a = self._s, self._s.algebra
         found, ours, theirs = histories(s, *phase[:2]), _stored(first), _stored(second)
         if ours and theirs and ours.keys() == theirs.keys() and first.address.type is second.address.type:
@@ -99,7 +104,7 @@ class Races:
             )
             found.append(-a.all_of([a.equal(distance, ()), *same]))
             self.has_equal_stores |= found[-1] != TRUE
-        return found
+        return [*found, *self._tickets.facts(first, second, phase, reach)]
 
 
 def _conflict(one: Access, other: Access, reach: Reach) -> bool:
