@@ -93,17 +93,10 @@ def simulate(
     `judges` it then minds only bounds.
     """
     start = time.monotonic()
-    device, builder = Device(analysis.where, start + seconds), Arguments(Sampler())
-    instance = analysis.instance(kernel, template_arguments)
-    described = zip(kernel.parameters, parameter_types(kernel, instance.scope), arguments, strict=False)
-    values = [_argument(builder, each.name, type_, given, device.bytes) for each, type_, given in described]
-    for name, data in (symbols or {}).items():
-        buffer = Buffer(name, "global", data.size, VOID, None)
-        buffer.index, buffer.symbol, device.bytes[buffer] = len(builder.buffers), name, data
-        builder.buffers.append(buffer)
-    shared = Value(UNSIGNED_LONG, shared_bytes)
-    launch = Launch(instance, None, dimensions(grid), dimensions(block), shared, values, builder.buffers)
-
+    launch, bytes_ = launch_with(
+        analysis, kernel, template_arguments, grid, block, shared_bytes, arguments, symbols
+    )
+    device = Device(analysis.where, start + seconds, bytes_)
     is_sample = False
     try:
         if ptx:
@@ -123,6 +116,29 @@ def simulate(
             data[:] = device.bytes[memory][: data.size]
     read = device.unwritten_read
     return Simulation(device.output, None, _stop(analysis, read) if read else None, is_sample)
+
+
+def launch_with(
+    analysis: Analysis,
+    kernel: ir.Function,
+    template_arguments: Sequence[str],
+    grid: Shape,
+    block: Shape,
+    shared_bytes: int,
+    arguments: Sequence[Any],
+    symbols: Mapping[str, Any] | None,
+) -> tuple[Launch, dict[Memory, Any]]:
+    """The launch that `simulate` runs, and the very arrays behind its buffers."""
+    bytes_: dict[Memory, Any] = {}
+    builder, instance = Arguments(Sampler()), analysis.instance(kernel, template_arguments)
+    described = zip(kernel.parameters, parameter_types(kernel, instance.scope), arguments, strict=False)
+    values = [_argument(builder, each.name, type_, given, bytes_) for each, type_, given in described]
+    for name, data in (symbols or {}).items():
+        buffer = Buffer(name, "global", data.size, VOID, None)
+        buffer.index, buffer.symbol, bytes_[buffer] = len(builder.buffers), name, data
+        builder.buffers.append(buffer)
+    shape = dimensions(grid), dimensions(block), Value(UNSIGNED_LONG, shared_bytes)
+    return Launch(instance, None, *shape, values, builder.buffers), bytes_
 
 
 def _within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | None) -> bool:

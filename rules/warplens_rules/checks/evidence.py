@@ -187,6 +187,7 @@ class Witness(Generic[F]):
             fixes,
             (self.subject, *self._wider_subjects),
             self._as_run_comment(),
+            self,
         )
 
     def _as_run_comment(self) -> tuple[Fix, ...]:

@@ -26,6 +26,8 @@ class Problem:
     subjects: tuple[object, ...] = ()
     # Edits that mend nothing, and are offered where the problem is reported.
     offers: tuple[Fix, ...] = ()
+    # For the debugger: what holds the `launch` that shows the problem, its `run` and its `fault`.
+    witness: object = None
 
 
 @dataclass(frozen=True)

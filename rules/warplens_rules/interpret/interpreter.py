@@ -81,6 +81,9 @@ class Interpreter(Flow, ABC):
                 self.forget(memory, taint | self.path | LOST)
                 memory.slots.update(spoiled)
 
+    def reach(self, node: ir.Node, names: dict[str, ir.Declaration], f: Frame) -> None:
+        """The lanes are about to run `node`, in a function that `make_steppable` has compiled."""
+
     # Hooks for names
 
     def static(self, static: Static) -> Ref:

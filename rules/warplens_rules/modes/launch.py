@@ -93,6 +93,8 @@ class Launch:
     formulas: Formulas | None = None
     # With this, loads give real values.
     data: Data | None = None
+    # For one that was given bytes: the launch that it was made from, and that one's sampled run.
+    made_from: Any = None
 
     @property
     def kernel(self) -> Function:

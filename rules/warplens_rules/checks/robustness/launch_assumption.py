@@ -50,6 +50,7 @@ now stop, and a comment is taken on trust where the callers are out of sight.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import lcm
 from typing import TYPE_CHECKING, Any
 
@@ -102,7 +103,7 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         cause = site.calls[:1] if site and is_empty else found
         if cause not in causes:
             causes.add(cause)
-            yield from _replayed(analysis, found)
+            yield from (replace(each, witness=found) for each in _replayed(analysis, found))
 
 
 def _replayed(analysis: Analysis, found: Found) -> Iterator[Problem]:

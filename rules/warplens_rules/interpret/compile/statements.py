@@ -18,6 +18,13 @@ from warplens_rules.interpret.compile.expressions import (
 from warplens_rules.interpret.compile.leaves import entity
 from warplens_rules.interpret.compile.loop_code import compile_loop
 from warplens_rules.interpret.compile.range_loops import run_range_loop
+from warplens_rules.interpret.compile.steps import (
+    STEPPED,
+    after_reaching,
+    is_step,
+    then_reaching_end,
+    then_reaching_test,
+)
 from warplens_rules.interpret.flow import Target
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.interpreter import Interpreter
@@ -38,17 +45,29 @@ class FunctionCode(NamedTuple):
 
 
 def compile_function(function: ir.Function, outer: Locals | None = None) -> FunctionCode:
-    def make() -> FunctionCode:
-        assert function.body is not None
-        names = (outer or {}) | {parameter.name: parameter for parameter in function.parameters}
-        initialisers = _initialisers(function.body.initialisers, names)
-        match function.body.block.statements:
-            case (ir.Return(value=ir.Expr() as returned),):
-                result = _returned(returned, function, names)
-                return FunctionCode(result, initialisers, result)
-        return FunctionCode(statement(function.body.block, names | {_FUNCTION: function}), initialisers, None)
+    return kept_on(function, "_code", lambda: _function(function, outer or {}))
 
-    return kept_on(function, "_code", make)
+
+def make_steppable(function: ir.Function, outer: Locals | None = None) -> None:
+    """From now on the function calls `reach` before each statement. No other code pays for a debugger."""
+    vars(function)["_code"] = kept_on(
+        function, "_steppable", lambda: _function(function, (outer or {}) | {STEPPED: function})
+    )
+
+
+def _function(function: ir.Function, outer: Locals) -> FunctionCode:
+    assert function.body is not None
+    names = outer | {parameter.name: parameter for parameter in function.parameters}
+    initialisers, block = _initialisers(function.body.initialisers, names), function.body.block
+    match block.statements:
+        case (ir.Return(value=ir.Expr() as returned) as only,):
+            result = _returned(returned, function, names)
+            result = after_reaching(only, names, result) if STEPPED in names else result
+            return FunctionCode(result, initialisers, result)
+    body = statement(block, names | {_FUNCTION: function})
+    if STEPPED in names and function.is_kernel:
+        body = then_reaching_end(function, names, body)
+    return FunctionCode(body, initialisers, None)
 
 
 # The name under which the function itself stands among its locals.
@@ -121,6 +140,8 @@ def compile_statement_expression(node: ir.StatementExpression, names: Locals) ->
 
 def statement(node: ir.Statement, names: Locals) -> Effect:
     """Declarations are added to `names`."""
+    if STEPPED in names and is_step(node):
+        return after_reaching(node, dict(names), _COMPILERS[type(node)](node, names))
     return _COMPILERS[type(node)](node, names)
 
 
@@ -216,6 +237,8 @@ def _loop(node: ir.Loop, names: Locals) -> Effect:
     names = dict(names)
     setup = statement(node.setup, names) if node.setup else None
     code = compile_loop(node, names, setup, _deferred(node.body, names))
+    if STEPPED in names:
+        code.step = then_reaching_test(node, names, code.step)
     return _scoped(lambda m, f: m.loop(f, code))
 
 
