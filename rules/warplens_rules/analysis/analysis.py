@@ -114,6 +114,8 @@ class Analysis:
         self.runner = runner
         # The host functions that the evaluator crashed in. What it found in the others stands.
         self.failures: list[tuple[ir.Function, Exception]] = []
+        # By the kernel's name, its runs with made-up data. The search for witnesses adds them.
+        self.replays: dict[str, list[Outcome]] = {}
         self._units = Units(workspace, program)
         self._outcomes: dict[ir.Function, list[Outcome]] = {}
         self._provers: dict[ir.Function, Prover] = {}
@@ -388,7 +390,9 @@ class Analysis:
         outcomes = self._without_closed_gaps(kernel)
         if not outcomes:
             return "skipped", UNPARSED
-        reason = what_is_missing(outcomes, self.launches_of(kernel), self.where)
+        reason = what_is_missing(
+            outcomes, self.launches_of(kernel), self.where, lambda: self.verdicts(kernel).settled, self.replays.get(kernel.name, ())
+        )
         return "partial" if reason else "complete", reason
 
     def where(self, node: ir.Node) -> str:

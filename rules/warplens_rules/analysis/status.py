@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 
 from warplens_rules.analysis.race_reach import is_admitted
 from warplens_rules.analysis.runner import Outcome
+from warplens_rules.analysis.verdicts import BARRIERS, BOUNDS, RACES
 from warplens_rules.interpret.compile.code import kept_on
-from warplens_rules.judge.facts import FailedAssertion, Race
+from warplens_rules.judge.bounds import is_about_bounds
+from warplens_rules.judge.facts import UNDECIDED, FailedAssertion, Race
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch, taint_of
+from warplens_rules.modes.sampled.replay import Replayed
+from warplens_rules.values.events import Gap
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED
 
 UNPARSED = "it has a syntax error, or C++ that Warplens can't parse"
@@ -20,21 +23,57 @@ _BARRIER = re.compile(r"__syncthreads\w*")
 _Guarded = tuple[ir.Call, tuple[ir.Node, ...]]
 
 
+# What only hides indices, rounds or branches from a sampled run. To the solver these are terms.
+_OF_ALL_THREE = re.compile(
+    r".*nor whether threads meet there|it is not known wh(?:at a pointer points to|ether .*threads .*)"
+    r"|a loop was not followed to its end|the number of a loop's rounds is not known"
+)
+_ALL_THREE = frozenset((RACES, BARRIERS, BOUNDS))
+
+
 def what_is_missing(
-    outcomes: Sequence[Outcome], launches: Sequence[Launch], where: Callable[[ir.Node], str]
+    outcomes: Sequence[Outcome],
+    launches: Sequence[Launch],
+    where: Callable[[ir.Node], str],
+    settled: Callable[[], frozenset[str]] = frozenset,
+    replays: Sequence[Outcome] = (),
 ) -> str | None:
-    """Why the analysis is only partial; None when it has no gap. `launches` are all those in sight."""
-    runs = (run for _, run in outcomes)
-    gaps = (_placed(gap.site.node, gap.reason, where) for run in runs for gap in run.gaps.values())
-    unproven = (
-        _placed(
-            race.site.node, f"threads meet at {name_of(race.memory)}, perhaps only for sampled sizes", where
-        )
-        for launch, run in outcomes
-        for race in run.of(Race)
-        if launch.sample == "round" and not is_admitted(race, launch, run)
-    )
-    return what_was_not_run(outcomes, launches, where) or next(chain(gaps, unproven), None)
+    """Why the analysis is only partial; None when it has no gap. `launches` are all those in sight.
+
+    What unknown data leaves open is no gap if the `replays`, which have data, got through that place, or if
+    the solver has `settled` the rules that it bears on.
+    """
+    if reason := what_was_not_run(outcomes, launches, where):
+        is_followed = not any(run.stopped or launch.has_guessed_template for launch, run in outcomes)
+        is_replayed = replays and not what_was_not_run([*outcomes, *replays], launches, where)
+        if not (is_replayed or (is_followed and settled() >= _ALL_THREE)):
+            return reason
+    reached = {node for _, run in replays if isinstance(run, Replayed) for node in run.reached}
+    gaps = [gap for _, run in outcomes for gap in run.gaps.values()]
+    hidden = [gap for gap in gaps if gap.site.node in reached and _is_for_lack_of_data(gap)]
+    gaps = [gap for gap in gaps if gap not in hidden]
+    # A replay tells of one choice of data, and may have gaps of its own.
+    gaps += [gap for _, run in replays[:1] if hidden or reason for gap in run.gaps.values()]
+    for gap in gaps:
+        if (rules := _left_open(gap)) is None or not rules <= settled():
+            return _placed(gap.site.node, gap.reason, where)
+    for launch, run in outcomes:
+        for race in run.of(Race) if launch.sample == "round" else ():
+            if not is_admitted(race, launch, run) and RACES not in settled():
+                reason = f"threads meet at {name_of(race.memory)}, perhaps only for sampled sizes"
+                return _placed(race.site.node, reason, where)
+    return None
+
+
+def _is_for_lack_of_data(gap: Gap) -> bool:
+    return _left_open(gap) is not None or gap.reason.endswith(UNDECIDED)
+
+
+def _left_open(gap: Gap) -> frozenset[str] | None:
+    """None if it bears on more than the solver is asked."""
+    if is_about_bounds(gap):
+        return frozenset([BOUNDS])
+    return _ALL_THREE if _OF_ALL_THREE.fullmatch(gap.reason) else None
 
 
 def _placed(node: ir.Node, reason: str, where: Callable[[ir.Node], str]) -> str:

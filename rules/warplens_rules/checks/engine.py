@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, get_args
 
+from warplens_rules.analysis.witness.search import found_in
 from warplens_rules.checks.catalogue import all_rules, manual, rule_named
 from warplens_rules.checks.finding import Finding, Fix, KernelStatus, Offer, Report, Severity
 from warplens_rules.checks.ignores import EVERY_RULE, Ignores
@@ -103,6 +104,8 @@ class _Run:
         for kernel in self._analysis.kernels:
             span = self._analysis.span(kernel.name_at)
             try:
+                # Its replays close gaps, whichever rules were chosen.
+                found_in(self._analysis)
                 yield KernelStatus(kernel.name, span, *self._analysis.status(kernel))
             except Exception as error:
                 self.failures[f"kernel {kernel.name}"] = _describe(error)

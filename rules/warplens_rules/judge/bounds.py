@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from warplens_rules.interpret.flow import Flow
@@ -12,12 +13,19 @@ from warplens_rules.model import ir
 from warplens_rules.model.types import PACKED, StructType, extent, innermost
 from warplens_rules.values.arithmetic import displace
 from warplens_rules.values.conversions import as_int64
-from warplens_rules.values.events import Access, Site
+from warplens_rules.values.events import Access, Gap, Site
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.origins import PastAxis
 from warplens_rules.values.taint import NOT_FROM_SOURCE, UNMODELLED
 from warplens_rules.values.threads import Threads
 from warplens_rules.values.value import NULL_OFFSET, Ref, Value, at_lane, both, bounds, first_lane
+
+_ABOUT_BOUNDS = re.compile(r"an (?:index into .* is not known|(?:access may miss|index may leave) .*decided)")
+
+
+def is_about_bounds(gap: Gap) -> bool:
+    """Whether all that it leaves open is if an access stays inside its memory."""
+    return _ABOUT_BOUNDS.fullmatch(gap.reason) is not None
 
 
 class Bounds:
@@ -25,6 +33,8 @@ class Bounds:
         self.flow, self.threads, self.run, self._guards = flow, threads, run, guards
         # Addresses that left shared memory or wrapped around. Whom they meet there is by chance.
         self.strays: set[Value] = set()
+        # The accesses that were made at a known index.
+        self.located: set[ir.Node] = set()
 
     def access(self, access: Access) -> None:
         ref: Any = access.address
@@ -47,6 +57,7 @@ class Bounds:
                 # Reading a whole variable, such as a texture, leaves nothing to check.
                 self._leave_open(ref, node, "the size of an element of {} is not known")
             return True
+        self.located.add(node)
         if ref.subscript is not None:
             self._check_field(ref, node, writes)
         low, high = (offsets, offsets) if offsets.__class__ is int else (ref.low, ref.high)

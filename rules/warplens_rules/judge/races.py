@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.judge.bounds import is_about_bounds
 from warplens_rules.judge.conflicts import Conflicts, LoadedAt, Pair, differing, is_per_block
 from warplens_rules.judge.data_races import (
     compares_data,
@@ -93,7 +94,13 @@ class Races:
             x.operation and x.scope < Reach.GRID and x.offsets is None for x in self.accesses
         ):
             self.run.wants_values = True
-        if found or self.run.lasting_gaps:
+        if found or not all(map(is_about_bounds, self.run.lasting_gaps.values())):
+            return
+        if len(located) < len(self.accesses) and any(each.kind != "atomic" for each in self.accesses):
+            blind = next(each for each in self.accesses if each.offsets is None)
+            self.run.gaps.pop((blind.site.node, False), None)
+            reason = f"an index into {name_of(self.memory)} is not known, nor whether threads meet there"
+            self.run.leave_open(blind.site, reason)
             return
         # The second search is spared where it would only go over stretches that are known to be clean.
         is_same = len(known) == len(located) and not any(each.kind == "atomic" for each in located)

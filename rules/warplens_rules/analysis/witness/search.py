@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from warplens_rules.analysis.analysis import Analysis
+from warplens_rules.analysis.runner import Outcome
 from warplens_rules.analysis.witness import probes
 from warplens_rules.analysis.witness.coverage import block_guards, shortfall
 from warplens_rules.analysis.witness.found import Found, Grade, Need, operand_for
@@ -172,6 +173,8 @@ class _Search:
         opposed = probes.contrary(data, flow, self.scales.distinct)
         contrary = subject.replay("data", launch, opposed) if opposed else None
         self.scales.with_data = [each for each in (rising, contrary) if each]
+        replays = self.analysis.replays.setdefault(launch.kernel.name, [])
+        replays += [Outcome(each.launch, each.run) for each in self.scales.with_data]
         for trial in self.scales.with_data:
             yield from self.scales.weigh(trial)
         yield from self.scales.weigh_wide_data(rising)

@@ -64,6 +64,11 @@ class DataFlow:
 @dataclass(eq=False)
 class Replayed(KernelRun):
     flow: DataFlow = field(default_factory=lambda: DataFlow([]))
+    located: set[ir.Node] = field(default_factory=set)
+
+    @property
+    def reached(self) -> set[ir.Node]:
+        return {*self.located, *self.branches, *self.barriers}
 
     def lane_of(self, thread: Thread) -> int:
         (x, y, z), (width, height, depth) = thread.position, self.block

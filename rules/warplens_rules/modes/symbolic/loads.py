@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
+from warplens_rules.model.ir import Node
 from warplens_rules.model.types import LONG, IntType, PointerType, Type, extent, innermost
 from warplens_rules.modes.symbolic.arguments import MOST_FIELDS, aggregate
 from warplens_rules.modes.symbolic.log import Log
@@ -76,6 +77,17 @@ class Loads:
             self._summary.pointees[self._pointees[memory, at]] = memory
         pointer = symbolic(type_, applied("load", LONG, offset, label=memory.name))
         pointer.memory = self._pointees[memory, at]
+        return pointer
+
+    def of_pointer_table(self, memory: Memory, ref: Ref, node: Node) -> Value:
+        """From a table of a caller's buffers. Taking it for one more is good for hints, not proofs."""
+        assert isinstance(ref.type, PointerType)
+        held = [each.memory for each in memory.slots.values() if each.memory]
+        self._summary.escaped.add(None)
+        if not held or not all(each.foreign for each in held):
+            return symbolic(ref.type, self._loops.unknown(ref.type))
+        pointer = Value(ref.type, 0)
+        pointer.memory = self._summary.outside(" ".join(node.text.split()), ref.type.target)
         return pointer
 
     def of_table(self, memory: Memory, ref: Ref) -> Value:

@@ -254,6 +254,8 @@ class SymbolicMachine(Machine):
             return self.loads.of_shared(ref, is_volatile=bool(ref.cv & VOLATILE))
         if isinstance(memory, Proxy):
             return self.known(memory.load(self, ref, node))
+        if ref.data is None and isinstance(ref.type, PointerType) and not self.summary.is_for_proofs:
+            return self.loads.of_pointer_table(memory, ref, node)
         if self.summary.is_for_proofs:
             self._note_private(ref, "read", node)
             if ref.data is None:
