@@ -24,6 +24,9 @@ PAST_THE_END = {
     "before a return": "float x = a[i]; if (i >= n) return; out[i] = x;",
     "in the guard": "if (a[i] > 0 && i < n) out[i] = 1;",
     "no braces": "float x = 0, y = 0; if (i < n) x = b[i]; y = a[i]; if (i < n) out[i] = x + y;",
+    "loaded in one loop, stored in the next": """float x[4]; i *= 4;
+        for (int j = 0; j < 4; ++j) x[j] = a[i + j];
+        for (int j = 0; j < 4; ++j) if (i + j < n) out[i + j] = x[j];""",
     "selected afterwards": "float x = a[i]; s[t] = i < n ? x : 0;",
     "staged, then stored back": "s[t] = a[i]; __syncthreads(); if (i < n) a[i] = s[127 - t];",
     "last tile": TILES.format(
@@ -56,7 +59,8 @@ INSIDE = {
 @pytest.mark.parametrize("host", [ROUNDED_UP, ""])
 @pytest.mark.parametrize("case", PAST_THE_END)
 def test_a_read_that_its_guard_comes_too_late_for(case, host):
-    assert findings(PAST_THE_END[case], host) in ([("warning", "a[i]")], [("warning", "a[base + t]")])
+    ((severity, read),) = findings(PAST_THE_END[case], host)
+    assert (severity, read[:2]) == ("warning", "a[")
 
 
 @pytest.mark.parametrize("case", INSIDE)
@@ -84,3 +88,15 @@ def test_a_count_that_is_never_tested(host):
 
 def test_a_number_that_only_happens_to_be_near_the_size_of_the_grid():
     assert findings("out[i] = b[0] * n;", "k<<<8, 128>>>(a, b, out, 1000, m);") == []
+
+
+def test_a_functor_that_gets_its_buffers_from_a_table():
+    text = """struct Lists { float *buffers[4]; int sizes[4]; };
+    template <class F, class... A> __global__ void each(Lists lists, F f, A... more) { f(lists, more...); }
+    struct Scale { __device__ void operator()(Lists &lists, float by, int chunk) {
+        float *x = lists.buffers[blockIdx.x]; int n = lists.sizes[blockIdx.x], i = chunk + threadIdx.x;
+        float old = x[i];
+        if (i < n) x[i] = old * by;
+    } };
+    void f(Lists lists, int chunk) { each<<<4, 64>>>(lists, Scale(), 2.0f, chunk); }"""
+    assert [each.message[:19] for each in report(text, "out-of-bounds").findings] == ["`x[i]` is read also"]

@@ -134,6 +134,9 @@ COMPLETE = {
     "a loop up to a constant": """__constant__ int n;
         __global__ void k(float *x) { for (int i = 0; i < n; ++i) x[threadIdx.x * n + i] = 0; }""",
     "a pointer in a device variable": "__device__ float *x; __global__ void k() { x[threadIdx.x] = 0; }",
+    "defaults in a declaration with no body": """template <int N, class T = float> struct V;
+        template <class T> struct V<2, T> { T a, b; };
+        __global__ void k(V<2> *x) { x[threadIdx.x].a = 0; }""",
     "a texture": "texture<float, 2> t; __global__ void k(float *x) { x[threadIdx.x] = tex2D(t, 0, 0); }",
     "aligned storage": """__global__ void k(float *x, float *y) {
         using Four = std::aligned_storage<16, 16>::type;

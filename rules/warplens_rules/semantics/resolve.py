@@ -38,6 +38,7 @@ from warplens_rules.semantics.entities import (
     unqualified,
 )
 from warplens_rules.semantics.enums import define_enum
+from warplens_rules.semantics.forward import forward_parameters
 from warplens_rules.semantics.layout import lay_out
 from warplens_rules.semantics.lookup import (
     defined_outside,
@@ -431,6 +432,11 @@ def instantiate(template: Template, arguments: tuple[Any, ...]) -> Any:
     primary = next((d for d in declarations if d.specialises is None), declarations[0])
     if not owner.struct:
         owner = owner.world.scope(home_of(primary, owner.world))
+    needed = primary.specialises or [x for x in primary.template or () if not (x.default or x.pack)]
+    if len(arguments) < len(needed) and (forward := forward_parameters(primary, owner.world)):
+        given = bind_explicit(forward, arguments)
+        whole = None if given is None else complete_arguments(forward, given, owner)
+        arguments = arguments if whole is None else flattened(whole)
     bindings = None
     if primary.specialises is None:
         bound = bind_explicit(primary.template or (), arguments)

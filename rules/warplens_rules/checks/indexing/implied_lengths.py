@@ -6,6 +6,8 @@ A guard `i < n` says that there are threads past `n`, and that what they would i
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from warplens_rules.analysis.runner import Outcome
@@ -21,7 +23,7 @@ from warplens_rules.modes.launch import Launch
 from warplens_rules.values import events
 from warplens_rules.values.sums import conjuncts, in_units, minus, normal, plus, products, stride, times
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED
-from warplens_rules.values.terms import ONE, ZERO, Term, built_in, constant, negated
+from warplens_rules.values.terms import ONE, ZERO, Term, built_in, constant, negated, term
 from warplens_rules.values.value import Value, number
 
 if TYPE_CHECKING:
@@ -112,8 +114,45 @@ def _unguarded(indices: Indices) -> list[_Unguarded]:
         if "thread" in each.index.kinds and _is_free_to_stray(each)
     ]
     guards = list(_guards(indices)) if reads else []
-    found = [_Unguarded(read, each) for read in reads for each in guards if _comes_late(each, read, indices)]
+    found = [each for read in reads if guards for each in _late_guards(read, guards, indices)]
     return found + [each for read in reads for each in _staged_whole(read, indices)]
+
+
+def _late_guards(read: Access, guards: list[_Guard], indices: Indices) -> Iterator[_Unguarded]:
+    """Unrolled code loads in one loop and stores in the next, so loops nested alike count as one."""
+    if any(_threads(read.index) <= each.coordinates for each in read.guards):
+        return
+    rounds, accesses, tests = _rounds(read), [], {}
+    for access in indices.accesses:
+        own = _rounds(access)
+        names = dict(zip(own, rounds, strict=True)) if len(own) == len(rounds) and own != rounds else {}
+        renamed = {each: _renamed(each, names) for each in (access.index, *access.guards)}
+        accesses.append(
+            replace(access, index=renamed[access.index], guards=tuple(renamed[x] for x in access.guards))
+        )
+        tests |= renamed
+    for guard in guards:
+        test = tests.get(guard.test, guard.test)
+        if (sides := _as_less(test)) and _comes_late(
+            guard, _Guard(guard.node, test, *sides), read, accesses, indices
+        ):
+            yield _Unguarded(read, guard)
+
+
+def _rounds(access: Access) -> list[Term]:
+    coordinates = access.index.coordinates.union(*(each.coordinates for each in access.guards))
+    return sorted((each for each in coordinates if each.op == "round"), key=lambda each: each.serial)
+
+
+def _renamed(old: Term, names: dict[Term, Term]) -> Term:
+    if old in names or old.coordinates.isdisjoint(names):
+        return names.get(old, old)
+    if old.op != "sum":
+        return term(old.op, old.type, *(_renamed(each, names) for each in old.operands), label=old.label)
+    parts = (
+        reduce(times, (_renamed(x, names) for x in each), constant(n)) for each, n in products(old).items()
+    )
+    return reduce(plus, parts)
 
 
 def _is_free_to_stray(access: Access) -> bool:
@@ -121,8 +160,8 @@ def _is_free_to_stray(access: Access) -> bool:
     return not any(each.op == "unknown" or ("%" in each.kinds and each.is_uniform) for each in access.guards)
 
 
-def _threads(term: Term) -> set[Term]:
-    return {each for each in term.coordinates if each.op == "thread"}
+def _threads(value: Term) -> set[Term]:
+    return {each for each in value.coordinates if each.op == "thread"}
 
 
 def _is_count(limit: Term) -> bool:
@@ -156,26 +195,30 @@ def _follows(index: Term, position: Term, count: Term) -> bool:
         if rest.coordinates.isdisjoint(position.coordinates):
             # Rows of another length than the count may be padded.
             whole = {factor for product in products(count) for factor in product}
-            return scale.number is None or all(not each or whole <= {*each} for each in products(rest))
+            rows = (each for each in products(rest) if any(factor.coordinates for factor in each))
+            return scale.number is None or all(whole <= {*each} for each in rows)
     return False
 
 
-def _comes_late(guard: _Guard, read: Access, indices: Indices) -> bool:
+def _comes_late(
+    written: _Guard, guard: _Guard, read: Access, accesses: list[Access], indices: Indices
+) -> bool:
+    """`guard` and `accesses` are in the rounds of the read."""
     threads = _threads(guard.index)
     if any(threads & each.coordinates for each in read.guards):
         return False
     if not _follows(read.index, guard.index, guard.count):
         return False
     needed = {*read.guards, guard.test}
-    stores = [x for x in indices.accesses if x.writes and x.memory.space != "shared"]
+    stores = [x for x in accesses if x.writes and x.memory.space != "shared"]
     for store in stores:
         # What all threads store shows that the guard is about some of the elements only.
         if guard.test not in store.guards and threads & store.index.coordinates:
             return False
-    guarded = [each for each in indices.accesses if needed.issubset(each.guards)]
+    guarded = [each for each in accesses if needed.issubset(each.guards)]
     if any(each.memory is read.memory and each.index is read.index for each in guarded):
         return True
-    uses = list(_uses(indices, read.memory.name, guard.test))
+    uses = list(_uses(indices, read.memory.name, written.test))
     return all(uses) and (bool(uses) or any(each in guarded for each in stores))
 
 
@@ -199,19 +242,19 @@ def _terms_in(value: Value | None) -> list[Term]:
 
 
 def _loads_in(
-    term: Term, memory: str, test: Term, held: bool, seen: set[tuple[Term, bool]]
+    value: Term, memory: str, test: Term, held: bool, seen: set[tuple[Term, bool]]
 ) -> Iterator[bool]:
-    if "load" not in term.kinds or (term, held) in seen:
+    if "load" not in value.kinds or (value, held) in seen:
         return
-    seen.add((term, held))
-    if term.op == "load" and term.label == memory:
+    seen.add((value, held))
+    if value.op == "load" and value.label == memory:
         yield held
-    sides = [held] * len(term.operands)
-    if term.op == "?":
-        condition = term.operands[0]
+    sides = [held] * len(value.operands)
+    if value.op == "?":
+        condition = value.operands[0]
         holds = [held or test in map(normal, conjuncts(each)) for each in (condition, negated(condition))]
         sides = [any(holds), *holds]
-    for operand, is_held in zip(term.operands, sides, strict=True):
+    for operand, is_held in zip(value.operands, sides, strict=True):
         yield from _loads_in(operand, memory, test, is_held, seen)
 
 

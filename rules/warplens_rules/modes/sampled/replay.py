@@ -214,7 +214,7 @@ class ReplayMachine(SampledMachine):
     lanes_type = ReplayLanes
 
     def execute(self) -> Replayed:
-        return Replayed(**vars(super().execute()), flow=self.lanes.flow)
+        return Replayed(**vars(super().execute()), flow=self.lanes.flow, located=self.judge.bounds.located)
 
     def decided_by(self, condition: Value, node: ir.Node) -> None:
         flow = self.lanes.flow

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from warplens_rules.model.types import BOOL, LONG, IntType, PointerType, Type
 from warplens_rules.semantics.entities import Instance
 from warplens_rules.semantics.layout import scalars
-from warplens_rules.semantics.signatures import parameter_types
+from warplens_rules.semantics.signatures import expanded_parameters, parameter_type
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import Term, term
 from warplens_rules.values.value import Value, symbolic
@@ -49,10 +49,9 @@ def is_set(pointer: str) -> Term:
 
 
 def scalars_of(instance: Instance) -> Iterator[Scalar]:
-    kernel = instance.function
-    typed = zip(kernel.parameters, parameter_types(kernel, instance.scope), strict=False)
-    for position, (parameter, type_) in enumerate(typed):
-        name = parameter.name or f"parameter {position + 1}"
+    for position, (parameter, scope) in enumerate(expanded_parameters(instance.function, instance.scope)):
+        is_named, type_ = parameter.name and not parameter.pack, parameter_type(parameter, scope).type
+        name = parameter.name if is_named else f"parameter {position + 1}"
         for at, part in islice(scalars(type_), MOST_FIELDS):
             yield Scalar(position, at, _name_of_part(name, type_, at), part)
 
@@ -78,7 +77,7 @@ def arguments_for(instance: Instance, given: Given, memory: Callable[[str, Type]
         pointer.memory = memories[first] = memories.get(first) or memory(first, type_.target)
         return pointer
 
-    types = parameter_types(instance.function, instance.scope)[: len(instance.function.parameters)]
+    types = [parameter_type(*each).type for each in expanded_parameters(instance.function, instance.scope)]
     parts: list[dict[int, Value]] = [{} for _ in types]
     for scalar in scalars_of(instance):
         parts[scalar.position][scalar.offset] = value(scalar)
