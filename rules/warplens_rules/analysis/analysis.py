@@ -391,7 +391,11 @@ class Analysis:
         if not outcomes:
             return "skipped", UNPARSED
         reason = what_is_missing(
-            outcomes, self.launches_of(kernel), self.where, lambda: self.verdicts(kernel).settled, self.replays.get(kernel.name, ())
+            outcomes,
+            self.launches_of(kernel),
+            self.where,
+            lambda: self.verdicts(kernel).settled,
+            self.replays.get(kernel.name, ()),
         )
         return "partial" if reason else "complete", reason
 
