@@ -315,3 +315,66 @@ def test_a_ticket_has_to_be_set_back_before_the_next_launch(between, severities)
         for (int i = 0; i < 3; i++) {{ k<<<4, 1>>>(count, out); {between} }}
     }}"""
     assert [each.severity for each in report(text, "last-block", solves=True).findings] == severities
+
+
+@pytest.mark.parametrize(("scope", "wanted"), [("", []), ("_block", [ORDER])])
+def test_a_kernel_runs_on_what_an_earlier_one_sets_up(scope, wanted):
+    text = f"""
+    __global__ void deal(int *counts) {{ counts[threadIdx.x] = 40; }}
+    __global__ void k(const int *counts, const int *from, const int *to, int *labels, int *next) {{
+        for (int e; (e = atomicAdd(&next[blockIdx.x], 1)) < counts[blockIdx.x];)
+            if (from[e] != to[e]) atomicMin{scope}(&labels[to[e]], from[e]);
+    }}
+    void run(int *from, int *to, int *labels) {{
+        int *counts, *next; cudaMalloc(&counts, 16); cudaMalloc(&next, 16); cudaMemset(next, 0, 16);
+        deal<<<1, 4>>>(counts);
+        k<<<4, 32>>>(counts, from, to, labels, next);
+    }}"""
+    assert [each.rule for each in report(text, ORDER, RACE, solves=True).findings] == wanted
+
+
+@pytest.mark.parametrize(("test", "wanted"), [("first == last", []), ("true", [ORDER])])
+def test_a_narrow_atomic_is_tried_with_sizes_that_split_its_rows(test, wanted):
+    text = f"""
+    __global__ void k(float *sums, int rows, int width) {{
+        int i = blockIdx.x * 1024 + threadIdx.x, row = i / width;
+        int first = row * width / 1024, last = (row * width + width - 1) / 1024;
+        if (i >= rows * width) return;
+        if ({test}) atomicAdd_block(&sums[row], 1); else atomicAdd(&sums[row], 1);
+    }}
+    void run(float *sums, int rows, int width) {{
+        k<<<(rows * width + 1023) / 1024, 1024>>>(sums, rows, width);
+    }}"""
+    assert [each.rule for each in report(text, ORDER, solves=True).findings] == wanted
+
+
+SIGNS_OFF = """__device__ int count, done;
+__global__ void k(const float *x) { if (threadIdx.x %% 32 == 0) atomicAdd(&count, 1); __threadfence(); %s
+    if (threadIdx.x == 0 && atomicAdd(&done, 1) == gridDim.x - 1) { atomicMin(&count, 9); done = 0; } }
+void run(float *x) { k<<<8, 64>>>(x); }"""
+HISTOGRAM = """__global__ void k(const float *x, float *out) { __shared__ float bins[32];
+    bins[threadIdx.x] = 0; %s
+    if (x[threadIdx.x] > 0) atomicAdd(&bins[(int)sinf(x[threadIdx.x]) & 31], 1);
+    __syncwarp(); out[threadIdx.x] = bins[threadIdx.x]; }
+void run(float *x, float *out) { k<<<1, 32>>>(x, out); }"""
+STEPS = """__global__ void k(const float *x, int *bad, int n, int step) {
+    int i = (blockIdx.x * 512 + threadIdx.x) * step; %s if (i < n && x[i] < 0) *bad = 1; }
+void run(float *x, int *bad, int n, int step) {
+    k<<<((n + step - 1) / step + 511) / 512, 512>>>(x, bad, n, step); }"""
+SHUFFLE = """__device__ int up(int x, unsigned mask) { int y;
+    asm("shfl.sync.up.b32 %%0, %%1, 1, 0, %%2;" : "=r"(y) : "r"(x), "r"(%s)); return y; }"""
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong", "right", "rule"),
+    [
+        (SIGNS_OFF, "", "__syncthreads();", RACE),
+        (HISTOGRAM, "", "__syncwarp();", "warp-synchronous"),
+        (STEPS, "if (i == 0) *bad = 0; __syncthreads();", "", RACE),
+        (SHUFFLE, "x", "mask", "warp-mask"),
+    ],
+    ids=["a block signs off early", "bins are still being cleared", "a flag is cleared late", "no mask"],
+)
+def test_a_fault_and_its_cure(text, wrong, right, rule):
+    assert [each.rule for each in alarms(report(text % wrong, solves=True))] == [rule]
+    assert alarms(report(text % right, solves=True)) == []

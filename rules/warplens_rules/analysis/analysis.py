@@ -375,7 +375,7 @@ class Analysis:
     def _settler(self) -> Settler:
         from warplens_rules.analysis.settling.settler import Settler
 
-        return Settler(self.host_data, self.where, self.traces)
+        return Settler(self.host_data, self.runner, self.where, self.traces)
 
     @property
     def host_data(self) -> HostData:

@@ -12,7 +12,7 @@ from warplens_rules.judge.conflicts import Conflicts, Pair, differing
 from warplens_rules.judge.facts import Flaw, Race
 from warplens_rules.judge.precedence.search import Hop, Lack
 from warplens_rules.judge.races import Races, party, too_narrow
-from warplens_rules.values.events import THREADS, Access, Reach
+from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.value import at_lane
 
 
@@ -46,7 +46,7 @@ class ExactRaces(Races):
         threads, line = self.threads, self.order.line
         (first, sources), (second, targets) = sorted((pair[:2], pair[2:]), key=lambda side: side[0].serial)
         differs = differing(pair)
-        if differs is None or (first.agent is not THREADS and first is not second):
+        if differs is None:
             return None
         apart = [of[sources] != of[targets] for of in (threads.warp_of, threads.block_of)]
         for level in (0, 1):

@@ -317,6 +317,10 @@ class KernelRun:
     # Whether a run with real values would tell more, and the places whose gaps it would close.
     wants_values: bool = False
     signalled: set[Node] = field(default_factory=set)
+    # Whether it gives a flag its first value, and has no second block that gets to set it.
+    wants_blocks: bool = False
+    # Whether an atomic on global memory holds for less than the device.
+    has_narrow_atomics: bool = False
     # Whether blocks may wait for each other in some other way than by signals.
     spans_blocks: bool = False
     # The memory that atomics or `volatile` accesses reach.

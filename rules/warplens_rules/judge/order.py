@@ -253,7 +253,7 @@ class Order:
         """The atomic that admits threads to `read`, and the warps that may not have made `store` by then."""
         atomics = (each for each in self._to_signals() if each.kind == "atomic" and each.serial < read.serial)
         atomic = max(atomics, key=_SERIAL, default=None)
-        if atomic is None or atomic.doubts or atomic.epochs[1] != store.epochs[1]:
+        if atomic is None or atomic is store or atomic.doubts or atomic.epochs[1] != store.epochs[1]:
             return None
         behind = both(store.guard, ~self.threads.whole_warps(atomic.guard))
         fenced = any(store.serial < fence.serial < atomic.serial for fence in self.fences)

@@ -22,11 +22,11 @@ from warplens_rules.judge.facts import Flaw, KernelRun, Level, Party, Race
 from warplens_rules.judge.order import LEVELS, Order, hangs_on_signal, is_under_signal
 from warplens_rules.judge.wording import name_of
 from warplens_rules.model import ir
-from warplens_rules.values.events import THREADS, Access, Reach
+from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.memory import Memory
-from warplens_rules.values.taint import CLAMPED, EXCHANGED, LOADED, UNMODELLED, VARYING
+from warplens_rules.values.taint import CLAMPED, EXCHANGED, LOADED, SIGNALLED, UNMODELLED, VARYING
 from warplens_rules.values.threads import Thread
-from warplens_rules.values.value import at_lane, number
+from warplens_rules.values.value import at_lane, first_lane, number
 
 _NAMES: tuple[Level, ...] = ("warp", "block", "grid")
 # For two places in the code, this many pairs of threads are followed through the signals between them.
@@ -86,14 +86,9 @@ class Races:
         known = [each for each in located if self._can_witness(each)]
         found = [*self._on_data(), *self._among(known), *self._told_early(located)]
         found += self._out_of_scope(located) if self.memory in self.order.signals else ()
-        found += () if found else self._cleared_late(located)
+        found += () if found else (*self._cleared_late(located), *self._beside_scattered_atomics(known))
         self.run.faults += found
-        if self.order.signals and len(self.accesses) > 1 and any(map(is_under_signal, self.accesses)):
-            self.run.wants_values = True
-        if not self._shared and any(
-            x.operation and x.scope < Reach.GRID and x.offsets is None for x in self.accesses
-        ):
-            self.run.wants_values = True
+        self.run.wants_values = self.run.wants_values or self._wants_values()
         if found or not all(map(is_about_bounds, self.run.lasting_gaps.values())):
             return
         if len(located) < len(self.accesses) and any(each.kind != "atomic" for each in self.accesses):
@@ -111,6 +106,19 @@ class Races:
                     self._leave_open(pair, _UNPAIRED)
                 else:
                     self._leave_open(pair, "it is not known whether threads race on {}")
+
+    def _wants_values(self) -> bool:
+        """Whether a signal may hand this memory over, or an atomic at an unknown place leave its scope."""
+        accesses = self.accesses
+        if not self.order.signals:
+            return False
+        narrow = [] if self._shared else [x for x in accesses if x.operation and x.scope < Reach.GRID]
+        self.run.has_narrow_atomics = self.run.has_narrow_atomics or bool(narrow)
+        if any(each.offsets is None for each in narrow):
+            return True
+        chosen = [each for each in accesses if is_under_signal(each)]
+        is_common = any(each.stores and each.offsets.__class__ is int for each in chosen)
+        return bool(chosen) and (is_common or len(chosen) < len(accesses) or self.order.has_released)
 
     def _can_witness(self, access: Access) -> bool:
         if not self._shared and access.kind == "read" and access.address.taint & CLAMPED:
@@ -141,11 +149,22 @@ class Races:
                 yield 1, interval
                 yield from ((0, stretch) for stretch in order.stretches(interval, 0, sure))
 
+    def _pairs(self, conflicts: Conflicts, stretch: Sequence[Access], level: int) -> Iterator[Pair]:
+        """Where objects order some of the stores to a place, no one of those stands for the others."""
+        yield from conflicts.pairs(stretch, *self._parties[level])
+        if not stretch or self.order.last_edge < stretch[0].serial:
+            return
+        group, owner = (self.threads.spread(each) for each in self._parties[level])
+        for one, lanes, other, others in conflicts.in_turn([x for x in stretch if x.stores], stretch):
+            fits = (group[lanes] == group[others]) & (owner[lanes] != owner[others])
+            if fits.any():
+                yield Pair(one, lanes[fits], other, others[fits])
+
     def _open_conflicts(self, accesses: Sequence[Access]) -> Iterator[Pair]:
         """Those that had no witness, and that nothing is sure to order or to make harmless."""
         conflicts = Conflicts(self.threads, self.memory, accesses, thorough=True)
         for level, stretch in self._stretches(conflicts, accesses, sure=True):
-            for pair in conflicts.pairs(stretch, *self._parties[level]):
+            for pair in self._pairs(conflicts, stretch, level):
                 differs = differing(pair)
                 if (differs is not None and not differs.any()) or self._may_meet(pair):
                     continue
@@ -163,8 +182,6 @@ class Races:
         """For each two lanes, whether they stay unordered by objects, clusters and traded registers."""
         order, sides = self.order, sorted((pair[:2], pair[2:]), key=lambda side: side[0].serial)
         (first, sources), (second, targets) = sides
-        if order.last_edge and first.agent is not THREADS:
-            return np.zeros(len(sources), bool)
         if order.last_edge > first.serial or (first.kind == "read" and order.last_exchange > first.serial):
             return ~order.between(first, sources, second, targets).ordered
         return np.ones(len(sources), bool)
@@ -211,7 +228,7 @@ class Races:
 
     def _cleared_late(self, accesses: Sequence[Access]) -> Iterator[Race]:
         """One block gives a flag its first value, while the data of any other may already have set it."""
-        if self._shared or len(self.threads.blocks) < 2:
+        if self._shared:
             return
         flags = [x for x in accesses if x.kind == "write" and x.offsets.__class__ is int]
         flags = [x for x in flags if number(x.value) is not None]
@@ -220,6 +237,7 @@ class Races:
                 conflicts = Conflicts(self.threads, self.memory, (clear, raised))
                 pair = next(conflicts.against([clear], [raised], 0, self.threads.block_of, False), None)
                 is_other = number(clear.value) != number(raised.value)
+                self.run.wants_blocks = self.run.wants_blocks or (is_other and pair is None)
                 if (
                     pair
                     and is_other
@@ -229,6 +247,28 @@ class Races:
                     race.condition = raised.doubts[-1].node
                     yield race
                     return
+
+    def _beside_scattered_atomics(self, known: Sequence[Access]) -> Iterator[Race]:
+        """Lanes use atomics because data sends them to each other's elements, as in a histogram.
+
+        So a plain pass over that array needs a barrier, if only a warp's.
+        """
+        threads, size = self.threads, self.memory.size
+        scattered = (x for x in self.accesses if x.kind == "atomic" and x.offsets is None)
+        for atomic in scattered if self._shared and size else ():
+            taints = (atomic.address.taint, *(doubt.condition.taint for doubt in atomic.doubts))
+            if any(taint & (UNMODELLED | SIGNALLED) for taint in taints) or not taints[0] & LOADED:
+                continue
+            lanes = np.flatnonzero(threads.spread(atomic.guard)[: threads.per_block])
+            rivals = [x for x in known if x.stores and x.epochs == atomic.epochs and x.serial < atomic.serial]
+            reached = sum(
+                np.unique(threads.spread(x.offsets)[threads.spread(x.guard)]).size * x.size for x in rivals
+            )
+            if lanes.size > 1 and taints[0] & threads.in_block and size and reached >= size:
+                lane = first_lane(rivals[0].guard) % threads.per_block
+                pair = Pair(rivals[0], np.array([lane]), atomic, lanes[lanes != lane][-1:])
+                yield self._race(pair, 0, self._level(lane, int(pair.others[0])))
+                return
 
     def _on_data(self) -> Iterator[Race]:
         indexed = ((pair, None) for pair in loaded_indices(self.threads, self.memory, self.accesses))
@@ -244,7 +284,7 @@ class Races:
             if level == 2:
                 stretch = [x for x in stretch if _certain(x, threads.in_grid) or data_leads_to_a_scalar(x)]
             seen = set()
-            for pair in conflicts.pairs(stretch, *self._parties[level]):
+            for pair in self._pairs(conflicts, stretch, level):
                 sites = frozenset((pair.one.site, pair.other.site))
                 if sites not in seen and (race := self._witness(pair, _NAMES[level])):
                     seen.add(sites)
@@ -275,10 +315,13 @@ class Races:
         """Whichever block comes last reads what the others stored, so the test for that hides nothing."""
         if self._shared or not self.order.fences:
             return
-        reads = [each for each in accesses if each.kind == "read" and each.doubts and hangs_on_signal(each)]
+        reads = [each for each in accesses if not each.stores and each.doubts and hangs_on_signal(each)]
         conflicts = Conflicts(self.threads, self.memory, accesses)
-        for store in (each for each in accesses if each.stores):
+        for store in (each for each in accesses if each.kind != "read"):
             for read in (each for each in reads if each.epochs[2] == store.epochs[2]):
+                # Atomics of one kind give the same in any order.
+                if read.kind == "atomic" and store.operation in ("", read.operation):
+                    continue
                 if (early := self.order.left_behind(store, read)) is None:
                     continue
                 behind = replace(store, guard=early[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -16,6 +17,7 @@ from warplens_rules.model.types import (
     DOUBLE,
     LONG,
     UNSIGNED_LONG,
+    VOID,
     FloatType,
     IntType,
     Type,
@@ -51,8 +53,11 @@ class Data:
         )
 
 
-def with_data(launch: Launch, sampled: KernelRun) -> Data:
-    """Memory that atomics or `volatile` accesses reach starts at zero, as counters, locks and flags do."""
+def with_data(launch: Launch, sampled: KernelRun, left: Mapping[object, Any]) -> Data:
+    """Memory that atomics or `volatile` accesses reach starts at zero, as counters, locks and flags do.
+
+    Before that comes what earlier launches have `left`, by a buffer's index or a variable's name.
+    """
     signals = {memory.index for memory in sampled.signals if isinstance(memory, Buffer)}
     detacher, data = Detacher(_decided, lambda memory, buffer: {}), Data(launch, {}, set())
     for original in launch.buffers:
@@ -62,9 +67,10 @@ def with_data(launch: Launch, sampled: KernelRun) -> Data:
             buffer.slots, buffer.fill, buffer.grain = original.slots, original.fill, original.grain
         elif not buffer.symbol or original.slots:
             buffer.size = min(buffer.size or max(_UNKNOWN_SIZE, (use and use.high) or 0), _LARGEST)
-            pattern = None if original.index in signals or not use or not use.reads else use.type
+            type_ = None if original.index in signals or not use or not use.reads else use.type
+            pattern = None if type_ is None else _period(type_, original.index)
             data.bytes[buffer], is_known = _bytes(
-                original.contents or contents_of(original), buffer.size, pattern
+                original.contents or contents_of(original), buffer.size, pattern, left.get(original.index)
             )
             data.made_up.update(() if is_known else [buffer.symbol or buffer])
         else:
@@ -81,6 +87,11 @@ def with_data(launch: Launch, sampled: KernelRun) -> Data:
             detacher.buffers.insert(0, buffer)
             detacher.originals.insert(0, buffer)
             given.add(name if is_known else None)
+    for name in (each for each in left if isinstance(each, str) and each not in given):
+        buffer = Buffer(name, "global", left[name].size, VOID, None)
+        buffer.symbol, data.bytes[buffer] = name, left[name].copy()
+        detacher.buffers.insert(0, buffer)
+        detacher.originals.insert(0, buffer)
     data.made_up.update(name for name in _set_elsewhere(launch) if name not in given)
     arguments = [detacher.value(each) for each in launch.arguments]
     shared = (
@@ -97,23 +108,26 @@ def _decided(value: Value) -> Value:
     return convert(Value(LONG, 1, CHOSEN), value.type)
 
 
-def _bytes(contents: Contents, size: int, pattern: Type | None) -> tuple[Any, bool]:
+def _bytes(contents: Contents, size: int, pattern: Any, left: Any = None) -> tuple[Any, bool]:
     """With whether they are all known."""
     data, known = np.zeros(size, np.uint8), contents.known[:size]
-    if pattern is not None and (period := _period(pattern)).size:
+    if left is not None and not contents.rest_is_zero:
+        data[: len(left)] = left[:size]
+    elif pattern is not None and pattern.size:
         end = len(known) if contents.rest_is_zero else min(size, _MOST_MADE_UP)
-        data[:end] = np.resize(period, end)
+        data[:end] = np.resize(pattern, end)
     data[: len(known)][known] = contents.bytes[:size][known]
     return data, bool(known.all()) and (contents.rest_is_zero or len(known) == size)
 
 
-def _period(type_: Type) -> Any:
+def _period(type_: Type, shift: int) -> Any:
+    """Buffers with another `shift` differ in nearly every element."""
     element = innermost(type_)
     rows = np.zeros((len(_REALS), element.size or 0), np.uint8)
     for index, (at, part) in enumerate(islice(scalars(element), _MOST_SCALARS) if rows.size else ()):
         is_real = isinstance(part, FloatType)
         for row in range(len(rows)) if is_real or isinstance(part, IntType) else ():
-            choice = (_REALS if is_real else _WHOLE_NUMBERS)[(row + index) % len(rows)]
+            choice = (_REALS if is_real else _WHOLE_NUMBERS)[(row + index + shift) % len(rows)]
             bits = to_bits(convert(Value(DOUBLE if is_real else LONG, choice), part)) or 0
             size = 1 if part is BOOL else part.size or 0
             rows[row, at : at + size] = list(bits.to_bytes(max(size, 8), "little")[:size])

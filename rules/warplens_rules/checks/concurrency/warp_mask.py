@@ -29,20 +29,40 @@ void broadcast_all(float *values) { broadcast<<<1, 32>>>(values); }
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import Witness, once_each, related, witnesses
 from warplens_rules.checks.rule import Problem, Rule
+from warplens_rules.checks.tree import naming, trees_in_file
 from warplens_rules.judge.facts import BadWarpMask
 from warplens_rules.judge.wording import sentence, thread
+from warplens_rules.model import ir
 from warplens_rules.modes.launch import taint_of
 from warplens_rules.values.taint import SAMPLED
 
+_SHUFFLE = re.compile(r"\bshfl[.\w]*\.sync[.\w]*\s[^,;]+,\s*(%\d+)\s*,[^,;]+,[^,;]+,\s*(%\d+)\s*;")
 _BALLOT = "Let the whole warp take part, or compute the mask with `__ballot_sync` before the branch."
 
 
+def _value_for_mask(analysis: Analysis) -> Iterator[Problem]:
+    """`shfl.sync` has one operand more than the old `shfl`, which a port can take from the wrong place."""
+    for tree in trees_in_file(analysis, naming({"asm", "__asm__", "__asm"})):
+        for asm in tree.all(ir.Asm):
+            given = {f"%{at}": each.value.text for at, each in enumerate((*asm.outputs, *asm.inputs))}
+            for value, mask in _SHUFFLE.findall(asm.template):
+                if mask in given and given.get(value) == given[mask]:
+                    yield Problem(
+                        "warning",
+                        analysis.span(asm),
+                        f"The last operand of `shfl.sync` is its mask of lanes, but `{mask}` is "
+                        f"`{given[mask]}`, the value that is shuffled. Give it a mask, such as `0xffffffff`.",
+                    )
+
+
 def _check(analysis: Analysis) -> Iterator[Problem]:
+    yield from _value_for_mask(analysis)
     found = [
         w
         for w in witnesses(analysis, BadWarpMask)

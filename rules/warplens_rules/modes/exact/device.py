@@ -35,8 +35,8 @@ class Device:
     plan: Plan = field(default_factory=Plan)
     # How many blocks are run in all; 0 for just those of one machine.
     block_count: int = 0
-    # The faults that the run went past.
-    passed: list[Fault] = field(default_factory=list)
+    # The faults that the run went past: the first of each kind.
+    passed: dict[object, Fault] = field(default_factory=dict)
     goes_past_races: bool = False
     # The memory, and the names of the variables, that hold made-up data. What is loaded there is `CHOSEN`.
     made_up: set[object] = field(default_factory=set)

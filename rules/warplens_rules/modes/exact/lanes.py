@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.interpret.flow import OutOfBudget
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.judge.facts import Waiting
 from warplens_rules.model import ir
@@ -18,7 +19,7 @@ from warplens_rules.modes.exact.data_memory import Unmodelled, gather, scatter
 from warplens_rules.modes.exact.device import Device
 from warplens_rules.modes.exact.meetings import Arrival, Meetings
 from warplens_rules.modes.exact.printf import printed
-from warplens_rules.modes.exact.stops import Stops
+from warplens_rules.modes.exact.stops import Halt, Stops
 from warplens_rules.modes.exact.strands import Again, Pause, Strands, Stuck
 from warplens_rules.modes.exact.waits import Waits
 from warplens_rules.modes.lanes import DeviceLanes
@@ -73,6 +74,8 @@ class ExactLanes(DeviceLanes):
                 self.judge.find_races()
                 self.stops.at_fault()
             raise
+        except OutOfBudget:
+            raise Halt("limit", self.launch.kernel, "It takes more operations than the run allows.") from None
         except Stuck as stuck:
             self.judge.find_races()
             self.stops.at_fault()

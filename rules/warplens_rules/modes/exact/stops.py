@@ -15,7 +15,6 @@ StopKind: TypeAlias = Literal[
     "race", "access", "uninitialized", "barrier", "deadlock", "assert", "launch", "unsupported", "limit"
 ]
 
-_MOST_PASSED = 256
 _STOPS: dict[type[facts.Fault], StopKind] = {
     facts.Race: "race",
     facts.DivergentBarrier: "barrier",
@@ -47,13 +46,19 @@ def _stop_for(fault: facts.Fault) -> StopKind | None:
     return _STOPS.get(type(fault))
 
 
+def _kind_of(fault: facts.Fault) -> object:
+    if isinstance(fault, facts.Race):
+        return fault.first.site, fault.site, fault.level, fault.flaw and (fault.flaw.kind, fault.flaw.is_mild)
+    return type(fault), fault.site
+
+
 def excerpt(node: ir.Node) -> str:
     return " ".join(node.text.split())[:60]
 
 
 class Stops:
     def __init__(
-        self, m: Interpreter, run: facts.KernelRun, where: wording.Where, passed: list[facts.Fault]
+        self, m: Interpreter, run: facts.KernelRun, where: wording.Where, passed: dict[object, facts.Fault]
     ) -> None:
         self._m, self._run, self._where, self._passed = m, run, where, passed
         self.goes_past_races = False
@@ -65,8 +70,7 @@ class Stops:
             if (kind := _stop_for(fault)) and not (kind == "race" and self.goes_past_races):
                 message = wording.describe_fault(fault, self._run, self._where)
                 raise Halt(kind, fault.site.node, message, fault)
-        if self._run.faults and len(self._passed) < _MOST_PASSED:
-            self._passed += self._run.faults
+            self._passed.setdefault(_kind_of(fault), fault)
         self._run.faults.clear()
 
     def halt_for(self, read: facts.Uninitialised) -> Halt:
