@@ -140,7 +140,7 @@ class _BarrierProbe(_Probe):
     def _new_stretch(self):
         """A `cp.async` that has not been waited for may write on this side too."""
         stretch = defaultdict(list)
-        for copy in (copy for group in self.log.in_flight for copy in group):
+        for copy in (each.access for each in self.judge.transfers.running):
             stretch[copy.address.memory].append(("write", copy.offsets, copy.size, copy.guard))
         if self.lost_copies:
             stretch[None].append(_UNSEEN)
@@ -151,10 +151,10 @@ class _BarrierProbe(_Probe):
         return Pace.GO_ON if self.thorough and progress.mark.log.accesses != self.log.count else wanted
 
     def skipped(self, mark):
-        self.lost_copies |= any(self.log.in_flight) and mark.log.accesses != self.log.count
-        in_flight = [*self.log.in_flight]
+        self.lost_copies |= bool(self.judge.transfers.running) and mark.log.accesses != self.log.count
+        running = [*self.judge.transfers.running]
         super().skipped(mark)
-        self.log.in_flight = in_flight
+        self.judge.transfers.running = running
         if mark.log.accesses != self.log.count:
             self._note_unseen()
 

@@ -28,7 +28,7 @@ def messages(text, **settings):
         ("x[threadIdx.x] = sinf(x[0 * threadIdx.x + 999]);", "complete", None),
         ("x[(int)x[threadIdx.x]] = 0;", "partial", "is not known, nor whether threads meet there (line 1)"),
         ("\nx[library::index()] = 0;", "partial", "`library::index` can't be followed (line 2)"),
-        ('asm volatile("bar.arrive 1, 64;");', "partial", "`bar.arrive` is not modelled"),
+        ('asm volatile("tcgen05.wait::ld.sync.aligned;");', "partial", "`tcgen05.wait::ld` is not modelled"),
         ("x[threadIdx.x] = ;", "skipped", "syntax error"),
     ],
 )

@@ -11,6 +11,7 @@ from warplens_rules.model.types import IntType, Type
 from warplens_rules.values.events import THREADS, AccessKind, Gap, Reach, Site
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import Thread, Threads
+from warplens_rules.values.transfers import Breach
 from warplens_rules.values.value import Value, at_lane
 
 Level: TypeAlias = Literal["warp", "block", "grid"]
@@ -258,6 +259,17 @@ class FailedAssertion(Fault):
 
 
 @dataclass(eq=False)
+class Misuse(Fault):
+    """Of an asynchronous copy, of a barrier that reports one, or of a tensor core."""
+
+    breach: Breach
+
+    @property
+    def kind(self) -> str:
+        return self.breach.kind
+
+
+@dataclass(eq=False)
 class Use:
     """What a launch did with one buffer. Extents are byte ranges over the sampled blocks."""
 
@@ -312,6 +324,8 @@ class KernelRun:
     functions: dict[Function, None] = field(default_factory=dict)
     barriers: set[Node] = field(default_factory=set)
     branches: dict[Node, int] = field(default_factory=dict)
+    # For each place that starts asynchronous copies, the last wait that ended one.
+    copies: dict[Site, Site] = field(default_factory=dict)
     # What was not modelled: the first at each place.
     gaps: dict[tuple[Node, bool], Gap] = field(default_factory=dict)
     # Whether a run with real values would tell more, and the places whose gaps it would close.

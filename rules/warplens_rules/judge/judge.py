@@ -16,6 +16,7 @@ from warplens_rules.judge.freshness import Freshness
 from warplens_rules.judge.guards import Guards
 from warplens_rules.judge.log import Log
 from warplens_rules.judge.order import NEVER, Order, hangs_on_signal, is_under_signal
+from warplens_rules.judge.pipelines.transfers import Transfers
 from warplens_rules.judge.races import Races
 from warplens_rules.judge.reductions import is_half_used, left_out
 from warplens_rules.judge.usage import Usage
@@ -33,6 +34,7 @@ from warplens_rules.values.events import (
 )
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import WARP, Threads
+from warplens_rules.values.transfers import Misuse, ProxyFence
 
 # An exact run has no end of accesses, so races are looked for among this many to one memory at a time.
 _MOST_KEPT = 512
@@ -48,7 +50,7 @@ class Mark(NamedTuple):
     located: int
     shared_reads: int
     shared_stores: int
-    async_steps: int
+    pipeline_steps: tuple[int, int]
     filled: int
 
 
@@ -72,6 +74,7 @@ class Judge:
         self.barriers = Barriers(flow, threads, run, exit_)
         self.clusters = Clusters(order, run)
         self.freshness = Freshness(threads, exact)
+        self.transfers = transfers = Transfers(order, run, log, self._follow_transfers)
         usage = Usage(flow, threads, run)
         self.listeners: dict[type[Event], list[Callable[[Any], None]]] = {
             Access: [self.bounds.access, log.access, order.access, self.guards.access, usage.access],
@@ -79,14 +82,20 @@ class Judge:
             Release: [order.release],
             Acquire: [order.acquire],
             Arrive: [self.barriers.arrive],
-            Wait: [order.wait, log.wait, self.freshness.wait],
-            Issue: [log.issue],
-            Complete: [log.complete],
-            Gap: [run.note, order.gap, self.freshness.gap],
+            Wait: [order.wait, self.freshness.wait],
+            Issue: [transfers.issue],
+            Complete: [transfers.complete],
+            ProxyFence: [transfers.proxies.fence],
+            Misuse: [transfers.misuse],
+            Gap: [run.note, order.gap, self.freshness.gap, transfers.gap],
         }
         self._serial = batches.serial
         # For each memory, the last event after which rounds that were left out may have read any part of it.
         self._read_unseen: dict[Memory, int] = {}
+
+    def _follow_transfers(self) -> None:
+        self.listeners[Access].append(self.transfers.access)
+        self.listeners[Wait].append(self.transfers.wait)
 
     def record(self, event: Event) -> None:
         self._serial = event.serial = self._serial + 1
@@ -112,8 +121,10 @@ class Judge:
 
     def mark(self) -> Mark:
         log = self.log
-        counts = (log.count, log.stores, log.located, log.shared_reads, log.shared_stores, log.async_steps)
-        return Mark(self._serial, self.order.epochs, *counts, len(self.freshness.filled))
+        counts = (log.count, log.stores, log.located, log.shared_reads, log.shared_stores)
+        return Mark(
+            self._serial, self.order.epochs, *counts, self.transfers.state.steps, len(self.freshness.filled)
+        )
 
     def rounds_left_out(self, since: Mark) -> None:
         """Rounds of a loop are not run. They are taken to be like those since the mark."""
@@ -121,8 +132,7 @@ class Judge:
             for memory, accesses in self.log.accesses.items():
                 if accesses and accesses[-1].serial > since.serial:
                     self._read_unseen[memory] = self._serial
-        if since.async_steps != self.log.async_steps:
-            self.log.in_flight = [[]]
+        self.transfers.rounds_left_out(since.pipeline_steps)
         self._serial += 1
         self.order.rounds_left_out(since.epochs, since.serial, self._serial)
         for memory in set(self.freshness.filled[since.filled :]):

@@ -9,6 +9,7 @@ from warplens_rules.judge import facts
 from warplens_rules.values.events import Access
 from warplens_rules.values.memory import Buffer, Memory
 from warplens_rules.values.threads import WARP, Threads
+from warplens_rules.values.transfers import Share
 from warplens_rules.values.value import Array, bounds, first_lane
 
 
@@ -23,6 +24,8 @@ class Usage:
             self._note_use(memory, access)
         if self.flow.library_call and memory.space == "shared":
             # A library lays out its storage otherwise than its model does.
+            return
+        if access.address.type.__class__ is Share:
             return
         if access.offsets is not None and not access.doubts and key not in self.run.patterns:
             self.run.patterns[key] = self._pattern(access, memory)

@@ -115,6 +115,9 @@ def describe_fault(fault: facts.Fault, run: facts.KernelRun, where: Where) -> st
             f"this wraps around in `{fault.type.name}`: "
             f"{who} gets index {fault.actual}{target} in place of {fault.exact}"
         )
+    if isinstance(fault, facts.Misuse):
+        cause = fault.breach.cause
+        return sentence(f"{who} {fault.breach.deed.replace('{}', where(cause) if cause else '')}")
     if isinstance(fault, facts.NullAccess):
         return sentence(f"{who} goes through a null pointer")
     if not isinstance(fault, facts.Access):

@@ -14,9 +14,11 @@ from warplens_rules.model.ir import Node
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import Type
 from warplens_rules.values import events
-from warplens_rules.values.events import COPIES, THREADS, AccessKind, MemoryOrder, Reach
+from warplens_rules.values.events import THREADS, AccessKind, MemoryOrder, Reach
 from warplens_rules.values.threads import CLUSTER_SHIFT, WARP, Threads
+from warplens_rules.values.transfers import Pipelines
 from warplens_rules.values.value import NOTHING, Mask, Ref, Value, both, bounds, without
+from warplens_rules.values.window import Window
 
 T = TypeVar("T")
 
@@ -42,6 +44,7 @@ class Lanes(ABC):
     def __init__(self, m: Interpreter, exit_: Target, record: Callable[[events.Event], None]) -> None:
         self.m, self.exit, self.record = m, exit_, record
         self._states: dict[object, Any] = {}
+        self.pipelines, self.window = Pipelines(), Window()
 
     def write(self, kind: Any, node: Node, *details: Any, agent: events.Agent = THREADS) -> Any:
         """Records an event of the running lanes, if there are any."""
@@ -199,17 +202,9 @@ class Lanes(ABC):
         homes = np.where(rank < 0, threads.block_of, threads.block_in_cluster(rank))
         return homes, ref.data - ((rank + 1) * (rank >= 0) << CLUSTER_SHIFT)
 
-    @abstractmethod
-    def issue_copy(self, target: Ref, node: Node) -> None:
-        """Starts an asynchronous write of unknown bytes."""
-
-    def commit_copies(self, node: Node) -> None:
-        """The copies issued since the last commit become a group."""
-        self.write(events.Complete, node, agent=COPIES)
-
-    def wait_for_copies(self, node: Node, newest_kept: int | None) -> None:
-        """All groups but that many complete. None is a count that is not known."""
-        self.write(events.Wait, node, COPIES, newest_kept)
+    def bytes_at(self, ref: Ref, node: Node) -> tuple[Any, Any] | None:
+        """The real bytes and each lane's offset in them, to move many whose access is recorded."""
+        return None
 
     # The rest
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from warplens_rules.model.formats.tensor_maps import TensorMap
 from warplens_rules.model.run_request import BufferRequest
 from warplens_rules.model.types import BOOL, BUILT_IN_TYPES, IntType
 from warplens_rules.syntax.c_expression import OPERATORS, parse_c_expression, quotient
@@ -19,6 +20,7 @@ _BRACES = "__warplens_braces"
 _SCOPE = "__warplens_scope__"
 _AS_C = {"{": f" {_BRACES}(", "}": ")", "::": _SCOPE}
 _NOT_C = re.compile(rf"{STRING}|\{{|(?:,\s*)?\}}|\s*::\s*|\bsizeof\s*\(([\w\s:*]+)\)")
+_MAP_TYPE = re.compile(r"\b(tensor_map\s*\()([\w\s:]+),")
 
 _WORDS = {"true": 1, "false": 0, "nullptr": 0, "NULL": 0, "INFINITY": math.inf, "NAN": math.nan}
 _FILLS = ("zeros", "ones", "iota", "random", "empty")
@@ -38,7 +40,7 @@ def parse(text: str) -> Any:
         return _AS_C.get(match[0].strip().lstrip(",").strip(), match[0])
 
     try:
-        return parse_c_expression(_NOT_C.sub(as_c, text))
+        return parse_c_expression(_NOT_C.sub(as_c, _MAP_TYPE.sub(r'\1"\2",', text)))
     except (ValueError, RecursionError):
         shown = " ".join(text.split())
         raise BadValue(f"`{shown[:60]}` is not an expression" if shown else "a value is missing") from None
@@ -79,6 +81,8 @@ class Values:
                 return self.value(node.iftrue if self.number(self.value(node.cond)) else node.iffalse)
             case "Cast" if names := getattr(node.to_type.type.type, "names", None):
                 return self._cast(" ".join(names), self.value(node.expr))
+            case "FuncCall" if getattr(node.name, "name", "") == "tensor_map":
+                return self._tensor_map(node.args.exprs if node.args else [])
             case "FuncCall" if type(node.name).__name__ == "ID":
                 arguments = [self.value(item) for item in (node.args.exprs if node.args else ())]
                 return self.call(node.name.name.replace(f"std{_SCOPE}", ""), arguments)
@@ -139,6 +143,26 @@ class Values:
         if not isinstance(argument, str):
             raise BadValue('`load` takes a file name in quotes, as in `load("x.npy")`')
         return BufferRequest("load", None, argument) if name == "load" else self._size_of(argument)
+
+    def _tensor_map(self, given: list[Any]) -> tuple[Any, ...]:
+        """The fields of a `CUtensorMap`, whose buffer has to be one with a name."""
+        if not 4 <= len(given) <= 6 or type(given[1]).__name__ != "ID":
+            raise BadValue(
+                "write `tensor_map(type, buffer, {sizes}, {box}, swizzle, {strides})` with a named buffer; "
+                "the last two may be left out"
+            )
+        element = BUILT_IN_TYPES.get(" ".join(str(self.value(given[0])).split()).removeprefix("std::"))
+        values = [self.value(each) for each in given[1:]] + [0] * (len(given) == 4)
+        buffer, sizes, box, swizzle, *strides = values
+        if element is None or not isinstance(buffer, BufferRequest):
+            raise BadValue("`tensor_map` starts with a type of numbers and a buffer")
+        lists = [
+            tuple(map(self.integer, x if isinstance(x, tuple) else (x,))) for x in (sizes, box, *strides)
+        ]
+        try:
+            return buffer, *TensorMap.dense(element, self.integer(swizzle), *lists).numbers
+        except ValueError as error:
+            raise BadValue(f"in this tensor map, {error}") from None
 
     def _size_of(self, spelling: str) -> Any:
         if spelling.endswith("*"):

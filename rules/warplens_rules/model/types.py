@@ -278,10 +278,11 @@ _SPELLINGS: dict[Type, str] = {
     UNSIGNED_CHAR: "uint8_t u_char __nv_fp8_storage_t",
     SHORT: "int16_t",
     UNSIGNED_SHORT: "uint16_t ushort __nv_fp8x2_storage_t",
-    INT: "int32_t cudaError_t cudaError CUresult cudaMemcpyKind",
-    UNSIGNED: "uint32_t uint unsigned",
+    INT: "int32_t cudaError_t cudaError CUresult cudaMemcpyKind CUtensorMapDataType CUtensorMapInterleave "
+    "CUtensorMapSwizzle CUtensorMapL2promotion CUtensorMapFloatOOBfill cudaDriverEntryPointQueryResult",
+    UNSIGNED: "uint32_t uint unsigned cuuint32_t __nv_fp8x4_storage_t",
     LONG: "int64_t ptrdiff_t ssize_t intptr_t clock_t time_t",
-    UNSIGNED_LONG: "uint64_t size_t uintptr_t ulong",
+    UNSIGNED_LONG: "uint64_t size_t uintptr_t ulong cuuint64_t",
     LONG_LONG: "",
     UNSIGNED_LONG_LONG: "",
     FLOAT: "",
@@ -297,6 +298,8 @@ _SPELLINGS: dict[Type, str] = {
 # The commonest of the names that no declaration can hide.
 KEYWORD_TYPES = frozenset({"void", "bool", "char", "int", "unsigned int", "float", "double"})
 _FP8 = {name: FloatType(name, 1) for name in ("__nv_fp8_e4m3", "__nv_fp8_e5m2")}
+# With the name that each has in PTX.
+SMALL_FLOATS: dict[Type, str] = {type_: name[-4:] for name, type_ in _FP8.items()}
 BUILT_IN_TYPES: dict[str, Type] = {
     **VECTORS,
     **{name: type_ for type_, others in _SPELLINGS.items() for name in (type_.name, *others.split())},
@@ -307,11 +310,6 @@ BUILT_IN_TYPES: dict[str, Type] = {
     "char32_t": IntType("char32_t", 4, False),
     "nullptr_t": NULL_POINTER,
     **_FP8,
-    **{
-        (packed := name.replace("fp8", f"fp8x{count}")): _vector(packed, element, count)
-        for name, element in _FP8.items()
-        for count in (2, 4)
-    },
 }
 
 

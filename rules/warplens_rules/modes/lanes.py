@@ -25,7 +25,7 @@ from warplens_rules.model.types import UNSIGNED, VOLATILE, PointerType, Type, ex
 from warplens_rules.modes.launch import Launch
 from warplens_rules.values import events
 from warplens_rules.values import taint as taints
-from warplens_rules.values.events import COPIES, THREADS, Access, AccessKind, Agent, MemoryOrder, Reach
+from warplens_rules.values.events import THREADS, Access, AccessKind, Agent, MemoryOrder, Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.threads import CLUSTER_SHIFT, Threads
 from warplens_rules.values.value import (
@@ -53,6 +53,7 @@ class DeviceLanes(Lanes):
         self.launch, self.threads, self.run = launch, threads, self.judge.run
         is_plain = launch.site is not None and isinstance(launch.site.node, ir.KernelCall)
         self.knows_cluster = is_plain or bool(launch.kernel.cluster_dims or launch.origin == "comment")
+        self.pipelines = self.judge.transfers.state
         # Whether the running load and store are the two halves of `x += 1`.
         self.updating = False
         # How many whole numbers have been stored into private arrays.
@@ -134,6 +135,7 @@ class DeviceLanes(Lanes):
             )
             memory.size_taint = given.taint if dynamic else 0
             self.run.shared.append(memory)
+            self.window.place(memory, dynamic)
             self.judge.freshness.declare(memory)
             statics[key] = memory.whole()
         return ref_at(statics[key], type_)
@@ -150,13 +152,6 @@ class DeviceLanes(Lanes):
     def heed_signal(self, node: ir.Node, repeats: bool) -> None:
         """What the lanes do from here on hangs on a value that another thread may have stored."""
         self.write(events.Wait, node, events.SEEN, 0, repeats)
-
-    def issue_copy(self, target: Ref, node: ir.Node) -> None:
-        self.gap(node, "an asynchronous copy is followed only from barrier to barrier")
-        value = Value(target.type, None, taints.EXCHANGED)
-        if write := self.access(target, node, "write", value, agent=COPIES):
-            self.keep(write, value)
-            self.write(events.Issue, node, COPIES, write)
 
     def unknown_write(self, node: ir.Node) -> None:
         super().unknown_write(node)

@@ -68,6 +68,8 @@ class _Registers(Op):
             )
 
     def pointer(self, address: Value, space: str = "") -> Value:
+        if space.startswith("shared"):
+            address = self.lanes.window.pointer(address, self.m.mask)
         if (
             address.memory is None
             and address.data is not None

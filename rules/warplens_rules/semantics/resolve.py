@@ -176,7 +176,7 @@ def inside(owner: Any, name: str, scope: Scope, types_only: bool = False) -> Any
         return next(((each, owner.enum.scope) for each in named), UNKNOWN)
     # The runtime's enums are plain integers to us.
     if owner is DISABLED or (
-        isinstance(owner, Type) and is_all_in_sight(owner) and name[:4].lower() != "cuda"
+        isinstance(owner, Type) and is_all_in_sight(owner) and not name.lower().startswith(("cuda", "cu_"))
     ):
         return DISABLED
     if isinstance(owner, OpaqueType):

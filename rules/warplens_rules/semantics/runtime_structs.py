@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+from warplens_rules.model.formats.tensor_maps import TENSOR_MAP
 from warplens_rules.model.types import (
     DIM3,
     INT,
@@ -101,3 +102,4 @@ _LAUNCH = _struct(
     numAttrs=UNSIGNED,
 )
 RUNTIME_STRUCTS = {struct.name: struct for struct in (EXTENT, POSITION, PITCHED, _COPY_3D, _LAUNCH)}
+RUNTIME_STRUCTS |= {"CUtensorMap": TENSOR_MAP, "CUtensorMap_st": TENSOR_MAP}

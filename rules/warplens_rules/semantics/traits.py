@@ -10,6 +10,7 @@ from functools import cache, reduce
 from typing import Any
 
 from warplens_rules.model import types
+from warplens_rules.model.formats import tensor_maps
 from warplens_rules.model.types import (
     BOOL,
     UNKNOWN,
@@ -70,6 +71,8 @@ _INTEGERS = {
     "CUDA_SUCCESS": 0,
     "CUBLAS_STATUS_SUCCESS": 0,
     "cudaStreamDefault": 0,
+    "cudaDriverEntryPointSuccess": 0,
+    **tensor_maps.CONSTANTS,
     "cudaStreamNonBlocking": 1,
     "cudaHostAllocDefault": 0,
     "cudaHostAllocPortable": 1,

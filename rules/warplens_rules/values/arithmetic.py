@@ -108,6 +108,9 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
         if type_.__class__ is PointerType or right.type.__class__ is PointerType:
             return _pointer_operation(symbol, left, right)
         if (left.memory or right.memory) and not _follows_from_offsets(symbol, left, right):
+            only: Any = None if left.memory and right.memory else left.memory or right.memory
+            if only is not None and only.address is not None:
+                return binary(symbol, _in_window(left), _in_window(right), node)
             return unknown_from(
                 BOOL if symbol in COMPARISONS else common_type(type_, right.type), left, right
             )
@@ -147,6 +150,13 @@ def binary(symbol: str, left: Value, right: Value, node: Node | None = None) -> 
     ):
         result.memory = left.memory or right.memory
     return result
+
+
+def _in_window(value: Value) -> Value:
+    """An address in shared memory as a plain number."""
+    if value.memory is None:
+        return value
+    return lanes_value(value.type, value.data + value.memory.address, value.taint)
 
 
 def _follows_from_offsets(symbol: str, left: Value, right: Value) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.model.formats.small_floats import nearest_small_float, small_float_bits, small_floats
 from warplens_rules.model.ir import Node, Number, Variable
 from warplens_rules.model.types import (
     BFLOAT16,
@@ -18,6 +19,7 @@ from warplens_rules.model.types import (
     LONG,
     NO_RANK,
     SHORT,
+    SMALL_FLOATS,
     UNSIGNED,
     FloatType,
     IntType,
@@ -47,11 +49,13 @@ from warplens_rules.values.value import (
 )
 
 _STORAGE: dict[Type, Any] = {HALF: np.float16, BFLOAT16: np.float32, FLOAT: np.float32, DOUBLE: np.float64}
+_STORAGE |= dict.fromkeys(SMALL_FLOATS, np.float32)
 # The one NaN that a GPU computes in each type narrower than `double`: all bits but the sign.
 _NANS: dict[Type, Any] = {
     HALF: np.uint16(0x7FFF).view(np.float16),
     BFLOAT16: np.uint32(0x7FFF0000).view(np.float32),
     FLOAT: np.uint32(0x7FFFFFFF).view(np.float32),
+    **dict.fromkeys(SMALL_FLOATS, np.uint32(0x7FE00000).view(np.float32)),
 }
 _DOUBLE_DIGITS = 52
 
@@ -92,6 +96,9 @@ def rounded(data: Any, type_: Type) -> Any:
         return None
     if type_ is BFLOAT16:
         nearest = fitted(np.asarray(data, np.float64), type_)
+        data = nearest if data.__class__ is Array else float(nearest)
+    elif type_.size == 1:
+        nearest = small_floats(SMALL_FLOATS[type_])[nearest_small_float(data, SMALL_FLOATS[type_])]
         data = nearest if data.__class__ is Array else float(nearest)
     if data.__class__ is Array:
         return data.astype(storage, copy=False)
@@ -186,7 +193,7 @@ def convert(value: Value, type_: Type, node: Node | None = None) -> Value:
         if source.__class__ is FloatType:
             keeps_nan = DOUBLE in (source, type_) or (source is BFLOAT16 and type_ is FLOAT)
             result = Value(type_, (rounded if keeps_nan else computed)(data, type_), value.taint)
-        elif type_ is not DOUBLE and max(map(abs, bounds(value))) >> _DOUBLE_DIGITS:
+        elif type_.size in (2, 4) and max(map(abs, bounds(value))) >> _DOUBLE_DIGITS:
             result = rounded_by(value, type_, "rn")
         else:
             result = Value(type_, rounded(exact_integers(value), type_), value.taint)
@@ -299,6 +306,9 @@ def to_bits(value: Value) -> Any:
         return data if type_.size == 8 else value.data & ((1 << 8 * type_.size) - 1)
     if type_ not in _STORAGE:
         return None
+    if type_.size == 1:
+        bits = small_float_bits(data, SMALL_FLOATS[type_])
+        return bits if data.__class__ is Array else int(bits)
     stored = _stored(data, type_)
     bits = stored.view(f"u{stored.itemsize}")
     bits = bits >> 16 if type_ is BFLOAT16 else bits
@@ -312,6 +322,9 @@ def from_bits(bits: Any, type_: Type, taint: int = 0) -> Value:
         return Value(type_, 0, taint)
     if bits is None or type_ not in _STORAGE:
         return Value(type_, None, taint)
+    if type_.size == 1:
+        data = small_floats(SMALL_FLOATS[type_])[bits & 0xFF]
+        return Value(type_, data if bits.__class__ is Array else _widened(data), taint)
     storage = np.dtype(_STORAGE[type_])
     whole = np.asarray(as_int64(bits << 16 if type_ is BFLOAT16 else bits), np.int64)
     data = whole.astype(f"u{storage.itemsize}").view(storage)

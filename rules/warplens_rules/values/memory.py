@@ -35,6 +35,8 @@ class Memory:
     dynamic_types: Mapping[int, tuple[Type, int]] = MappingProxyType({})
     # What the size depends on.
     size_taint = 0
+    # Of shared memory: the number that its start has for code that takes an address apart.
+    address: int | None = None
 
     def __init__(self, name: str, space: Space, size: int | None, type_: Type, node: Node | None) -> None:
         self.name = name

@@ -16,16 +16,19 @@ from warplens.run.results import CannotRun
 from warplens.worker.running.elements import TOLERANCES, Numbers, decode, encode, to_bits, width
 from warplens.worker.running.job import Buffer, Launch, Layout
 from warplens_rules.analysis.launch_view import ParameterView
+from warplens_rules.model.formats.tensor_maps import TENSOR_MAP, TYPES, TensorMap
 from warplens_rules.model.ir import Variable
 from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest
 from warplens_rules.model.types import (
     BUILT_IN_TYPES,
     DIM3,
+    UNSIGNED_CHAR,
     ArrayType,
     PointerType,
     StructType,
     Type,
     innermost,
+    pointer_to,
 )
 
 _TEXTURE = "cudaTextureObject_t"
@@ -52,15 +55,19 @@ class Packer:
         self._names_by_request: dict[tuple[int, Layout], str] = {}
         self._aliases: dict[str, str] = {}
         self._textures: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self._tensor_maps: list[int] = []
+        self._named: dict[int, str] = {}
 
     def pack(
         self, request: RunRequest, parameters: Sequence[ParameterView], symbols: Sequence[ParameterView]
     ) -> Launch:
-        arguments = []
+        arguments, starts = [], []
+        self._named = {id(value): name for name, value in reversed(request.arguments.items())}
         for position, parameter in enumerate(parameters):
             name = parameter_name(parameter, position)
             type_ = parameter.type
             offset = -(-len(self._packed) // type_.alignment) * type_.alignment
+            starts.append(offset)
             self._packed += bytes(offset - len(self._packed) + (type_.size or 0))
             try:
                 if name not in request.arguments:
@@ -88,6 +95,8 @@ class Packer:
             pointers,
             aliases=self._aliases,
             textures=self._textures,
+            starts=tuple(starts),
+            tensor_maps=tuple(self._tensor_maps),
         )
 
     def _put(
@@ -97,6 +106,8 @@ class Packer:
             return self._pointer(name, type_, value, offset, read_only)
         if type_.name == _TEXTURE:
             return self._texture(name, value)
+        if type_ is TENSOR_MAP:
+            return self._tensor_map(name, value, offset)
         if isinstance(type_, StructType | ArrayType):
             listed = members(type_)
             if not isinstance(value, tuple) or len(value) > len(listed):
@@ -153,6 +164,27 @@ class Packer:
             )
         self._textures[name] = (spelled, (*sizes, last))
         return name
+
+    def _tensor_map(self, name: str, value: ArgumentRequest, offset: int) -> list[Any]:
+        """Its buffer goes by the name that the comment gives it. One with none is counted in bytes."""
+        _, *listed = members(TENSOR_MAP)
+        if not isinstance(value, tuple) or len(value) != 1 + len(listed):
+            raise CannotRun(f"`{name}` is a tensor map: give it as `{_example(TENSOR_MAP)}`.")
+        buffer, *given = value
+        numbers = [
+            self._put(name + x[0], x[1], item, offset + x[2]) for x, item in zip(listed, given, strict=True)
+        ]
+        described = TensorMap.of(numbers)
+        element: Type = UNSIGNED_CHAR
+        if not described.is_modelled:
+            raise Unsupported("its tensor is interleaved or packed, or not known")
+        if isinstance(buffer, BufferRequest):
+            element = TYPES[described.element]
+            if id(buffer) not in self._named and buffer.count:
+                buffer = replace(buffer, count=-(-buffer.count // described.width))
+        self._tensor_maps.append(offset)
+        held = self._named.get(id(buffer), name)
+        return [self._pointer(held, pointer_to(element), buffer, offset, const=False), *numbers]
 
     def _symbol(self, symbol: ParameterView, value: ArgumentRequest) -> None:
         name, layout = symbol.name, layout_of(innermost(symbol.type))
@@ -226,6 +258,8 @@ def _zero(type_: Type) -> ArgumentRequest:
 def _example(type_: Type) -> str:
     if isinstance(type_, PointerType) or type_.name == _TEXTURE:
         return "zeros(1024)"
+    if type_ is TENSOR_MAP:
+        return "tensor_map(float, buffer, {columns, rows}, {32, 32})"
     if isinstance(type_, StructType):
         return "{...}"
     scalar_kind(type_)

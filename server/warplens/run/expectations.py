@@ -19,6 +19,7 @@ from warplens_rules.syntax.c_expression import OPERATORS
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # The relative step between neighbouring values, which `==` allows when no tolerance is given.
 _STEPS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_STEPS |= {"e4m3": 2.0**-3, "e5m2": 2.0**-2}
 _REDUCTIONS: dict[str, Callable[[Numbers], Any]] = {"sum": np.sum, "min": np.min, "max": np.max}
 
 

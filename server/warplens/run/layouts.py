@@ -13,6 +13,7 @@ _FLOATS: dict[Type, str] = {
     types.DOUBLE: "float64",
     types.HALF: "float16",
     types.BFLOAT16: "bfloat16",
+    **types.SMALL_FLOATS,
 }
 _MOST_SCALARS = 4096
 

@@ -19,6 +19,7 @@ from warplens.run.choices import choose, comment_text, device_variables, is_unse
 from warplens.run.made_up_data import REFILLS, refilled
 from warplens.run.results import CannotRun
 from warplens.run.sources import Sources, lines_of, main_of
+from warplens.worker.compiling.hopper import for_its_instructions
 from warplens.worker.compiling.job import CompileJob
 from warplens.worker.running.job import Buffer, CpuRun, Launch
 from warplens_rules.analysis.analysis import Analysis
@@ -193,7 +194,7 @@ class Planner:
         renamed = {
             theirs: ours
             for theirs, ours in zip(others, names, strict=False)
-            if theirs not in names and ours not in others
+            if theirs not in request.arguments and ours not in others
         }
         given = {**request.arguments, **{theirs: request.arguments[ours] for theirs, ours in renamed.items()}}
         own = kernel_comments(self._analysis.program, other, self._analysis.constant, given).runs
@@ -221,6 +222,7 @@ class Planner:
                 f"An `#if` leaves `{kernel.name}` out for this GPU, {compiled.build.arch}.", "mismatch"
             )
         names = tuple(symbol.name for symbol in symbols)
+        simulated = simulation_jobs(compiled, twin, flags, template, names)
         return Plan(
             kernel=kernel.qualified_name + (f"<{', '.join(template)}>" if template else ""),
             span=span,
@@ -241,7 +243,7 @@ class Planner:
                 compiled.build,
                 self.build.arch,
                 sources.texts,
-                jobs=simulation_jobs(compiled, twin, flags, template, names),
+                jobs=simulated if self._keep_arch else tuple(map(for_its_instructions, simulated)),
             ),
             notes=tuple(
                 f"`{symbol.name}` is given no value, so it holds zeros."

@@ -229,7 +229,7 @@ def test_a_copy_in_flight_outlasts_a_long_loop_of_arithmetic():
         %s
         out[t] = sum + s[255 - t].x;"""
     assert_only("data-race", "`s[", launched(body % "", n=1024))
-    assert_no_bugs(launched(body % "__syncthreads();", n=1024), "partial")
+    assert_no_bugs(launched(body % "__syncthreads();", n=1024))
 
 
 def test_an_update_through_a_volatile_pointer_is_not_made_atomic():

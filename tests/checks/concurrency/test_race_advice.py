@@ -76,10 +76,6 @@ STAGES = """__shared__ float4 s[3][256]; float sum = 0; auto from = (const float
         sum += s[j %% 3][255 - t].x;
     }
     out[t] = sum;"""
-PIPELINE = """#include <cuda_pipeline.h>
-#define COPY(to, from) __pipeline_memcpy_async(to, from, 16)
-#define COMMIT __pipeline_commit()
-#define WAIT __pipeline_wait_prior(1);"""
 PTX = """__device__ void COPY(void *to, const void *from) {
     unsigned slot = __cvta_generic_to_shared(to);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(slot), "l"(from));
@@ -156,7 +152,7 @@ def cured(name):
 
 @pytest.mark.parametrize("name", CURED)
 def test_one_fix_ends_every_alarm(name):
-    assert_no_bugs(cured(name), "partial" if "async" in cured(name) else "complete")
+    assert_no_bugs(cured(name))
 
 
 def test_an_unsigned_amount_is_converted_before_it_is_negated():
@@ -192,17 +188,10 @@ NO_FIX = {
     ),
     "a count by hand": (launched("float old = out[t % 4]; out[t % 4] = old + 1;"), "use an atomic"),
     "a maximum by hand": (launched("if (in[t] > *out) *out = in[t];"), "use an atomic"),
-    "no wait": (
-        launched(STAGES % ("", 2), before=PIPELINE, n=4096),
-        "A barrier does not wait for an asynchronous copy",
+    "the wrong stage": (
+        launched(STAGES % ("WAIT __syncthreads();", 0), before=PLAIN, n=4096),
+        "would only hide the fault",
     ),
-    **{
-        f"the wrong stage, {kind}": (
-            launched(STAGES % ("WAIT __syncthreads();", 0), before=copies, n=4096),
-            "would only hide the fault",
-        )
-        for kind, copies in {"pipeline": PIPELINE, "PTX": PTX, "plain": PLAIN}.items()
-    },
     "a bit field": (
         launched("((Tally *)out)->hits += 1;", before="struct Tally { unsigned hits : 12, rest : 20; };"),
         "atomic",

@@ -1,9 +1,10 @@
 """Records what a GPU makes of the kernels in this folder, for `test_conformance.py`.
 
-Usage, on a machine with a GPU: python -m tests.run.conformance.outputs
+Usage, on a machine with a GPU: python -m tests.run.conformance.outputs [TOPIC...]
 """
 
 import re
+import sys
 from collections import ChainMap
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -50,9 +51,12 @@ def _record(topic):
 
 def main():
     with ProcessPoolExecutor() as pool:
-        recorded = ChainMap(*pool.map(_record, dict(KERNELS)))
+        recorded = ChainMap(*pool.map(_record, sys.argv[1:] or dict(KERNELS)))
+    if sys.argv[1:]:
+        with np.load(RECORDED) as earlier:
+            recorded.maps.append(dict(earlier))
     np.savez_compressed(RECORDED, **recorded)
-    print(f"Recorded {len(KERNELS)} kernels on {recorded['recorded_on']}.")
+    print(f"Recorded on {recorded['recorded_on']}.")
 
 
 if __name__ == "__main__":

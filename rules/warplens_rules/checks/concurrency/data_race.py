@@ -119,5 +119,12 @@ RULE = Rule(
     "data-race",
     "bug",
     _check,
-    consequence_of=("index-formula", "unused-dimension", "out-of-bounds", "uncalled-function"),
+    consequence_of=(
+        "index-formula",
+        "unused-dimension",
+        "out-of-bounds",
+        "uncalled-function",
+        "unfinished-copy",
+        "barrier-count",
+    ),
 )

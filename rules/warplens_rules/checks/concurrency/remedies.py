@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import re
-
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.concurrency.barrier_places import (
     BLOCK_BARRIER,
     Remedy,
     barrier_remedy,
-    meetings,
 )
 from warplens_rules.checks.concurrency.ordering import is_lost_update, widest_level
 from warplens_rules.checks.concurrency.partings import Partings, calls_of
 from warplens_rules.checks.evidence import Witness, function_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, replace, source_text
-from warplens_rules.checks.tree import Tree, called_name, contains, tree_of, typer_of
+from warplens_rules.checks.tree import contains, tree_of, typer_of
 from warplens_rules.judge.facts import Race
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
@@ -32,8 +29,6 @@ from warplens_rules.semantics.typer import Typer
 
 _ATOMIC_TYPES = (INT, UNSIGNED, UNSIGNED_LONG_LONG, FLOAT, DOUBLE)
 _FIRST_WITH_DOUBLE_ATOMICS = 60
-_STARTS_A_COPY = re.compile(r"\bcp\.async\.c[ag]\b|memcpy_async\b")
-_WAITS_FOR_COPIES = re.compile(r"\bcp\.async\.wait_|\b__pipeline_wait_prior\b")
 
 
 def remedy(witness: Witness[Race], barrier: str) -> Remedy:
@@ -67,42 +62,20 @@ def remedy(witness: Witness[Race], barrier: str) -> Remedy:
             f"The write replaces what {analysis.where(race.overwrites)} stored before anything has read it, "
             "so a barrier would only hide the fault. Write to a stage that has been used up."
         )
-    if _STARTS_A_COPY.search(race.first.site.node.text):
-        return _after_copy(witness)
+    if wait := witness.run.copies.get(race.first.site):
+        return _after_wait(witness, wait.node)
     return barrier_remedy(witness, barrier)
 
 
-def _after_copy(witness: Witness[Race]) -> Remedy:
-    analysis = witness.analysis
-    if meeting := next(meetings(analysis, witness.fault), None):
-        tree, _, use = meeting
-        earlier = [
-            each for each in (*tree.all(ir.Evaluate), *tree.all(ir.Asm)) if each.at.end <= use.at.start
-        ]
-        waits = [each for each in earlier if _waits(analysis, each)]
-        if wait := max(waits, key=lambda each: each.at.start, default=None):
-            return _after_wait(witness, tree, wait, use)
-    return Remedy(
-        "A barrier does not wait for an asynchronous copy. Wait for it, then call `__syncthreads()`."
-    )
-
-
-def _waits(analysis: Analysis, statement: ir.Statement) -> bool:
-    calls = (each for each in statement.walk() if isinstance(each, ir.Call))
-    helpers = (each for call in calls for each in analysis.program.declarations(called_name(call), True))
-    return any(_WAITS_FOR_COPIES.search(each.text) for each in (statement, *helpers))
-
-
-def _after_wait(witness: Witness[Race], tree: Tree, wait: ir.Statement, use: ir.Node) -> Remedy:
-    analysis, where = witness.analysis, witness.analysis.where(wait)
-    between = (each for each in tree.all(ir.Call) if wait.at.end <= each.at.start < use.at.start)
-    if any(each in witness.run.barriers for each in between):
-        return Remedy(
-            f"The wait on {where} leaves this copy in flight, and no barrier waits for one. "
-            "Keep the stages that are copied and read apart, or let fewer copies stay pending."
-        )
-    fits = contains(tree.parent[wait], use) and Partings(analysis, within_warps=False).all_reach(tree, wait)
-    edits = insert_after(analysis, tree.function, wait, f"{BLOCK_BARRIER}();") if fits else None
+def _after_wait(witness: Witness[Race], node: ir.Node) -> Remedy:
+    analysis, where, site = witness.analysis, witness.analysis.where(node), witness.fault.second.site
+    function, edits = function_of(analysis, node), None
+    tree = tree_of(function) if function else None
+    wait = node if isinstance(node, ir.Statement) else tree and tree.enclosing(node, ir.Statement)
+    uses = [each for each in (*site.calls, site.node) if function_of(analysis, each) is function]
+    if tree and wait and any(contains(tree.parent[wait], x) and wait.at.end <= x.at.start for x in uses):
+        fits = Partings(analysis, within_warps=False).all_reach(tree, wait)
+        edits = insert_after(analysis, tree.function, wait, f"{BLOCK_BARRIER}();") if fits else None
     return Remedy(
         f"A thread waits only for its own copies: all must call `__syncthreads()` after the wait on {where}.",
         fixes("Add `__syncthreads()` after the wait", edits, safe=False),

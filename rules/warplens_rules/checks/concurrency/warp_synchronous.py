@@ -68,5 +68,13 @@ RULE = Rule(
     "warp-synchronous",
     "bug",
     _check,
-    consequence_of=("data-race", "index-formula", "unused-dimension", "shared-size", "uncalled-function"),
+    consequence_of=(
+        "data-race",
+        "index-formula",
+        "unused-dimension",
+        "shared-size",
+        "uncalled-function",
+        "unfinished-copy",
+        "barrier-count",
+    ),
 )

@@ -257,5 +257,5 @@ RULE = Rule(
     "out-of-bounds",
     "bug",
     _check,
-    consequence_of=("index-formula", "index-overflow", "unsigned-wrap", "copy-size"),
+    consequence_of=("index-formula", "index-overflow", "unsigned-wrap", "copy-size", "tensor-map"),
 )

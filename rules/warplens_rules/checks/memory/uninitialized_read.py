@@ -173,5 +173,9 @@ RULE = Rule(
         "copy-direction",
         "index-formula",
         "unused-dimension",
+        "unfinished-copy",
+        "barrier-count",
+        "tensor-core",
+        "asm-operand",
     ),
 )

@@ -10,7 +10,6 @@ from warplens_rules.checks.evidence import callers, launch_sentence, node_in_fil
 from warplens_rules.checks.finding import Fix, Severity
 from warplens_rules.checks.rule import Problem
 from warplens_rules.judge.facts import KernelRun, Pattern
-from warplens_rules.model import ir
 from warplens_rules.model.types import ArrayType
 from warplens_rules.modes.launch import Launch
 
@@ -53,8 +52,8 @@ def requests(analysis: Analysis, spaces: Collection[str]) -> Iterator[Request]:
         if launch.forced or launch.guessed_block or launch.sample != "round":
             continue
         for pattern in run.patterns.values():
-            # The addresses of block copies, WMMA and inline PTX are only summaries.
-            summary = isinstance(pattern.type, ArrayType) or isinstance(pattern.site.node, ir.Asm)
+            # The addresses of `memcpy` and its kin are only summaries.
+            summary = isinstance(pattern.type, ArrayType)
             if pattern.memory.space in spaces and pattern.type.size and not summary:
                 yield Request(launch, run, pattern)
 

@@ -10,7 +10,6 @@ from warplens_rules.values.value import NOTHING, Value, number
 
 @primitive(
     """static_assert __builtin_unreachable __nanosleep __prof_trigger free
-    __pipeline_commit __pipeline_wait_prior
     cudaGridDependencySynchronize cudaTriggerProgrammaticLaunchCompletion cudaGraphSetConditional""",
     where=DEVICE,
 )

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from warplens_rules.library.table import DEVICE, Call, primitive
 from warplens_rules.model.types import UNSIGNED_CHAR, UNSIGNED_LONG, VOID, array_of, pointer_to
-from warplens_rules.values.arithmetic import binary
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.taint import LOADED
-from warplens_rules.values.value import NOTHING, ZERO, Value, number, ref_at, unknown_from
+from warplens_rules.values.value import NOTHING, Value, number, ref_at, unknown_from
 
 
 @primitive(
@@ -54,15 +53,3 @@ def _bytes(call: Call) -> Value:
     target, source, count, *_ = call.values()
     _write_bytes(call, target, source, count, fills=call.name.identifier == "memset")
     return target.retyped(pointer_to(VOID))
-
-
-@primitive("__pipeline_memcpy_async", where=DEVICE, takes=3)
-def _copy_and_pad(call: Call) -> Value:
-    target, source, count, zeros, *_ = (*call.values(), ZERO)
-    call.lanes.gap(call.node, "an asynchronous copy is taken to land at once")
-    copied = binary("-", count, zeros)
-    _write_bytes(call, target, source, copied, fills=False)
-    _write_bytes(
-        call, binary("+", target.retyped(pointer_to(UNSIGNED_CHAR)), copied), ZERO, zeros, fills=True
-    )
-    return NOTHING

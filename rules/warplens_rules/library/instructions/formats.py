@@ -120,23 +120,3 @@ def of_integers(result: Type, apply: Callable[..., Any], *given: Value) -> Value
     data = apply(*(np.asarray(as_int64(item.data), np.int64) for item in given))
     data = data.astype(np.int64, copy=False) if np.ndim(data) else int(data)
     return lanes_value(result, wrapped(data, result), taint)
-
-
-@cache
-def small_floats(name: str) -> Any:
-    """The numbers that the 256 bytes stand for, in `e4m3` or `e5m2`."""
-    byte = np.arange(256)
-    if name == "e5m2":
-        return (byte << 8).astype(np.uint16).view(np.float16).astype(np.float32)
-    exponent, fraction = byte >> 3 & 15, byte & 7
-    size = np.ldexp(np.where(exponent, fraction + 8, fraction), np.maximum(exponent, 1) - 10)
-    return np.where(byte & 127 == 127, np.nan, np.where(byte >> 7, -size, size)).astype(np.float32)
-
-
-def nearest_small_float(numbers: Any, name: str) -> Any:
-    """The byte for each number. Ties go to the even byte, and what is too large to the largest number."""
-    sizes = small_floats(name)[:128].astype(np.float64)
-    sizes = sizes[np.isfinite(sizes)]
-    between = (sizes[1:] + sizes[:-1]) / 2
-    low, high = (between.searchsorted(np.abs(numbers), side) for side in ("left", "right"))
-    return np.where(np.isnan(numbers), 127, np.where(low & 1, high, low) | np.signbit(numbers) * 128)

@@ -14,16 +14,15 @@ from warplens_rules.library.instructions.formats import (
     UNSIGNED_OF,
     as_type,
     element_type,
-    nearest_small_float,
     of_integers,
     packed,
-    small_floats,
     unpacked,
     vector,
 )
 from warplens_rules.library.instructions.integers import clamped
 from warplens_rules.library.instructions.table import Form, Op, Refused, Step, computing, instruction
 from warplens_rules.library.numbers.functions import of_doubles
+from warplens_rules.model.formats.small_floats import nearest_small_float, small_floats
 from warplens_rules.model.types import (
     BOOL,
     FLOAT,

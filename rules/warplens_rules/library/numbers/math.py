@@ -122,7 +122,7 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
 _PREFIXES = {"u": types.UNSIGNED, "ll": types.LONG_LONG, "ull": types.UNSIGNED_LONG_LONG}
 # Pure, but with results that are not computed.
 _UNCOMPUTED = """
-    __fns __hcmadd __vimin* __vimax* __viaddmin* __viaddmax* __nv_cvt_* __isShared __isGlobal
+    __fns __hcmadd __vimin* __vimax* __viaddmin* __viaddmax* __isShared __isGlobal
     __isLocal __isConstant __isGridConstant __isCtaShared jnf ynf htanh_approx h2tanh_approx
     cuCreal* cuCimag* cuConj* cuCadd* cuCsub* cuCmul* cuCdiv* cuCabs* cuCfma*
     cuComplexFloatToDouble cuComplexDoubleToFloat
@@ -170,7 +170,6 @@ def _reals() -> Iterator[tuple[str, Function]]:
         yield from ((f"__{name}", real(test, DOUBLE, INT)), (f"__{name}f", real(test, FLOAT, INT)))
     yield from ((f"__{name}", real(getattr(np, name), DOUBLE, INT)) for name in ("isnan", "isinf"))
     yield "__frsqrt_rn", real(REAL["rsqrt"], FLOAT)
-    yield "__float_to_tf32", real(None, FLOAT)
     for mode in MODES:
         for name, operation in _ROUNDED.items():
             yield f"__f{name}_{mode}", real(operation, FLOAT, mode=mode)

@@ -54,13 +54,19 @@ def gather(data: Any, offsets: Any, type_: Type, taint: int) -> Value:
     return from_bits(_words(data, size)[inside].astype(np.int64), type_, taint)
 
 
+def _missing(aggregate: Value) -> list[tuple[int, Type]]:
+    """The scalars that no piece covers. One may cover several, where memory was read as another type."""
+    held = {at + byte for at, piece in aggregate.data.items() for byte in range(extent(piece.type))}
+    return [(at, part) for at, part in scalars(aggregate.type) if at not in held]
+
+
 def scatter(data: Any, offsets: Any, value: Value, mask: Mask, count: int) -> bool:
     """Returns whether that changed anything."""
     if value.data.__class__ is dict:
         pieces = dict(value.data)
         if value.fill is not None and value.fill.data is not None:
-            pieces = {at: from_bits(0, part) for at, part in scalars(value.type)} | pieces
-        elif value.fill is not None and any(at not in pieces for at, _ in scalars(value.type)):
+            pieces = {at: from_bits(0, part) for at, part in _missing(value)} | pieces
+        elif value.fill is not None and _missing(value):
             raise Unmodelled(value)
         return sum(scatter(data, offsets + at, item, mask, count) for at, item in pieces.items()) > 0
     bits = to_bits(value)

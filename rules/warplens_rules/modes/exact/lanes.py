@@ -204,6 +204,9 @@ class ExactLanes(DeviceLanes):
         homes = self.threads.block_of if homes is None else homes
         return self._shared[memory], ref.data + homes * memory.size if several else ref.data
 
+    def bytes_at(self, ref: Ref, node: ir.Node) -> tuple[Any, Any] | None:
+        return None if self.m.quiet or self.m.mask is False else self._place(ref, node)
+
     def access(
         self, ref: Ref, node: ir.Node, kind: AccessKind, *how: Any, agent: Agent = THREADS
     ) -> Access | None:

@@ -9,10 +9,20 @@ from warplens_rules.judge import facts, wording
 from warplens_rules.model import ir
 from warplens_rules.model.types import VOID
 from warplens_rules.values.taint import UNMODELLED
+from warplens_rules.values.transfers import MISCOUNTS, TOO_EARLY
 from warplens_rules.values.value import Ref, Value, both, unknown_from
 
 StopKind: TypeAlias = Literal[
-    "race", "access", "uninitialized", "barrier", "deadlock", "assert", "launch", "unsupported", "limit"
+    "race",
+    "access",
+    "uninitialized",
+    "barrier",
+    "deadlock",
+    "assert",
+    "launch",
+    "fault",
+    "unsupported",
+    "limit",
 ]
 
 _STOPS: dict[type[facts.Fault], StopKind] = {
@@ -24,6 +34,12 @@ _STOPS: dict[type[facts.Fault], StopKind] = {
     facts.OutOfBounds: "access",
     facts.Misaligned: "access",
     facts.NullAccess: "access",
+}
+_MISUSES: dict[str, StopKind] = {
+    **dict.fromkeys(TOO_EARLY, "race"),
+    **dict.fromkeys(MISCOUNTS, "barrier"),
+    "proxy-fence": "race",
+    "unset-accumulator": "uninitialized",
 }
 
 
@@ -43,6 +59,8 @@ def _stop_for(fault: facts.Fault) -> StopKind | None:
         return "access" if fault.kind == "address" else "barrier" if fault.kind == "differs" else None
     if isinstance(fault, facts.Race) and fault.flaw and fault.flaw.is_mild:
         return None
+    if isinstance(fault, facts.Misuse):
+        return _MISUSES.get(fault.kind, "fault")
     return _STOPS.get(type(fault))
 
 

@@ -20,6 +20,7 @@ _REGISTER_LOOP, _MEMORY_LOOP, _BARRIER_LOOP = 12, 90, 260
 _LONG_RUN = 2_500
 # For loops that can't be skipped. One that halves a size takes fewer operations than this.
 _LONG_COMPUTATION, _BLIND_ROUNDS = 400, 3
+_MOST_PHASES = 17
 
 
 class LoopMark(NamedTuple):
@@ -33,6 +34,7 @@ class LoopMark(NamedTuple):
 class Pacing:
     def __init__(self, lanes: DeviceLanes, patience: int) -> None:
         self._lanes, self._patience = lanes, patience
+        self._fills_pipelines = patience > 1
         self._log, self._order, self._run = lanes.judge.log, lanes.judge.order, lanes.run
 
     def pace(self, progress: Progress) -> Pace:
@@ -43,6 +45,12 @@ class Pacing:
             self._patience = 1
         if not (progress.code.limits and progress.code.counters) and self._shows_nothing(progress):
             return Pace.GIVE_UP
+        if stages := self._stages(progress.mark, is_draining=bool(progress.skips)):
+            # No phase of a barrier is known after a skip, so such a loop is run whole unless it is long.
+            has_phases = then.pipeline_steps[1] != self._lanes.pipelines.barrier_steps
+            is_whole = has_phases and not self._lanes.pipelines.adrift and progress.rounds < _MOST_PHASES
+            if is_whole or progress.skips or progress.rounds <= stages:
+                return Pace.GO_ON
         has_barrier = self._order.has_met(then.epochs, Reach.BLOCK)
         if has_barrier:
             allowed, least = _BARRIER_LOOP * self._patience, 1 + self._patience
@@ -61,6 +69,12 @@ class Pacing:
         if m.ops > m.budget // 2:
             allowed, least = 0, 1
         return Pace.SKIP if m.ops - progress.ops > allowed and progress.rounds >= least else Pace.GO_ON
+
+    def _stages(self, mark: LoopMark, is_draining: bool = False) -> int:
+        """A pipeline goes wrong as it fills or drains, so that many more of its end rounds are run."""
+        m, pipelines = self._lanes.m, self._lanes.pipelines
+        is_pipelined = self._fills_pipelines and mark.log.pipeline_steps != pipelines.steps
+        return pipelines.stages if is_pipelined and m.ops < m.budget // (2 if is_draining else 4) else 0
 
     def _shows_nothing(self, progress: Progress) -> bool:
         """Whether a loop only computes at length, or reads where loaded data leads, as a search does."""
@@ -81,6 +95,8 @@ class Pacing:
 
     def in_step(self, rounds: Any, mark: LoopMark) -> Any:
         """Threads that meet in a loop have to stay in the same round."""
+        if stages := self._stages(mark):
+            rounds = rounds - np.clip(rounds, 0, stages)
         if not (rounds.__class__ is Array and rounds.ndim and self._order.last_meeting > mark.log.serial):
             return rounds
         threads = self._lanes.threads

@@ -16,7 +16,7 @@ from warplens_rules.modes.symbolic.paths import narrowed
 from warplens_rules.modes.symbolic.pointers import sides
 from warplens_rules.modes.symbolic.summary import RANK, Summary, Tile
 from warplens_rules.values import events
-from warplens_rules.values.events import COPIES, THREADS, AccessKind, MemoryOrder, Reach
+from warplens_rules.values.events import THREADS, AccessKind, MemoryOrder, Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import EXCHANGED, VARYING
 from warplens_rules.values.terms import ZERO, constant, term
@@ -134,13 +134,3 @@ class Log(Lanes):
             if isinstance(written[0], events.Access):
                 self._summary.tickets[result.term] = written[0]
         return result
-
-    def issue_copy(self, target: Ref, node: Node) -> None:
-        self.write(events.Issue, node, COPIES)
-        self.access(target, node, "write", agent=COPIES)
-
-    def wait_for_copies(self, node: Node, newest_kept: int | None) -> None:
-        if newest_kept is None:
-            self.gap(node, "it is not known how many copies are waited for")
-        else:
-            super().wait_for_copies(node, newest_kept)

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warplens.worker.running.job import Buffer, Layout, Scalar
+from warplens_rules.model.formats.small_floats import nearest_small_float, small_floats
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Numbers: TypeAlias = NDArray[Any]
 
 # How far two correct results may differ, as a fraction of the larger of the value and 1.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+_SMALL_FLOATS = {"e4m3": 0.125, "e5m2": 0.25}
+TOLERANCES |= _SMALL_FLOATS
 
 # Signalling NaNs: arithmetic on one gives another pattern, so even `y[i] += 0` counts as a write.
 _FLOAT_POISON = {"float64": 0x7FF5A5A5A5A5A580, "float32": 0x7FA5A580, "float16": 0x7D40, "bfloat16": 0x7F80}
@@ -22,7 +25,7 @@ _RANDOM_INTEGERS = 100
 
 
 def width(kind: str) -> int:
-    return 2 if kind == "bfloat16" else np.dtype(kind).itemsize
+    return 2 if kind == "bfloat16" else 1 if kind in _SMALL_FLOATS else np.dtype(kind).itemsize
 
 
 def bits(layout: Layout, data: Bytes, scalar: Scalar) -> Numbers:
@@ -39,6 +42,8 @@ def decode(layout: Layout, data: Bytes) -> Numbers:
         raw = bits(layout, data, scalar)
         if scalar.kind == "bfloat16":
             columns.append((raw.astype(np.uint32) << 16).view(np.float32))
+        elif scalar.kind in _SMALL_FLOATS:
+            columns.append(small_floats(scalar.kind)[raw])
         else:
             columns.append(raw if scalar.kind == "bool" else raw.view(scalar.kind))
     with np.errstate(invalid="ignore"):
@@ -55,6 +60,8 @@ def encode(layout: Layout, rows: Numbers) -> Bytes:
 
 def to_bits(kind: str, values: Numbers) -> Numbers:
     with np.errstate(all="ignore"):
+        if kind in _SMALL_FLOATS:
+            return np.asarray(nearest_small_float(values, kind), np.uint8)
         if kind != "bfloat16":
             return values.astype(kind).view(f"u{width(kind)}")
         single = values.astype(np.float32).view(np.uint32)
@@ -67,6 +74,8 @@ def poison(layout: Layout, count: int, salt: int) -> Bytes:
     element = np.zeros(layout.size, np.uint8)
     for scalar in layout.scalars:
         integer = int.from_bytes(bytes([0xA5 + salt % 63]) * width(scalar.kind))
+        # FP8 has no NaNs to spare, so its poison is one of them for all buffers.
+        integer = 0xFF if scalar.kind in _SMALL_FLOATS else integer
         floating = _FLOAT_POISON.get(scalar.kind)
         bits(layout, element, scalar)[:] = floating + 1 + salt % 63 if floating else integer
     return np.tile(element, count)

@@ -12,6 +12,7 @@ from typing import Any
 
 from warplens.worker.channel import report_progress
 from warplens.worker.compiling.compilers import compile_job
+from warplens.worker.compiling.hopper import for_its_instructions
 from warplens.worker.compiling.job import Compiled, CompileJob
 from warplens.worker.protocol import WorkerError
 from warplens.worker.running.job import Fault, Gpu, GpuQuery, GpuRun
@@ -169,9 +170,11 @@ def _driver_release() -> tuple[int, int]:
 
 
 def for_gpu(job: CompileJob, gpu: Gpu, keep_arch: bool) -> CompileJob:
-    if keep_arch or _number(job.flags.arch) == _number(gpu.arch):
+    if keep_arch:
         return job
-    return replace(job, flags=replace(job.flags, arch=gpu.arch))
+    if _number(job.flags.arch) != _number(gpu.arch):
+        job = replace(job, flags=replace(job.flags, arch=gpu.arch))
+    return for_its_instructions(job) if gpu.arch == "sm_90" else job
 
 
 def _number(arch: str) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from warplens.worker.running.elements import Bytes, poison
 from warplens.worker.running.gpu import Build, Failed, cause, driver
 from warplens.worker.running.job import Buffer, Fault, Launch
+from warplens.worker.running.tensor_maps import with_tensor_maps
 
 _GUARD_BYTES = 16 * 1024
 # A guard zone of a multiple of this many elements keeps its buffer aligned as cudaMalloc would.
@@ -54,6 +55,8 @@ class GpuLaunch:
         packed = bytearray(self._launch.packed)
         for offset, name in self._launch.pointers:
             struct.pack_into("<Q", packed, offset, self._addresses[name])
+        if self._launch.tensor_maps:
+            packed = with_tensor_maps(self._build, self._launch, packed)
         self._packed = (bytes(packed),) if packed else ()
         self._load()
         return self

@@ -20,7 +20,7 @@ OUTPUT_LIMIT = 64 * 1024
 
 @dataclass(frozen=True)
 class Scalar:
-    """One number inside an element. `kind` is a numpy type name, or "bfloat16"."""
+    """One number inside an element. `kind` is a numpy type name, "bfloat16", "e4m3" or "e5m2"."""
 
     field: str
     kind: str
@@ -75,6 +75,9 @@ class Launch:
     aliases: dict[str, str] = field(default_factory=dict)
     # For each buffer behind a texture object: its element's type, and the length of each axis.
     textures: dict[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
+    # Where in `packed` each parameter starts, and each tensor map, which is still in our own layout there.
+    starts: tuple[int, ...] = ()
+    tensor_maps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

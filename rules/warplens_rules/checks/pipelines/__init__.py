@@ -1,0 +1,1 @@
+"""Rules about asynchronous copies, the barriers that report them, and tensor cores."""

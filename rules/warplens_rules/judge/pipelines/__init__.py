@@ -1,0 +1,1 @@
+"""Judges asynchronous copies and products: whether they have landed, and whether they see what was stored."""

@@ -1,0 +1,1 @@
+"""Copies that go on while their threads do, and the groups and barriers by which threads wait for them."""

@@ -1,0 +1,1 @@
+"""Data formats that both the evaluators and a run on the GPU have to know."""
