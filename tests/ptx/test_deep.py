@@ -61,6 +61,7 @@ def test_it_finds_what_gaps_hide_and_blames_no_made_up_data(tmp_path):
     }
     write(tmp_path, files)
     assert [each for each in bugs(tmp_path) if each[3] != "information"] == []
+    assert "unused-ignore" not in [each["rule"] for each in findings(tmp_path, "ignore.cu")]
     assert [each for each in bugs(tmp_path, "--deep") if each[3] != "information"] == [
         ("over.cu", "out-of-bounds", 6, "error"),
         ("race.cu", "data-race", 6, "error"),

@@ -61,10 +61,21 @@ def _report(analysis: Analysis, chosen: set[str]) -> Report:
         kernels=kernels,
         offers=tuple(sorted(offers, key=lambda each: (each.span.start, each.span.end, each.rule))),
         unused_ignores=tuple(
-            (span, name) for span, name in ignores.unused() if name not in undecided and run.reportable(span)
+            (span, name)
+            for span, name in ignores.unused()
+            if name not in undecided
+            and run.reportable(span)
+            and not _is_in_gap(analysis, kernels, span, name)
         ),
         failures=tuple(f"{name}: {failure}" for name, failure in run.failures.items()),
     )
+
+
+def _is_in_gap(analysis: Analysis, kernels: tuple[KernelStatus, ...], span: Span, name: str) -> bool:
+    """An ignore in a kernel with gaps may be there for what only the deep check finds."""
+    partial = {status.span for status in kernels if status.analysis == "partial"}
+    is_bug = name in all_rules() and all_rules()[name].category == "bug"
+    return is_bug and any(analysis.span(each.name_at) in partial for each in functions_around(analysis, span))
 
 
 class _Run:
