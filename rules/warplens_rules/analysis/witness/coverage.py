@@ -58,7 +58,7 @@ def shortfall(analysis: Analysis, launch: Launch, run: KernelRun, trace: Trace |
     for guard, axis in block_guards(run):
         origin = launch.grid[axis].origin
         beyond = admitted_beyond_grid(analysis, launch, run, guard)
-        if beyond is None or any(each.thread.position == (0, 0, 0) for each in beyond[1].of(OutOfBounds)):
+        if beyond is None or any(_ends_with_grid(each, guard) for each in beyond[1].of(OutOfBounds)):
             continue
         there, uses = beyond[0], beyond[1].uses.items()
         is_tail = there.rejects and isinstance(origin, Truncation)
@@ -70,3 +70,9 @@ def shortfall(analysis: Analysis, launch: Launch, run: KernelRun, trace: Trace |
         if any(adds) and not (is_tail or is_strided or (guard.inclusive and there.lowest == guard.bound)):
             return Shortfall(guard, axis, there.lowest)
     return None
+
+
+def _ends_with_grid(fault: OutOfBounds, guard: Guard) -> bool:
+    """The bound is then merely loose. A length from other inputs says nothing of that."""
+    length = fault.memory.size_taint & SAMPLED
+    return fault.thread.position == (0, 0, 0) and not length & ~guard.bound_taint

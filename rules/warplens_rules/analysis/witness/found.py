@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,8 @@ from warplens_rules.values.events import Site
 from warplens_rules.values.taint import SAMPLED
 
 Grade = Literal["error", "warning", "information"]
+# An input that is named as the code names it: `n`, `shape.rows` or `x.size(0)`.
+AS_IN_CODE = re.compile(r"\w+(?:\.\w+)*(?:\.(?:size|numel)\(-?\d*\))?")
 # Stands for a launch's third value among the names of a `Need`.
 SHARED_BYTES = "the size of the dynamic shared memory"
 
@@ -23,7 +26,9 @@ class Operand(NamedTuple):
     input: Input | None = None
 
     def __str__(self) -> str:
-        return self.input.name if self.input else self.in_kernel or ""
+        """The host's name, unless that is only a description."""
+        name = self.input.name.rstrip("'") if self.input else ""
+        return name if AS_IN_CODE.fullmatch(name) else self.in_kernel or name
 
 
 def operand_for(launch: Launch, item: Input) -> Operand:

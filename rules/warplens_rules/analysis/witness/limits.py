@@ -99,6 +99,9 @@ def _past_limit(subject: Subject, item: Input, what: str, static: int) -> Found 
     if values is None or (largest := attempt(values)) is None:
         return None
     launch, excess, taint, formula = largest
+    if formula is None and what.startswith("block"):
+        # A loop has grown the block to fit, and how far that goes is not known.
+        return None
     if formula is not None:
         fits = term("<=", None, formula, constant(excess.limit))
         edge = boundary(fits, values, item.name, 1)

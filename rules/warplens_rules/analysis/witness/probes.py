@@ -120,7 +120,9 @@ def windows(launch: Launch, summary: Summary) -> dict[Site, list[tuple[Input, In
     read = {(each.address.memory, each.offsets) for each in accesses if each.kind == "read"}
     for access in (x for x in accesses if x.stores and (x.address.memory, x.offsets) in read):
         offset = normal(access.offsets)
-        starts = [stride(offset, each) for each in offset.coordinates if each.op != "round"]
+        # Threads are closer to each other than blocks are.
+        positions = sorted(offset.coordinates, key=lambda each: (each.op != "thread", str(each.label)))
+        starts = [stride(offset, each) for each in positions if each.op != "round"]
         for counter, length in filter(None, (upper_bound(normal(x)) for x in conjuncts(access.guard))):
             if counter.op != "round" or _label(length) not in inputs:
                 continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -117,6 +117,9 @@ class _Search:
     def take(self, steps: set[str]) -> Iterator[tuple[str, Found]]:
         subject = self.subject
         first = subject.first = subject.first or self._first()
+        if first and not first.run.uses and first.run.path & SAMPLED and subject.trace:
+            # A range whose two ends got the same sample is empty.
+            first = subject.first = self._unequal_first() or first
         if first is None:
             return
         self.scales = Scales(subject, first, self.seen)
@@ -144,9 +147,13 @@ class _Search:
         subject, base = self.subject, self.subject.base
         if not base.forced and (trial := subject.replay("round", base, None)):
             return trial
-        for values in chain([] if base.forced else [subject.fitted({})], probes.unequal(subject)):
+        return self._unequal_first(() if base.forced else [subject.fitted({})])
+
+    def _unequal_first(self, before: Iterable[dict[str, int] | None] = ()) -> Trial | None:
+        subject = self.subject
+        for values in chain(before, probes.unequal(subject)):
             launch, trace = subject.launches(values) if values else (None, None)
-            if launch and (trial := subject.replay("round", launch, None)):
+            if launch and (trial := subject.replay("round", launch, None)) and trial.run.uses:
                 subject.rebase(launch, trace)
                 return trial
         return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from warplens_rules.analysis.witness.found import Operand, operand_for
 from warplens_rules.judge.facts import Fault, Race
 from warplens_rules.model.types import extent
 from warplens_rules.modes.data import buffers_in
@@ -24,7 +25,8 @@ def _listed(items: list[str]) -> str:
 def with_sizes(source: Launch | Trace, taint: int) -> str:
     """As in "with `n = 1`"; empty for none."""
     inputs = (item for item in source.inputs if item.bit & taint and (item.is_size or item.value))
-    named = [f"`{item.name} = {item.value}`" for item in inputs][:_MOST_NAMED]
+    operands = (operand_for(source, x) if isinstance(source, Launch) else Operand(None, x) for x in inputs)
+    named = [f"`{each} = {each.input.value}`" for each in operands if each.input][:_MOST_NAMED]
     return f"with {_listed(named)}" if named else ""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from warplens_rules.analysis.witness.found import SHARED_BYTES, Need, Operand
+from warplens_rules.analysis.witness.found import AS_IN_CODE, SHARED_BYTES, Need, Operand
 from warplens_rules.checks.evidence import function_of
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import add_include, fixes, insert_before, source_text
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
 _PYTORCH = re.compile(r"#\s*include\s*[<\"](?:torch|ATen|c10)/")
-# An input that is named as the code names it: `n`, `shape.rows` or `x.size(0)`.
-_AS_IN_CODE = re.compile(r"\w+(?:\.\w+)*(?:\.(?:size|numel)\(-?\d*\))?")
 
 
 def as_comment(analysis: Analysis, launch: Launch, need: Need) -> tuple[Fix, ...]:
@@ -66,9 +64,7 @@ def _on_host(analysis: Analysis, launch: Launch, function: ir.Function, operand:
         return text
     is_root = launch.site.calls[:1] == (function,)
     return (
-        operand.input.name
-        if operand.input and is_root and _AS_IN_CODE.fullmatch(operand.input.name)
-        else None
+        operand.input.name if operand.input and is_root and AS_IN_CODE.fullmatch(operand.input.name) else None
     )
 
 

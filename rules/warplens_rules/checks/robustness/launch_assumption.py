@@ -98,9 +98,9 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     yield from _broken_comments(analysis)
     causes = set()
     for found in (each for each in found_in(analysis) if each.grade == "information"):
-        # An empty tensor empties every grid of its function.
-        site, is_empty = found.launch.site, isinstance(found.fault, Excess) and not found.fault.size
-        cause = site.calls[:1] if site and is_empty else found
+        # A size that is too large, or a tensor that is empty, fails all the launches of its function alike.
+        site, fault = found.launch.site, found.fault
+        cause = (site.node.at.chunk, fault.what, fault.limit) if site and isinstance(fault, Excess) else found
         if cause not in causes:
             causes.add(cause)
             yield from (replace(each, witness=found) for each in _replayed(analysis, found))
