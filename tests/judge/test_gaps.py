@@ -11,7 +11,7 @@ GAPS = {
     "a call": (SWAP % "library::meet();", "`library::meet` can't be followed"),
     "a loaded index": ("out[t] = in[(int)in[t]];", "an index into `in` is not known"),
     "a private index": ("float a[2] = {}; out[t] = a[(int)in[t]];", "an index into `a` is not known"),
-    "a loaded pointer": ("out[t] = *((float **)in)[t];", "what a pointer points to"),
+    "a loaded pointer": ("out[t] = *((float **)in)[t / 2];", "what a pointer points to"),
     "an overrun for some data": ("if (in[t] == 7) out[t + 1] = 0;", "may miss `out`"),
     "a race for some data": (
         S + "s[t] = 0; if (in[t] == 7) out[t] = s[t ^ 1];",

@@ -93,7 +93,9 @@ class Stops:
 
     def halt_for(self, read: facts.Uninitialised) -> Halt:
         message = wording.describe_fault(read, self._run, self._where)
-        return Halt("uninitialized", read.site.node, f"{message[:-1]} before anything was written to it.")
+        return Halt(
+            "uninitialized", read.site.node, f"{message[:-1]} before anything was written to it.", read
+        )
 
     def refuse(self, node: ir.Node, what: str) -> NoReturn:
         self.at_fault()
@@ -121,7 +123,7 @@ class Stops:
             message = wording.sentence(
                 f"{who} reads a lane that takes no part, and that undefined value is used"
             )
-            raise Halt("uninitialized", fact.site.node, message)
+            raise Halt("uninitialized", fact.site.node, message, fact)
         if fact.memory.space == "local":
             raise self.halt_for(fact)
 
