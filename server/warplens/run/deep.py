@@ -10,12 +10,15 @@ from warplens.compile.jobs import simulation_jobs
 from warplens.project.checker import Checker
 from warplens.settings.settings import Settings
 from warplens.worker.client import Worker
+from warplens.worker.compiling.hopper import for_its_instructions
+from warplens.worker.compiling.job import CompileJob
 from warplens.worker.protocol import WorkerCancelled, WorkerError, WorkerTimeout
 from warplens.worker.running.job import CHECK_DEEPLY, DeepCheck, DeepOutcome
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.compiled.deep import instance_of, launches_to_deepen
 from warplens_rules.checks.catalogue import all_rules
 from warplens_rules.checks.finding import Finding
+from warplens_rules.model.ir import Function
 from warplens_rules.syntax.span import Span
 
 # What a compiler may take beside the run. CuTe's templates take about 2 GB.
@@ -40,9 +43,7 @@ def deep_plans(checker: Checker, analysis: Analysis) -> list[DeepPlan]:
     chosen = project.rules_for(path)
     rules = tuple(name for name, rule in all_rules().items() if name in chosen and rule.category == "bug")
     partial = [kernel for kernel in analysis.kernels if rules and analysis.status(kernel)[0] == "partial"]
-    flags = compiler_flags(project, checker.last_build(path)) if partial else None
     for kernel in partial:
-        assert flags is not None
         instances = dict.fromkeys(
             instance_of(each.launch) or () for each in launches_to_deepen(analysis, kernel)
         )
@@ -50,7 +51,7 @@ def deep_plans(checker: Checker, analysis: Analysis) -> list[DeepPlan]:
         request = DeepCheck(
             path,
             name_span.start,
-            tuple((each, simulation_jobs(analysis.program, kernel, flags, each)) for each in instances),
+            tuple((each, _jobs(checker, analysis, kernel, each)) for each in instances),
             analysis.program.build,
             options.arch,
             options.block,
@@ -62,6 +63,16 @@ def deep_plans(checker: Checker, analysis: Analysis) -> list[DeepPlan]:
         )
         plans.append(DeepPlan(kernel.name, name_span, analysis.span(kernel), request if instances else None))
     return plans
+
+
+def _jobs(
+    checker: Checker, analysis: Analysis, kernel: Function, template: tuple[str, ...]
+) -> tuple[CompileJob, ...]:
+    """Only the kernel alone: a whole file with PyTorch's headers takes a minute, after every save."""
+    build = checker.last_build(analysis.path)
+    jobs = simulation_jobs(analysis.program, kernel, compiler_flags(checker.project, build), template)
+    slices = tuple(job for job in jobs if job.headers is not None)
+    return slices if build.arch_source == "setting" else tuple(map(for_its_instructions, slices))
 
 
 class DeepChecker:
