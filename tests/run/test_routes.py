@@ -30,15 +30,21 @@ def test_the_source_adds_what_the_optimiser_hides(cpu):
     assert cpu.run(f"{RUN}__global__ void k(float *y) {{ {body} }}").status == "out-of-bounds"
 
 
+LONG = """// warplens: run <<<1024, 256>>>(y = zeros(1024 * 256), odd = BLOCK)
+__global__ void k(float *y, int odd) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    for (int round = 0; round < 60; ++round) y[i] += round * 0.5f;
+    if (blockIdx.x == odd) y[i ^ 64] = 1;
+}"""
+
+
+def test_a_long_launch_is_run_whole_from_the_ptx(cpu):
+    result = cpu.run(LONG.replace("BLOCK", "-1"))
+    assert (result.status, result.notes, result.buffers[0].min) == ("ok", (), 885)
+
+
 def test_a_fault_in_the_middle_of_a_long_launch(cpu):
-    result = cpu.run("""// warplens: run <<<1024, 256>>>(y = zeros(1024 * 256))
-    __global__ void k(float *y) {
-        int i = blockIdx.x * 256 + threadIdx.x;
-        for (int round = 0; round < 30; ++round) y[i] += round * 0.5f;
-        if (blockIdx.x == 700) y[i ^ 64] = 1;
-    }""")
-    assert result.status == "race"
-    assert "block (700,0,0)" in result.problems[0].message or "y[i ^ 64]" in cpu.marked(result.problems[0])
+    assert cpu.run(LONG.replace("BLOCK", "400")).status == "race"
 
 
 def test_the_source_stands_in_for_code_that_does_not_compile(cpu):

@@ -150,7 +150,8 @@ def _within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | Non
     try:
         run_grid(launch, device, blocks=blocks)
     except Halt as halt:
-        if halt.kind != "unsupported" or device.budget > 0:
+        # Some blocks alone may be refused where all together are not.
+        if not (device.budget <= 0 if halt.kind == "limit" else blocks and halt.kind == "unsupported"):
             raise
         return False
     return True
