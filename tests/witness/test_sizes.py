@@ -134,3 +134,16 @@ def test_extreme_sizes_and_relations_are_assumptions_that_can_be_written_down(te
 )
 def test_absurd_inputs_and_sound_code_give_nothing(text):
     assert [each.message for each in findings(text)] == []
+
+
+def test_a_buffer_of_fixed_length_bounds_the_size_unless_the_others_grow():
+    text = """
+    __global__ void k(float *y, float *sums) { if (threadIdx.x == 0) sums[blockIdx.x] = 0; }
+    void run(int n) {
+        float *y, *sums;
+        cudaMalloc(&y, %s * sizeof(float));
+        cudaMalloc(&sums, 2 * sizeof(float));
+        k<<<(n + 255) / 256, 256>>>(y, sums);
+    }"""
+    assert_alarm(text % "n", "warning out-of-bounds", "`n = 513`")
+    assert_assumes(text % "512", "needs `n <= 512`", "assert(n <= 512);")

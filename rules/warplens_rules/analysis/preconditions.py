@@ -14,6 +14,7 @@ from warplens_rules.model.assume_comments import (
     dotted,
     kind_of,
     operands_of,
+    own_names,
 )
 from warplens_rules.model.comment_values import Values
 from warplens_rules.model.run_comments import Assumption, kernel_assumptions
@@ -96,7 +97,7 @@ def preconditions_of(instance: Instance, constant_named: Constant) -> Preconditi
         return Preconditions()
     typed = zip(kernel.parameters, parameter_types(kernel, instance.scope), strict=False)
     types = {name: type_ for each, whole in typed for name, type_, _ in _fields(each.name, whole)}
-    own = {each.name for each in (*kernel.parameters, *(kernel.template or ()))}
+    own = own_names(kernel)
 
     def as_term(tree: Any) -> Term:
         path, operands = dotted(tree) or "", operands_of(tree)

@@ -177,7 +177,7 @@ class Witness(Generic[F]):
             return
         inside = "" if node is site.node else f" That is on {analysis.where(site.node)}."
         taint = self.taint | taint_of(launch.grid) | taint_of(launch.block)
-        seen = launch_sentence(analysis, launch, taint, self.replay and self.replay.when)
+        seen = launch_sentence(analysis, launch, taint, self.replay.when if self.replay else None)
         launched = related(analysis, launch.site and launch.site.node, "launched here")
         yield Problem(
             severity or severity_of(self.basis),

@@ -54,10 +54,14 @@ def operands_of(tree: Any) -> list[Any] | None:
     return arguments if name in ("min", "max") and len(arguments) == 2 else None
 
 
+def own_names(kernel: Function) -> set[str]:
+    return {each.name for each in kernel.parameters} | {each.name for each in kernel.template or ()}
+
+
 def check_condition(tree: Any, kernel: Function, constant: Callable[[str], int | float | None]) -> None:
     """Raises `BadValue`."""
     pointers = {each.name for each in kernel.parameters if isinstance(each.type, PointerTo | ArrayOf)}
-    numbers = {each.name for each in (*kernel.parameters, *(kernel.template or ()))} - pointers
+    numbers = own_names(kernel) - pointers
     pending = []
     for part in conjuncts_of(tree):
         name, arguments = called(part)

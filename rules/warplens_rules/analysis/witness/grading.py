@@ -11,6 +11,8 @@ import re
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from warplens_rules.analysis.race_reach import is_admitted, samples_fit
 from warplens_rules.analysis.witness.subjects import Trial
 from warplens_rules.judge import facts
@@ -183,7 +185,7 @@ class Grader:
         if is_one_fixed:
             # A table that some threads fill, while others already look things up in it.
             is_table = memory.space == "shared" and "extern" not in getattr(memory.node, "specifiers", ())
-            is_open = not steering & (MATCH | BOUND) & _all_if(steering & _VARYING["block"])
+            is_open = not (steering & (MATCH | BOUND) and steering & _VARYING["block"])
             return "bug" if is_table and race.level == "block" and are_equal and is_open else None
         if is_update(race) and not steering & MATCH and not race.taint & taints.CLAMPED:
             if are_equal and race.taint & taints.BINNED:
@@ -213,7 +215,7 @@ class Grader:
             return self._past_a_free_length(fault, sizes)
         for loop in self._loops_around(fault.site):
             involved |= self.run.branches[loop]
-        return self._past_a_fixed_length(fault, self.inputs(involved))
+        return self._past_a_fixed_length(fault, self.inputs(involved | along(self.launch, fault.taint)))
 
     def _is_held_too_loosely(self, fault: facts.OutOfBounds) -> bool:
         """Whether the code itself bounds a loaded index, but not to the array."""
@@ -229,7 +231,9 @@ class Grader:
         if fault.offset < 0:
             # A table for every byte, indexed by a `char` that has a sign.
             return size == 256 * step and all(load.value.type.size == 1 for load in loads)
-        farthest = max((self.run_max(load.value.data, load.active) for load in loads), default=0)
+        farthest = max(
+            (np.broadcast_to(x.value.data, x.active.shape)[x.active].max() for x in loads), default=0
+        )
         is_near = fault.furthest <= size + size // 2 or (
             fault.taint & taints.FOLDED and fault.furthest < 2 * size
         )
@@ -242,10 +246,6 @@ class Grader:
         data = self.launch.data
         return bool(fault.taint & taints.FOLDED and data and data.step > 256)
 
-    @staticmethod
-    def run_max(data: object, active: object) -> float:
-        return float(data[active].max()) if hasattr(data, "max") else float(data)  # type: ignore[index,arg-type]
-
     def _past_a_fixed_length(self, fault: facts.OutOfBounds, sizes: list[Input]) -> Worth | None:
         launch = self.launch
         if not sizes:
@@ -253,13 +253,17 @@ class Grader:
             return "bug" if is_sure and self.trial.kind not in ("round", "odd") else None
         if self.trial.kind not in ("round", "flag", "model") or not self._has_own_block or fault.offset < 0:
             return None
-        # A grid that grows with the size is meant for sizes past one block's.
-        grows = not launch.guessed_grid and all(item.bit & taint_of(launch.grid) for item in sizes)
-        if grows and not self.inputs(fault.taint) and not fault.taint & taints.BLOCK:
-            return "bug"
         if len(sizes) > 1 or not sizes[0].is_size or (launch.guessed_grid and fault.taint & taints.BLOCK):
             return None
-        return "bug" if sizes[0].source == "user" else "most"
+        # A grid that splits the size up is meant for sizes past one block's.
+        (size,) = sizes
+        grid = (each for each in launch.grid if each.taint & SAMPLED == size.bit and not launch.guessed_grid)
+        is_split = any(each.data < size.value for each in grid) and not self.inputs(fault.taint)
+        if fault.taint & taints.BLOCK:
+            # So is one result for each block, where the other buffers grow with the size.
+            grows = any(each.size_taint & size.bit and not each.foreign for each in launch.buffers)
+            is_split = is_split and grows and not fault.taint & taints.THREAD
+        return "bug" if is_split or size.source == "user" else "most"
 
     def _past_a_free_length(self, fault: facts.OutOfBounds, sizes: list[Input]) -> Worth | None:
         memory, kind, launch = fault.memory, self.trial.kind, self.launch
@@ -281,7 +285,11 @@ class Grader:
         is_given = all(item.source != "caller" for item in sizes)
         if kind == "small":
             return None if not is_own or len(sizes) > 1 else "bug" if is_given else "least"
-        if is_own and (is_guarded or kind == "flag" or (is_given and (kind == "unequal" or len(sizes) == 1))):
+        # Callers may well give only square tensors.
+        is_ordinary = (
+            is_given if len(sizes) == 1 else kind == "unequal" and all(x.source == "user" for x in sizes)
+        )
+        if is_own and (is_guarded or is_ordinary or kind == "flag"):
             return "bug"
         return "order" if kind == "unequal" and len(sizes) == 2 else None
 
@@ -324,10 +332,6 @@ class Grader:
         rounds_up = len(sizes) == 1 and sizes[0].is_size and sizes[0].bit & taint_of(launch.grid)
         is_guarded = rounds_up and any(x.bound_taint & sizes[0].bit for x in self.run.guards.values())
         return "bug" if is_guarded and self.trial.kind in ("small", "odd") else None
-
-
-def _all_if(holds: int) -> int:
-    return -1 if holds else 0
 
 
 def is_update(race: facts.Race) -> bool:

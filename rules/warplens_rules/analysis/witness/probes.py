@@ -36,7 +36,7 @@ _LARGEST_CONSTANT = 1 << 24
 
 def contrary(data: Data, flow: DataFlow, distinct: int) -> Data | None:
     """Data that does what rising numbers don't. `distinct` has the buffers that are assumed not to repeat."""
-    dealt = []
+    dealt: list[tuple[int, tuple[float, ...]]] = []
     for buffer, loads in sorted(flow.loads.items()):
         bit, is_float = bit_of(buffer), any(isinstance(each.value.type, FloatType) for each in loads)
         tests = [(x, c) for x, c in flow.tests.get(buffer, ()) if isfinite(c) and abs(c) < _LARGEST_CONSTANT]

@@ -255,7 +255,7 @@ class _Search:
             return shortfall(analysis, trial.launch, trial.run, trace) is not None
 
         short = next(filter(falls_short, chain(trials, self._large(first))), None)
-        fault = short and shortfall(analysis, short.launch, short.run, None)
+        fault = shortfall(analysis, short.launch, short.run, None) if short else None
         if short is None or fault is None:
             return
         bound, grid = fault.guard.bound_taint & SAMPLED, short.launch.grid[fault.axis].taint & SAMPLED

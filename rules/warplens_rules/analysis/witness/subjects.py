@@ -31,6 +31,7 @@ _LAUNCH_BUDGET, _HOST_BUDGET = 10_000, 30_000
 # What a replay costs beside its operations.
 _SETTING_UP = 150
 _CONTENTS_BUDGET = 6_000
+_PAST_A_TILE = (80, 320, 1280)
 
 
 @dataclass(eq=False)
@@ -252,7 +253,9 @@ class Subject:
 
         self.allow_more()
         for name in names:
-            trial = lowered(name, 1) or trial
+            # A remainder that is dropped shows for some small sizes, and not for all that are larger.
+            tries = (1, *_PAST_A_TILE) if trial.values[name] > _PAST_A_TILE[-1] << 4 else (1,)
+            trial = next(filter(None, (lowered(name, value) for value in tries)), trial)
         for name in names:
             # Most faults start just past a power of two, so the search tries those values first.
             passes, steps = 1, [(1 << bit) + 1 for bit in range(trial.values[name].bit_length())]

@@ -154,7 +154,8 @@ class Scales:
 
     def _bound(self, trial: Trial, fault: Fault, worth: Worth) -> Found | None:
         subject, grader = self.subject, Grader(trial, self.first)
-        sizes = grader.inputs(grader.involved(fault)) or self._sizes_of(trial, fault)
+        own = grader.involved(fault) | along(trial.launch, fault.taint)
+        sizes = grader.inputs(own) or self._sizes_of(trial, fault)
         if len(sizes) != 1:
             return None
         name = sizes[0].name

@@ -94,11 +94,11 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         x for x in found_in(analysis) if x.grade != "information" and x.launch.kernel not in explained
     ):
         if isinstance(fault := found.fault, Shortfall) and found.run:
-            size = f"`gridDim.{'xyz'[fault.axis]}` is then only {found.run.grid[fault.axis]}"
+            blocks = f"`gridDim.{'xyz'[fault.axis]}` is then only {found.run.grid[fault.axis]}"
             yield from at_launch(
                 analysis,
                 found,
-                f"W{found.when[1:]}, {shortfall_clause(analysis, fault)}: {size}, for blocks of "
+                f"W{found.when[1:]}, {shortfall_clause(analysis, fault)}: {blocks}, for blocks of "
                 f"{dimensions(found.run.block)}. Launch enough threads, or stride over the grid.",
             )
 

@@ -32,7 +32,7 @@ _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 class SampledMachine(Machine):
     side = "device"
     lanes: SampledLanes
-    lanes_type = SampledLanes
+    lanes_type: type[SampledLanes] = SampledLanes
 
     may_call = lane_hooks.may_call
     built_in = lane_hooks.built_in
