@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from warplens_rules.analysis.following.linked_code import linked_code
+from warplens_rules.analysis.following.unreached import unreached_barriers
 from warplens_rules.analysis.made_up import completed, shapes_for
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.race_reach import is_too_small, reach
@@ -25,6 +26,7 @@ from warplens_rules.values.value import number
 _RUN_BUDGET = {False: 12_000, True: 40_000}
 # After this many operations, a kernel's further launches are left out.
 _KERNEL_BUDGET = {False: 1_200, True: 12_000}
+_BUDGET_FOR_BARRIERS = 80_000
 _MOST_RUNS = {False: 3, True: 10}
 _PATIENCE = {False: 1, True: 2}
 _MOST_THREADS = 1024
@@ -72,7 +74,7 @@ class Runner:
             machine = (ReplayMachine if launch.data else SampledMachine)(
                 launch, threads, _RUN_BUDGET[sweep], patience
             )
-            machine.cancelled = self.cancelled
+            machine.cancelled, machine.follows_cycles = self.cancelled, sweep
             run = machine.execute()
             machine.discard()
         self.used[key] = run
@@ -82,7 +84,8 @@ class Runner:
         """Runs the launches that differ most from each other, within the budget."""
         found: list[Outcome] = []
         sweep = self.options.sweep
-        for launch in _most_telling(launches):
+        telling = _most_telling(launches)
+        for launch in telling:
             owed = launch.sample == "odd" and not any(other.sample == "odd" for other, _ in found)
             narrow = [
                 prod(each.block_shape or (2 * WARP,)) <= WARP for each in (launch, *(o for o, _ in found))
@@ -97,6 +100,12 @@ class Runner:
                 found.append(Outcome(launch, self.run(launch)))
             else:
                 found.append(self.best_fit(launch))
+        for launch in telling if sweep else ():
+            # A barrier that no run got to may be that of an instantiation which there was no budget for.
+            is_new = launch.is_known and all(launch.key[1] != other.key[1] for other, _ in found)
+            is_affordable = is_new and sum(run.ops for _, run in found) < _BUDGET_FOR_BARRIERS
+            if is_affordable and next(unreached_barriers(found, launches), None):
+                found.append(Outcome(launch, self.run(launch)))
         return found
 
     def best_fit(self, launch: Launch) -> Outcome:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
+from warplens_rules.analysis.following.unreached import unreached_barriers
 from warplens_rules.analysis.race_reach import is_admitted
 from warplens_rules.analysis.runner import Outcome
 from warplens_rules.analysis.verdicts import BARRIERS, BOUNDS, RACES
-from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.judge.bounds import is_about_bounds
 from warplens_rules.judge.facts import UNDECIDED, FailedAssertion, Race
 from warplens_rules.judge.wording import name_of
@@ -19,8 +19,6 @@ from warplens_rules.values.events import Gap
 from warplens_rules.values.taint import NOT_FROM_SOURCE, SAMPLED
 
 UNPARSED = "it has a syntax error, or C++ that Warplens can't parse"
-_BARRIER = re.compile(r"__syncthreads\w*")
-_Guarded = tuple[ir.Call, tuple[ir.Node, ...]]
 
 
 # What only hides indices, rounds or branches from a sampled run. To the solver these are terms.
@@ -96,39 +94,10 @@ def what_was_not_run(
         return f"every launch that was tried stops at the assertion on {where(failures[0].site.node)}"
     if are_idle(outcomes) and any(isinstance(node, ir.Index) for node in kernel.walk()):
         return "with the sampled inputs no thread gets as far as its first access"
-    barrier = next(_unreached_barriers(outcomes, launches), None)
+    barrier = next(unreached_barriers(outcomes, launches), None)
     return f"no launch that was tried gets to the barrier on {where(barrier)}" if barrier else None
 
 
 def are_idle(outcomes: Sequence[Outcome]) -> bool:
     """Whether the sampled inputs turn every thread away before its first access."""
     return all(not run.uses and not run.patterns and run.path & SAMPLED for _, run in outcomes)
-
-
-def _unreached_barriers(outcomes: Sequence[Outcome], launches: Sequence[Launch]) -> Iterator[ir.Node]:
-    """Those that other inputs, or an instantiation that there was no budget for, might reach."""
-    runs = [run for _, run in outcomes]
-    untried = {launch.key[1] for launch in launches} - {launch.key[1] for launch, _ in outcomes}
-    for function in dict.fromkeys(function for run in runs for function in run.functions):
-        for barrier, branches in _barriers_in(function):
-            if any(barrier in run.barriers for run in runs):
-                continue
-            decided = [run.branches[branch] for branch in branches for run in runs if branch in run.branches]
-            if decided and (untried or decided[-1] & SAMPLED):
-                yield barrier
-
-
-def _barriers_in(function: ir.Function) -> list[_Guarded]:
-    """Each with the branches and loops around it, outermost first."""
-
-    def inside(node: ir.Node, branches: tuple[ir.Node, ...]) -> Iterator[_Guarded]:
-        match node:
-            case ir.Evaluate(expression=ir.Call(callee=ir.Name() as name) as call):
-                yield from [(call, branches)] if _BARRIER.fullmatch(name.identifier) else ()
-            case ir.Statement() | ir.Case() | ir.Function():
-                around = (*branches, node) if isinstance(node, (ir.If, ir.Loop)) else branches
-                for child in node.children():
-                    yield from inside(child, around)
-
-    has_any = "__syncthreads" in function.at.chunk.text
-    return kept_on(function, "_barriers", lambda: list(inside(function, ()))) if has_any else []

@@ -99,6 +99,8 @@ class Flow:
     most_private_indices = 8
     # Whether it may go on with a likely value where the right one is not known.
     guesses = True
+    # Whether a loop that skips rounds keeps the variables that come round in a cycle.
+    follows_cycles = False
 
     def __init__(self, budget: int) -> None:
         self.budget = budget

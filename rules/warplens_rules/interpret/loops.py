@@ -65,6 +65,8 @@ class Progress:
     rounds: int = 0
     skips: int = 0
     before: dict[Memory, Value | None] = field(default_factory=dict)
+    # What the members of its cycle held at the start of each round since the last skip.
+    states: list[dict[Memory, Value]] = field(default_factory=list)
 
 
 def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
@@ -94,6 +96,8 @@ def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
                 m.gave_up(code.node)
                 break
             progress.before = _counter_values(f, code)
+            if m.follows_cycles and code.cycle.members:
+                progress.states.append(_cycle_state(f, code))
             run_round(m, f, code)
             progress.rounds += 1
         m.resume(done)
@@ -122,6 +126,35 @@ def _counter_values(f: Frame, code: LoopCode) -> dict[Memory, Value | None]:
         if isinstance(ref, Ref) and ref.memory and ref.slots:
             values[ref.memory] = ref.slots.get(0)
     return values
+
+
+def _cycle_state(f: Frame, code: LoopCode) -> dict[Memory, Value]:
+    """Empty unless all members are whole numbers that the lanes share."""
+    refs = (f.locals.get(each) for each in code.cycle.members)
+    held = ((x.memory, x.slots.get(0)) for x in refs if isinstance(x, Ref) and x.memory and x.slots)
+    state = {memory: value for memory, value in held if value and isinstance(number(value), int)}
+    return state if len(state) == len(code.cycle.members) else {}
+
+
+def _come_round(m: Interpreter, f: Frame, progress: Progress, rounds: Any) -> dict[Memory, Value]:
+    """If the loop's cycle has been seen whole, moves its members on by those rounds, and gives them."""
+    code, states, progress.states = progress.code, progress.states, []
+    if not states or np.ptp(rounds) or not (now := _cycle_state(f, code)):
+        return {}
+    numbers = [[(memory, x.data) for memory, x in state.items()] for state in (*states, now)]
+    hidden = set(_Reach(m, code.changes, f).changed(code.cycle.members))
+    refs = [f.locals.get(each) for each in (*code.cycle.members, *code.cycle.givens)]
+    if (
+        not all(states)
+        or numbers[-1] not in numbers[:-1]
+        or any(isinstance(x, Ref) and x.memory in hidden for x in refs)
+    ):
+        return {}
+    cycle = states[numbers.index(numbers[-1]) :]
+    reached = cycle[int(np.max(rounds)) % len(cycle)]
+    for memory, value in reached.items():
+        memory.slots[0] = value if m.mask is memory.mask else select(m.mask, value, now[memory], 0)
+    return reached
 
 
 def run_round(m: Interpreter, f: Frame, code: LoopCode) -> None:
@@ -399,7 +432,8 @@ def _skip(m: Interpreter, f: Frame, progress: Progress, start: int, fewest: int)
         off_line = [a != h + (h - b) * rounds for a, h, b in zip(landed, here, behind or (), strict=False)]
         if landed and not any(_any(lanes & m.mask) for lanes in off_line):
             if _any(rounds):
-                _leave_out(m, f, progress, start, moves, changed)
+                cycled = _come_round(m, f, progress, rounds)
+                _leave_out(m, f, progress, start, {*moves, *cycled}, changed)
                 if code.exits_early:
                     m.doubt_rest(Value(BOOL, None, VARYING), code.node, f.breaks)
             return True

@@ -35,6 +35,17 @@ def stages(waits="wait<1>(); __syncthreads();", ends="commit();", read="j % 3", 
         }}"""
 
 
+def toggled(advance, read="stage"):
+    return f"""int stage = 0; copy(&s[0][t], in + t); commit();
+        for (int j = 1; j < 50; j++) {{
+            wait<0>(); __syncthreads();
+            sum += s[stage][255 - t];
+            {advance}
+            copy(&s[stage][t], in + 256 * j + t); commit();
+        }}
+        sum += s[{read}][0];"""
+
+
 ONE = "copy(&s[0][t], in + t);"
 THREAD_PIPELINE = """auto pipe = cuda::make_pipeline();
     for (int j = 0; j < 2; j++) {
@@ -45,6 +56,8 @@ THREAD_PIPELINE = """auto pipe = cuda::make_pipeline();
 GROUP_COPY = "auto block = cg::this_thread_block(); cg::memcpy_async(block, s[0], in, sizeof(s[0]));"
 QUIET = {
     "three stages": stages(),
+    "a stage that flips": toggled("stage ^= 1;", "1 - stage"),
+    "a stage that counts round": toggled("if (++stage == 2) stage = 0;", "1 - stage"),
     "fewer rounds than stages": stages(rounds=2),
     "a wait for all in each round": stages("wait<0>(); __syncthreads();", ends=""),
     "a thread's own element": f"{ONE} commit(); wait<0>(); sum = s[0][t];",
@@ -65,6 +78,7 @@ FAULTS = {
     "too many pending": (stages("wait<2>(); __syncthreads();"), "unfinished-copy", "leaves 2 groups pending"),
     "no empty commit at the end": (stages(ends=""), "unfinished-copy", "the copy is in the newest"),
     "the wrong stage": (stages(read="j % 2"), "unfinished-copy", "may still be writing"),
+    "the last stage after a flip": (toggled("stage = (stage + 1) % 2;"), "unfinished-copy", "`s[1][0]`"),
     "no commit": (f"{ONE} wait<0>(); sum = s[0][t];", "unfinished-copy", "in no committed group"),
     "a store under a copy": (
         f"{ONE} commit(); s[0][t] = 1; wait<0>();",
@@ -101,6 +115,10 @@ def test_quiet(name):
 def test_a_fault_is_named_once(name):
     body, rule, words = FAULTS[name]
     assert_only(rule, words, kernel(body))
+
+
+def test_a_stage_that_hangs_on_the_counter_is_not_taken_for_a_cycle():
+    assert_no_bugs(kernel(toggled("stage ^= 1; if (j == 20) stage = 2 - stage;", "2")), "partial")
 
 
 def test_the_fix_lowers_the_count_at_the_call_of_a_wrapper():

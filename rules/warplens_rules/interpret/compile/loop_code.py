@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, mentioned
 from warplens_rules.interpret.compile.conditions import TypeAlone, type_alone
+from warplens_rules.interpret.compile.cycles import Cycle, cycle_of
 from warplens_rules.interpret.compile.expressions import condition, effect, full_expression, operand, value
 from warplens_rules.model import ir
 from warplens_rules.semantics.nesting import Nesting, contains
@@ -111,6 +112,14 @@ class LoopCode:
     def counters(self) -> dict[ir.Declaration, list[ir.Expr]]:
         """Each with what is added to it."""
         return _affine_variables(self.node, self.names)
+
+    @cached_property
+    def cycle(self) -> Cycle:
+        """Counters never come back to a value, so they are no members."""
+        assigned = {name for name, _ in self.changes.assigned}
+        counters = {counter.name for counter in self.counters}
+        plain = {name for name, way in self.changes.assigned if not way} - counters
+        return cycle_of(self.node, self.names, plain, assigned) if plain else Cycle([], [])
 
     @cached_property
     def steps(self) -> list[tuple[ir.Declaration, list[ir.Declaration], TypeAlone]]:
