@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from tests.support.compiling import needs_nvrtc
-from warplens.compile.occupancy import occupancy
 from warplens.settings.installation import wheel_folder
 from warplens.worker.compiling.job import Resources
+from warplens.worker.compiling.occupancy import occupancy
 from warplens_rules.model.architectures import ARCHITECTURES, architecture
 
 CALCULATOR = r"""

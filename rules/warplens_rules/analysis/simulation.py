@@ -72,6 +72,13 @@ class TextureShape(NamedTuple):
     sizes: Sequence[int]
 
 
+class Inside(NamedTuple):
+    """The argument for a pointer that is `offset` bytes into a buffer."""
+
+    data: Any
+    offset: int
+
+
 def simulate(
     analysis: Analysis,
     kernel: ir.Function,
@@ -103,19 +110,19 @@ def simulate(
             run_compiled(ptx, Places(analysis, kernel), launch, device, judges=judges)
         elif kernel.body is None or kernel.body.damaged:
             raise Halt("unsupported", kernel, "The kernel has a syntax error.")
-        elif samples and (is_sample := not _within_budget(launch, device, None)):
-            _edges(launch, device)
+        elif samples and (is_sample := not run_within_budget(launch, device, None)):
+            run_edges(launch, device)
         elif not samples:
             run_grid(launch, device)
     except Halt as halt:
         if halt.lanes and not analysis.has(halt.node):
             halt.node = halt.lanes.m.site(kernel).node
-        return Simulation(device.output, _stop(analysis, halt), is_sample=is_sample)
+        return Simulation(device.output, stop_at(analysis, halt), is_sample=is_sample)
     for variable, memory in device.variables.items():
         if symbols and (data := symbols.get(variable.qualified_name)) is not None:
             data[:] = device.bytes[memory][: data.size]
     read = device.unwritten_read
-    return Simulation(device.output, None, _stop(analysis, read) if read else None, is_sample)
+    return Simulation(device.output, None, stop_at(analysis, read) if read else None, is_sample)
 
 
 def launch_with(
@@ -141,7 +148,7 @@ def launch_with(
     return Launch(instance, None, *shape, values, builder.buffers), bytes_
 
 
-def _within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | None) -> bool:
+def run_within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | None) -> bool:
     """Whether it came to its end."""
     threads = math.prod(launch.block_shape or ()) * (
         len(blocks) if blocks else math.prod(launch.grid_shape or ())
@@ -157,7 +164,7 @@ def _within_budget(launch: Launch, device: Device, blocks: Sequence[Shape] | Non
     return True
 
 
-def _edges(launch: Launch, device: Device) -> None:
+def run_edges(launch: Launch, device: Device) -> None:
     """Guards and tails show in the last blocks."""
     grid, block = launch.grid_shape, launch.block_shape
     assert grid is not None and block is not None
@@ -166,10 +173,10 @@ def _edges(launch: Launch, device: Device) -> None:
     if math.prod(grid + block) > LANES_AT_ONCE:
         device.roll_back()
         device.plan = Plan()
-        _within_budget(launch, device, blocks)
+        run_within_budget(launch, device, blocks)
 
 
-def _stop(analysis: Analysis, halt: Halt) -> Stop:
+def stop_at(analysis: Analysis, halt: Halt) -> Stop:
     place = halt.node.name_at if isinstance(halt.node, ir.Declaration) else halt.node
     if isinstance(place, ir.Loop):
         place = place.condition or ir.Place(place.at.chunk, place.at.start, place.at.start + len("for"))
@@ -177,8 +184,9 @@ def _stop(analysis: Analysis, halt: Halt) -> Stop:
 
 
 def _argument(builder: Arguments, name: str, type_: Type, given: Any, bytes_: dict[Memory, Any]) -> Value:
+    given, start = given if isinstance(given, Inside) else (given, 0)
     if isinstance(given, np.ndarray) and isinstance(type_, PointerType):
-        pointer = Value(type_, 0)
+        pointer = Value(type_, start)
         pointer.memory = next((memory for memory, data in bytes_.items() if data is given), None)
         pointer.memory = pointer.memory or builder.buffer(name, type_, given.size).memory
         assert pointer.memory is not None

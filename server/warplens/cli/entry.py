@@ -31,7 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     parser = _parser(words)
-    arguments = parser.parse_args(words)
+    # What follows `--` is the program's, and argparse would take it for more files.
+    end = words.index("--") if "--" in words and "--program" in words[: words.index("--")] else len(words)
+    arguments = parser.parse_args(words[:end], argparse.Namespace(program_arguments=words[end + 1 :]))
     if arguments.version:
         from importlib.metadata import version
 

@@ -11,12 +11,12 @@ from typing import Literal
 
 from warplens.cli.common import CLEAN, FAILED, UsageError, add_common_flags, open_file, warn
 from warplens.compile.flags import compiler_flags
-from warplens.compile.jobs import job_for
 from warplens.compile.plan import Plan, Planner, keyed
 from warplens.compile.reproducer import launch_to_reproduce, reproducer
 from warplens.compile.service import Compilers
 from warplens.project.checker import Checker
 from warplens.project.projects import Project
+from warplens.worker.compiling.slices import job_for
 from warplens.worker.protocol import WorkerError
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.model.ir import Function

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from warplens.worker.compiling.job import CompileJob, Flags
+from warplens.worker.compiling.slices import job_for
 from warplens_rules.model.ir import Function
 from warplens_rules.model.program import Program
-from warplens_rules.slicing.slice import Slice, instance_name, slice_kernel
+from warplens_rules.slicing.slice import instance_name, slice_kernel
 
 Output: TypeAlias = Literal["ptx", "cubin", "sass"]
 
@@ -51,20 +52,6 @@ def simulation_jobs(
     job = replace(job_for(piece, program, flags), symbols=tuple(symbols))
     whole = file_job(program, flags, kernel, template_arguments, symbols=symbols)
     return job, replace(job, compiler="toolkit"), whole
-
-
-def job_for(piece: Slice, program: Program, flags: Flags) -> CompileJob:
-    defines = tuple(dict.fromkeys([*flags.defines, *piece.defines]))
-    read = {Path(path).name for path in program.files}
-    unread = [header for header in flags.forced_includes if Path(header).name not in read]
-    return CompileJob(
-        source=piece.source,
-        path=program.root,
-        flags=replace(flags, defines=defines, forced_includes=()),
-        compiler="nvrtc",
-        headers=(*unread, *piece.headers),
-        kernels=(piece.name,),
-    )
 
 
 def file_job(

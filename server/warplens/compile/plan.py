@@ -8,11 +8,12 @@ from functools import cached_property
 
 from warplens.compile.flags import compiler_flags
 from warplens.compile.instances import Instance, instances
-from warplens.compile.jobs import file_job, job_for, twin_of
+from warplens.compile.jobs import file_job, twin_of
 from warplens.compile.listing import SourceLine
 from warplens.project.build import Build, build_for
 from warplens.project.projects import Project
 from warplens.worker.compiling.job import NVRTC_VERSION, CompileJob
+from warplens.worker.compiling.slices import job_for
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.model.architectures import oldest_compiled
 from warplens_rules.model.ir import Function

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from warplens.compile.listing import Listing, SourceLine
 from warplens.compile.names import readable, short_name
-from warplens.compile.occupancy import Occupancy, occupancy
 from warplens.compile.plan import Plan
 from warplens.compile.ptx import PtxModule
 from warplens.compile.sass import sass_listing
 from warplens.worker.compiling.job import Compiled, CompileJob, CompilerMessage, Resources
+from warplens.worker.compiling.occupancy import Occupancy, occupancy
 from warplens_rules.model.architectures import architecture
 
 # The block size for occupancy when no launch gives one.

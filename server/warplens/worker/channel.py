@@ -27,6 +27,11 @@ def send(kind: str, value: object = None) -> None:
             _replies.flush()
 
 
+def report_output(text: str) -> None:
+    """For handlers: hands on what a program has printed."""
+    send("output", text)
+
+
 def report_progress(text: str) -> None:
     """For handlers: tells the caller what is under way, and starts the request's time limit afresh."""
     send("progress", text)

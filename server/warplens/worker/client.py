@@ -61,6 +61,7 @@ class Worker:
         timeout: float,
         cancelled: Callable[[], bool] = lambda: False,
         progress: Callable[[str], None] = lambda _: None,
+        output: Callable[[str], None] = lambda _: None,
     ) -> Result:
         """Blocks until the result comes. Raises a `WorkerError`, after which the next call works."""
         message = {"handler": method.handler, "request": converter().unstructure(request, method.request)}
@@ -71,7 +72,8 @@ class Worker:
             self._turn.release()
             raise WorkerCancelled("Cancelled.")
         try:
-            kind, value = self._exchange(message, timeout, self._with_grace(cancelled), progress)
+            listeners = {"progress": progress, "output": output}
+            kind, value = self._exchange(message, timeout, self._with_grace(cancelled), listeners)
         except BaseException:
             self.stop()
             raise
@@ -100,7 +102,11 @@ class Worker:
         return overdue
 
     def _exchange(
-        self, message: object, timeout: float, cancelled: Callable[[], bool], progress: Callable[[str], None]
+        self,
+        message: object,
+        timeout: float,
+        cancelled: Callable[[], bool],
+        listeners: dict[str, Callable[[str], None]],
     ) -> tuple[str, Any]:
         # A worker acknowledges a request before it starts on it, so one that went unheard can be sent again.
         for _ in range(2):
@@ -110,10 +116,10 @@ class Worker:
             if kind in ("accepted", "cancelled"):
                 break
             self.stop()
-        while kind in ("accepted", "progress"):
+        while kind in ("accepted", *listeners):
             kind, value = connection.receive(timeout, cancelled)
-            if kind == "progress":
-                progress(value)
+            if kind in listeners:
+                listeners[kind](value)
         if kind == "cancelled":
             raise WorkerCancelled("Cancelled.")
         if kind == "timeout":

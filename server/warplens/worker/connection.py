@@ -41,6 +41,8 @@ class Location:
 
     prefix: tuple[str, ...] = ()
     python: str = "python3"
+    # The file descriptors that a worker on this machine inherits.
+    files: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> Location:
@@ -74,6 +76,7 @@ class Connection:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                pass_fds=location.files,
                 # Away from the repository, so that no program is looked up in it.
                 cwd=Path(sys.executable).parent,
                 # With no terminal and no dialog, ssh gives up on a password instead of waiting for one.

@@ -1,7 +1,8 @@
 """The wire between a client and a worker: one JSON object a line.
 
 The worker speaks first, with a greeting. Each request is acknowledged, and then answered by any number of
-`progress` lines and one `result` or `error`. Lines that are not ours, such as login banners, are skipped.
+`progress` and `output` lines and one `result` or `error`. Lines that are not ours, such as login banners, are
+skipped.
 """
 
 from __future__ import annotations

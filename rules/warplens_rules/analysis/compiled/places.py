@@ -27,13 +27,18 @@ def _may_access(node: ir.Node) -> bool:
 
 
 class Places:
-    """Of the kernel and all that it uses. Columns are of no help, since macros are expanded by then."""
+    """Of the kernel and all that it uses, or with None of the whole unit.
 
-    def __init__(self, analysis: Analysis, kernel: ir.Function) -> None:
+    Columns are of no help, since macros are expanded by then.
+    """
+
+    def __init__(self, analysis: Analysis, kernel: ir.Function | None) -> None:
         self._analysis = analysis
         self._chunks: dict[str, list[ir.Chunk]] = {}
         self._lines: dict[str, dict[int, list[ir.Node]]] = {}
-        for chunk in dict.fromkeys((kernel.at.chunk, *analysis.program.dependencies(kernel))):
+        program = analysis.program
+        chunks = (kernel.at.chunk, *program.dependencies(kernel)) if kernel else program.chunks(device=True)
+        for chunk in dict.fromkeys(chunks):
             self._chunks.setdefault(os.path.normpath(chunk.path), []).append(chunk)
 
     def on_line(self, path: str, line: int) -> list[ir.Node]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from warplens_rules.judge.batches import Batches
 from warplens_rules.judge.facts import Fault
@@ -13,10 +13,21 @@ from warplens_rules.model import ir
 from warplens_rules.modes.exact.stops import Halt
 from warplens_rules.modes.exact.strands import Plan
 from warplens_rules.modes.exact.tickets import Ticket
-from warplens_rules.values.events import Site
+from warplens_rules.values.events import Access, Site
 from warplens_rules.values.memory import Memory
 
 ENDLESS = 1 << 62
+
+
+class Watcher(Protocol):
+    """Follows a launch from outside, for what outlasts it."""
+
+    def access(self, access: Access, lanes: Any) -> None:
+        """One that is inside its allocation. `lanes` are the `ExactLanes` that make it."""
+
+    def begin_batch(self) -> None: ...
+
+    def start_again(self) -> None: ...
 
 
 @dataclass
@@ -44,6 +55,9 @@ class Device:
     path: int = 0
     # The tests of tickets, where they are wanted.
     tickets: dict[Site, Ticket] | None = None
+    watcher: Watcher | None = None
+    # What shared memory holds until it is written. By default it reads as NaN, or -1.
+    unset_byte: int = 0xFF
     # What the launch started with, of the memory that it has changed.
     _before: dict[Memory, Any] = field(default_factory=dict)
     _output_before: str = ""
@@ -58,7 +72,13 @@ class Device:
             self._before[memory] = data.copy()
         return data
 
+    def written(self) -> dict[Memory, Any]:
+        """The memory that the launch has stored to, with what it held before."""
+        return self._before
+
     def roll_back(self) -> None:
+        if self.watcher:
+            self.watcher.start_again()
         for memory, data in self._before.items():
             self.bytes[memory][:] = data
         self.output, self.unwritten_read, self.batches = self._output_before, None, Batches()

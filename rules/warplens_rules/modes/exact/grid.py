@@ -65,6 +65,8 @@ def _run_batches(launch: Launch, device: Device, make: Make, blocks: Iterator[Sh
         needed = spent * total / max(done, 1)
         if done and spent > seconds / 10 and needed > seconds:
             raise Halt("limit", launch.kernel, f"All {total} blocks would take about {needed:.0f} s.")
+        if device.watcher:
+            device.watcher.begin_batch()
         machine = make(launch, Threads(grid, block, batch), device)
         try:
             machine.execute()

@@ -198,8 +198,8 @@ class ExactLanes(DeviceLanes):
         if memory.space != "shared":
             return self.device.to_change(memory) if writes else self.device.bytes[memory], ref.data
         if memory not in self._shared:
-            # What nothing has written reads as NaN, or -1.
-            self._shared[memory] = np.full(memory.size * len(self.threads.blocks), 0xFF, np.uint8)
+            size = memory.size * len(self.threads.blocks)
+            self._shared[memory] = np.full(size, self.device.unset_byte, np.uint8)
         several = len(self.threads.blocks) > 1
         homes = self.threads.block_of if homes is None else homes
         return self._shared[memory], ref.data + homes * memory.size if several else ref.data
@@ -220,6 +220,8 @@ class ExactLanes(DeviceLanes):
             access.value = access.value.retyped(access.value.type)
             access.value.taint = 0
         self.stops.at_fault()
+        if access and self.device.watcher:
+            self.device.watcher.access(access, self)
         return access
 
     def contents(self, access: Access) -> Value:

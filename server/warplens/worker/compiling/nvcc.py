@@ -70,7 +70,7 @@ class Nvcc:
                 ptx=text,
                 cubin=product if product and target == "cubin" else b"",
                 names=_names(job, text),
-                inputs=_inputs(rules, stage) if rules.is_file() else (),
+                inputs=prerequisites(rules, stage) if rules.is_file() else (),
             )
 
     def _virtual_arch(self, flags: Flags) -> str | None:
@@ -153,8 +153,8 @@ def _names(job: CompileJob, ptx: str) -> dict[str, str]:
     return names
 
 
-def _inputs(rules: Path, stage: Stage) -> tuple[str, ...]:
-    """The prerequisites in a Makefile rule, but for the files of the stage itself."""
+def prerequisites(rules: Path, stage: Stage) -> tuple[str, ...]:
+    """Those in a Makefile rule, but for the files of the stage itself."""
     words = re.findall(r"(?:\\ |\S)+", os.fsdecode(rules.read_bytes()))
     paths = (os.path.realpath(word.replace("\\ ", " ")) for word in words if Path(word).is_absolute())
     folder = stage.folder.resolve()

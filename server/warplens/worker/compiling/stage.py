@@ -29,10 +29,7 @@ class Stage:
     """`arguments` hold the job's flags but for the architecture's; `source` is the file to compile."""
 
     def __init__(self, job: CompileJob, folder: Path, prelude: str) -> None:
-        toolkit = find_toolkit(job.flags.toolkit)
-        if not toolkit:
-            raise WorkerError(why_no_toolkit(job.flags.toolkit))
-        self.nvcc = str(toolkit.nvcc)
+        self._toolkit = job.flags.toolkit
         self.folder = folder
         self.source = folder / "warplens_source.cu"
         self._links: dict[str, str] = {}
@@ -70,6 +67,12 @@ class Stage:
             *(f"--include-path={self._plain(path)}" for path in searched if Path(path).is_dir()),
             *(f"--system-include={self._plain(path)}" for path in flags.library_dirs if Path(path).is_dir()),
         ]
+
+    @property
+    def nvcc(self) -> str:
+        if not (toolkit := find_toolkit(self._toolkit)):
+            raise WorkerError(why_no_toolkit(self._toolkit))
+        return str(toolkit.nvcc)
 
     def restore_paths(self, text: str) -> str:
         """Puts the user's paths in place of the links."""

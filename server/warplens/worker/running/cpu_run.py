@@ -19,7 +19,7 @@ from warplens.worker.running.sent_sources import NotCompiled, analyser_of, first
 from warplens.worker.running.summaries import initial_contents, summarise
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.options import Options
-from warplens_rules.analysis.simulation import Simulation, Stop, TextureShape, simulate
+from warplens_rules.analysis.simulation import Inside, Simulation, Stop, TextureShape, simulate
 from warplens_rules.model.architectures import ARCHITECTURES
 
 _STATUSES = {"access": "out-of-bounds", "limit": "timeout", "launch": "launch-error"}
@@ -135,4 +135,6 @@ def _fault(analysis: Analysis, stop: Stop, seconds: float) -> Fault:
 def _with_memory(argument: Any, memory: dict[str, Any]) -> Any:
     if isinstance(argument, list | tuple):
         return tuple(_with_memory(item, memory) for item in argument)
+    if isinstance(argument, dict):
+        return Inside(memory[argument["buffer"]], argument["offset"])
     return memory[argument] if isinstance(argument, str) else argument

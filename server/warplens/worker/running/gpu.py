@@ -52,7 +52,7 @@ def find_gpu(query: GpuQuery) -> Gpu:
     try:
         import pycuda.driver as cuda
     except ImportError as error:
-        return Gpu(missing=f"A GPU run needs pycuda ({error}): {_GET_PYCUDA}.")
+        return Gpu(missing=f"A GPU run needs pycuda ({error}): {_GET_PYCUDA}.", lacks_only_pycuda=True)
     try:
         cuda.init()
         device = cuda.Device(query.index)

@@ -60,7 +60,10 @@ class Buffer:
 @dataclass(frozen=True)
 class Launch:
     """The arguments come twice. `arguments` has a number, a buffer's name or a list of those for each
-    parameter. `packed` is the same as the GPU takes it, less the addresses that `pointers` places."""
+    parameter. `packed` is the same as the GPU takes it, less the addresses that `pointers` places.
+
+    In a launch that a program made, a pointer into the middle of a buffer has a `buffer` and an `offset`.
+    """
 
     grid: Shape
     block: Shape
@@ -209,6 +212,9 @@ class ProgramRun:
     keep_arch: bool
     sanitize: bool
     seconds: float
+    # The program's other source files.
+    others: tuple[CompileJob, ...] = ()
+    arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -223,6 +229,8 @@ class Gpu:
     name: str = ""
     arch: str = ""
     missing: str | None = None
+    # Whether there may be a GPU all the same, which a program could use.
+    lacks_only_pycuda: bool = False
 
 
 FIND_GPU = Method("warplens.worker.running.gpu:find_gpu", GpuQuery, Gpu)
