@@ -99,4 +99,4 @@ def test_a_functor_that_gets_its_buffers_from_a_table():
         if (i < n) x[i] = old * by;
     } };
     void f(Lists lists, int chunk) { each<<<4, 64>>>(lists, Scale(), 2.0f, chunk); }"""
-    assert [each.message[:19] for each in report(text, "out-of-bounds").findings] == ["`x[i]` is read also"]
+    assert [text[x.span.start : x.span.end] for x in report(text, "out-of-bounds").findings] == ["x[i]"]

@@ -176,3 +176,15 @@ def test_typeid_tells_types_apart():
         + 2 * (typeid(T) != typeid(int))); }
     template void f<float>();"""
     assert analyse(text).all_launches[0].arguments[0].data == 3
+
+
+def test_a_range_of_two_inputs_is_not_empty():
+    text = """__global__ void k(float *x, int first, int last) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x + first; if (i < last) x[i] = 0; }
+    void f(float *x, int a, int b) { k<<<(b - a - 1) / 64 + 1, 64>>>(x, a, b); }"""
+    assert analyse(text).all_launches[0].grid_shape == (16, 1, 1)
+
+
+def test_a_table_of_function_pointers_is_a_variable():
+    program = analyse("int one(int); int (*table[2])(int) = {one, one}; int after;").program
+    assert [chunk.text for chunk in program.chunks()][1] == "int (*table[2])(int) = {one, one};"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 from warplens_rules.model import ir
@@ -25,7 +25,7 @@ from warplens_rules.modes.constants import constants_of
 from warplens_rules.modes.launch import Input, Launch, is_missing
 from warplens_rules.modes.sampler import MANY_INPUTS, ROUND_SIZE, SMALL_ROUND_SIZE, Sampler
 from warplens_rules.semantics.entities import Instance
-from warplens_rules.semantics.layout import parts
+from warplens_rules.semantics.layout import parts, scalars
 from warplens_rules.semantics.resolve import constant, resolve_type
 from warplens_rules.semantics.signatures import parameter_types
 from warplens_rules.values.conversions import convert
@@ -136,9 +136,15 @@ def range_starts(kernel: ir.Function) -> dict[str, int]:
     return {each.name: 0 for each in kernel.parameters if {(each.name, ""), ("", each.name)} & added}
 
 
+def _is_lost_object(value: Value) -> bool:
+    """Whether it has sizes, as a shape does, and nothing at all is known of it."""
+    is_lost = value.type.is_aggregate and not value.data and (value.fill or value).data in (None, {})
+    return is_lost and any(is_size_type(type_) for _, type_ in islice(scalars(value.type), _MOST_FIELDS))
+
+
 def completed(launch: Launch) -> Launch:
     """The launch with a sample in place of each size or pointer that the host evaluator lost track of."""
-    if not any(map(is_missing, launch.arguments)):
+    if not any(is_missing(value) or _is_lost_object(value) for value in launch.arguments):
         return launch
     sampler = Sampler(SMALL_ROUND_SIZE)
     sampler.inputs += launch.inputs
@@ -147,7 +153,7 @@ def completed(launch: Launch) -> Launch:
     names = chain((parameter.name for parameter in launch.kernel.parameters), repeat("an argument"))
     values = [
         arguments.make(name, value.type)
-        if is_missing(value) and getattr(value.memory, "space", "") != "host"
+        if _is_lost_object(value) or (is_missing(value) and getattr(value.memory, "space", "") != "host")
         else value
         for name, value in zip(names, launch.arguments, strict=False)
     ]
@@ -227,10 +233,10 @@ def with_constants(launch: Launch, sampler: Sampler) -> Launch:
     """The launch with a sample for each `__constant__` size that its kernel reads."""
     arguments = Arguments(sampler)
     arguments.buffers += launch.buffers
-    for (variable, _), type_, scalars in constants_of(launch.kernel, launch.instance.scope.world):
+    for (variable, _), type_, free in constants_of(launch.kernel, launch.instance.scope.world):
         buffer = Buffer(variable.name, "constant", type_.size, type_, variable)
         buffer.index, buffer.symbol = len(arguments.buffers), variable.qualified_name
         arguments.buffers.append(buffer)
-        for at, name, scalar in scalars:
+        for at, name, scalar in free:
             buffer.put(at, arguments.make(name, scalar), scalar.size or 0)
     return replace(launch, buffers=arguments.buffers, inputs=sampler.inputs)

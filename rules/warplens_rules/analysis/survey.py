@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from warplens_rules.analysis.following.set_ups import SetUps
+from warplens_rules.analysis.made_up import range_starts
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.trace_cache import TraceCache, is_self_contained, with_kernels
 from warplens_rules.analysis.units import Units, instance_of
@@ -201,6 +202,8 @@ class Survey:
         if cheap and _needs_smaller_sizes(trace):
             size = SMALL_ROUND_SIZE
             trace = self._run(program, root, size, chosen, "round")
+        if cheap and (chosen := _range_starts(trace)):
+            trace = self._run(program, root, size, chosen, "round")
         tried: set[tuple[str, int]] = set()
         while cheap and len(tried) < _MOST_RETRIES and (remedy := _remedy(trace, tried)):
             tried.add(remedy)
@@ -256,6 +259,18 @@ def _needs_smaller_sizes(trace: Trace) -> bool:
         or any(launch.is_sampled or not launch.is_known for launch in trace.launches)
         or any(event.size.wrap for event in trace.of(Allocated))
     )
+
+
+def _range_starts(trace: Trace) -> dict[str, int]:
+    """A range whose two ends get the same sample is empty, so the inputs that start one are made 0."""
+    found = {}
+    for launch in trace.launches:
+        ends = launch.inputs_of(launch.grid[0].taint)
+        starts = range_starts(launch.kernel) if len(ends) == 2 and (launch.grid[0].data or 0) <= 1 else {}
+        for parameter, value in zip(launch.kernel.parameters, launch.arguments, strict=False):
+            if parameter.name in starts and value.origin in ends:
+                found[value.origin.name] = 0
+    return found
 
 
 def _sites(traces: list[Trace]) -> set[object]:

@@ -35,6 +35,8 @@ _TEMPLATE_OR_ATTRIBUTE = re.compile(
     r"|__(?:attribute__|declspec|align__|builtin_align__|launch_bounds__|cluster_dims__|maxnreg__)\s*\("
 )
 _ANGLE = re.compile(r"[<>(]")
+# As in `int (*table[2])(int) = {one, two};`.
+_INITIALISED_POINTERS = re.compile(r"\)\s*=\s*$")
 _INITIALISED = re.compile(r"(?<![=!<>+\-*/%&|^])=(?!=)")
 _TYPE_HEAD = re.compile(
     r"\s*(?:typedef\s+)?(?:struct|class|union)\s+[A-Z_][A-Z0-9_]*\s*\([^()]*\)\s*\w+[^()]*$"
@@ -209,6 +211,8 @@ def is_function_head(head: str) -> bool:
     if not parenthesis or _TYPE_HEAD.match(head):
         return False
     if re.match(r"\s*(?:struct|class)\b[^(]*(?:<|[^:]:[^:])", head) and not head.rstrip().endswith(")"):
+        return False
+    if _INITIALISED_POINTERS.search(head):
         return False
     return "operator" in before or not _INITIALISED.search(before)
 

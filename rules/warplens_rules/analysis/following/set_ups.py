@@ -86,9 +86,11 @@ class SetUps:
         """None if too many files name it to tell."""
         key = (place, program.root)
         if key not in self._writers:
-            name, owner = place.path[0][0], place.owner and place.owner.declaration
+            name, owner = place.path[0][0], place.owner.declaration if place.owner else None
             others = (
-                [] if place.is_private else self._workspace.units_naming(program, name, owner and owner.name)
+                []
+                if place.is_private
+                else self._workspace.units_naming(program, name, owner.name if owner else None)
             )
             self._writers[key] = None if others is None else dict(_writers(place, [program, *others]))
         return self._writers[key]
@@ -128,6 +130,7 @@ def _object_of(type_: Type) -> Type:
 def _place_named(buffer: str, root: Instance) -> Place | None:
     """A free pointer is named by the way to it, as in `this.data.forces`."""
     first, *fields = _SUBSCRIPT.sub("", buffer).split(".")
+    type_: Type
     found, owner = lookup(root.scope, first), root.scope.enclosing_struct()
     if first == "this" and owner and fields:
         place, type_ = Place(owner, (), is_private=False), owner

@@ -33,12 +33,12 @@ _FROM_OUTSIDE = frozenset({"parameter", "load", "unknown"})
 
 
 class _Guard(NamedTuple):
-    """`test` is `index < count`, however `node` spells it."""
+    """`test` is `position < limit`, however `node` spells it."""
 
     node: ir.Node
     test: Term
-    index: Term
-    count: Term
+    position: Term
+    limit: Term
 
 
 class _Unguarded(NamedTuple):
@@ -63,9 +63,9 @@ def past_implied_lengths(
                 yield Problem(
                     "warning",
                     analysis.span(node),
-                    f"{quoted(analysis, access.node)} is read also where {quoted(analysis, guard.node)} on "
+                    f"This reads `{access.memory.name}` also where {quoted(analysis, guard.node)} on "
                     f"{analysis.where(guard.node)} finds the index past the end. Unless "
-                    f"`{access.memory.name}` is padded, that is outside it. Test the index before the read.",
+                    "the buffer is padded, that is outside it. Test the index before the read.",
                     related(analysis, guard.node, "the guard"),
                     subjects=(kernel,),
                 )
@@ -122,7 +122,7 @@ def _late_guards(read: Access, guards: list[_Guard], indices: Indices) -> Iterat
     """Unrolled code loads in one loop and stores in the next, so loops nested alike count as one."""
     if any(_threads(read.index) <= each.coordinates for each in read.guards):
         return
-    rounds, accesses, tests = _rounds(read), [], {}
+    rounds, accesses, tests = _rounds(read), [], dict[Term, Term]()
     for access in indices.accesses:
         own = _rounds(access)
         names = dict(zip(own, rounds, strict=True)) if len(own) == len(rounds) and own != rounds else {}
@@ -204,10 +204,10 @@ def _comes_late(
     written: _Guard, guard: _Guard, read: Access, accesses: list[Access], indices: Indices
 ) -> bool:
     """`guard` and `accesses` are in the rounds of the read."""
-    threads = _threads(guard.index)
+    threads = _threads(guard.position)
     if any(threads & each.coordinates for each in read.guards):
         return False
-    if not _follows(read.index, guard.index, guard.count):
+    if not _follows(read.index, guard.position, guard.limit):
         return False
     needed = {*read.guards, guard.test}
     stores = [x for x in accesses if x.writes and x.memory.space != "shared"]

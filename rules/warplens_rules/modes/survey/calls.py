@@ -128,8 +128,8 @@ class Calls:
 
 
 def _works_on_sizes(prototype: Instance, given: list[Value]) -> bool:
-    result = prototype.function.result and resolve_type(prototype.function.result, prototype.scope)
-    gives_size = result is not None and (is_size_type(result) or result is DIM3)
+    result = result_type(prototype).type
+    gives_size = is_size_type(result) or result is DIM3
     return gives_size and bool(given) and all(is_size_type(item.type) for item in given)
 
 
