@@ -65,7 +65,7 @@ def _huge_values(subject: Subject, first: Trial, wanted_reach: int) -> dict[str,
         return None
     # What a check or a limit takes from one size, the others make up for.
     free = [item for item in inputs if values[item.name] >= wanted[item.name]]
-    lost = prod(max(wanted[name] / values[name], 1) for name in wanted)
+    lost = prod(max(wanted[name] / (values[name] or 1), 1) for name in wanted)
     if lost < 2 or not free:
         return values
     more = {
