@@ -378,3 +378,16 @@ SHUFFLE = """__device__ int up(int x, unsigned mask) { int y;
 def test_a_fault_and_its_cure(text, wrong, right, rule):
     assert [each.rule for each in alarms(report(text % wrong, solves=True))] == [rule]
     assert alarms(report(text % right, solves=True)) == []
+
+
+@pytest.mark.parametrize(("inside", "after", "wanted"), [("POP", "", ""), ("", "POP", RACE)])
+def test_a_stack_whose_top_the_caller_supplies_needs_its_lock(inside, after, wanted):
+    text = f"""
+    #define POP items[at] = blockIdx.x;
+    __global__ void k(int *lock, volatile int *top, volatile int *items) {{
+        while (atomicCAS(lock, 0, 1)) {{}}
+        __threadfence(); int at = *top; {inside} __threadfence();
+        atomicExch(lock, 0); {after}
+    }}
+    void run(int *lock, int *top, int *items) {{ k<<<4, 1>>>(lock, top, items); }}"""
+    assert verdict(text) == wanted

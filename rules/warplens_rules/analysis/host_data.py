@@ -27,6 +27,8 @@ class HostData:
     cancelled: Callable[[], bool] | None
     # The host functions that the evaluator crashed in.
     failures: list[tuple[ir.Function, Exception]]
+    # The operations that all replays have taken.
+    spent: int = 0
 
     def replayed(
         self, trace: Trace, launch: Launch, largest: int | None = None, budget: int = REPLAY_BUDGET
@@ -52,6 +54,7 @@ class HostData:
         except Exception as error:
             self.failures.append((trace.root, error))
         found = machine.replay.found if machine.replay else None
+        self.spent += machine.ops
         machine.discard()
         is_whole = found and found.grid_shape and found.block_shape and number(found.shared) is not None
         return found if is_whole else None

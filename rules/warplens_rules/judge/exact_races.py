@@ -19,7 +19,7 @@ from warplens_rules.values.value import at_lane
 class ExactRaces(Races):
     def judge(self) -> None:
         seen: set[object] = set()
-        for pair, is_narrow in self._pairs():
+        for pair, is_narrow in self._suspects():
             sites = frozenset((pair.one.site, pair.other.site))
             if sites in seen or (not is_narrow and self.order.purposes.are_meant(pair.one, pair.other)):
                 continue
@@ -27,7 +27,7 @@ class ExactRaces(Races):
                 seen.update(() if race.flaw and race.flaw.is_mild else [sites])
                 self.run.faults.append(race)
 
-    def _pairs(self) -> Iterator[tuple[Pair, bool]]:
+    def _suspects(self) -> Iterator[tuple[Pair, bool]]:
         threads, conflicts = self.threads, Conflicts(self.threads, self.memory, self.accesses)
         for stretch in self.order.stretches(self.accesses, 1 if self._shared else 2):
             yield from ((pair, True) for pair in conflicts.out_of_scope(stretch))

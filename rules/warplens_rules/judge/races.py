@@ -116,7 +116,7 @@ class Races:
         self.run.has_narrow_atomics = self.run.has_narrow_atomics or bool(narrow)
         if any(each.offsets is None for each in narrow):
             return True
-        chosen = [each for each in accesses if is_under_signal(each)]
+        chosen = [each for each in accesses if not each.operation and is_under_signal(each)]
         is_common = any(each.stores and each.offsets.__class__ is int for each in chosen)
         return bool(chosen) and (is_common or len(chosen) < len(accesses) or self.order.has_released)
 

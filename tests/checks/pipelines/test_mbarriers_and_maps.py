@@ -94,6 +94,7 @@ QUIET = {
     "a fence in PTX": {"published": f'asm volatile("fence.proxy.async;"); {BARRIER}'},
 }
 FAULTS = {
+    "a stage that is still in use": ({"used": "if (j == 5) __syncthreads();"}, "data-race", "`s["),
     "too high a count": ({"arrivals": 256}, "barrier-count", "1 of its 256 arrivals"),
     "too few bytes": ({"bytes": 512}, "barrier-count", "copies bring 1024 bytes, but line 15 announces 512"),
     "too many bytes": ({"bytes": 2048}, "barrier-count", "2048 bytes were announced and 1024 copied"),

@@ -38,6 +38,8 @@ from warplens_rules.values.value import Value, number
 _RUN_BUDGET, _FILE_BUDGET, _LANES_AN_OPERATION = 60_000, 200_000, 1024
 _FEW_LANES, _MOST_LANES, _LANES_WHEN_SHRUNK, _BLOCKS_WHEN_SHRUNK = 4096, 1 << 15, 512, 4
 _MOST_LAUNCHES = 3
+# For following the host's code to a launch with its data.
+_HOST_BUDGET = 40_000
 # Sampled sizes for blocks that keep to themselves, and for a grid that is too large with the usual ones.
 _SMALL_SIZE, _TINY_SIZE = 256, 64
 _MOST_STRANDS = 8
@@ -78,6 +80,8 @@ class Settler:
         self._runner = runner
         self._host, self._where, self._traces = host, where, traces
         self._spent = 0
+        # The host functions whose data has taken too long to follow.
+        self._too_long: set[Function] = set()
         self._settled: dict[Function, Settled] = {}
 
     def settle(self, kernel: Function, outcomes: Sequence[Outcome]) -> Settled:
@@ -136,7 +140,7 @@ class Settler:
             shares = read.intersection(first.allocations) or names.intersection(
                 first.kernel.at.chunk.identifiers
             )
-            launch = self._host.replayed(trace, first, largest) if shares and can_run(first) else None
+            launch = self._replayed(trace, first, largest) if shares and can_run(first) else None
             if launch is None or not launch.is_known or not can_run(launch) or _lanes(launch) > _MOST_LANES:
                 continue
             data = with_data(launch, self._runner.run(first), _for(first, left))
@@ -150,6 +154,16 @@ class Settler:
             self._spent += (before - device.budget) * weight
         return left
 
+    def _replayed(self, trace: Trace, launch: Launch, largest: int | None = None) -> Launch | None:
+        if trace.root in self._too_long or self._spent >= _FILE_BUDGET:
+            return None
+        before = self._host.spent
+        found = self._host.replayed(trace, launch, largest, _HOST_BUDGET)
+        self._spent += self._host.spent - before
+        if self._host.spent - before >= _HOST_BUDGET:
+            self._too_long.add(trace.root)
+        return found
+
     def _device(self, data: Data, budget: int) -> Device:
         device = Device(self._where, math.inf, data.bytes, budget=budget, cancelled=self._host.cancelled)
         device.made_up, device.goes_past_races, device.plan.blocks_at_once = data.made_up, True, _MOST_LANES
@@ -159,9 +173,9 @@ class Settler:
         self, seen: Launch, trace: Trace | None, is_local: bool, largest: int | None
     ) -> Iterator[tuple[Launch, bool]]:
         """The likeliest to end first. Each comes with whether it has fewer blocks than the host's."""
-        replayed = trace and self._host.replayed(trace, seen, largest)
+        replayed = trace and self._replayed(trace, seen, largest)
         if trace and largest and not (replayed and can_run(replayed)):
-            replayed = self._host.replayed(trace, seen)
+            replayed = self._replayed(trace, seen)
         launch = completed(replayed) if replayed and can_run(replayed) else seen
         if launch.origin == "made-up" and is_local:
             launch = replace(launch, arguments=[_held_to(each, _SMALL_SIZE) for each in launch.arguments])
@@ -214,8 +228,11 @@ class Settler:
 
 def _for(launch: Launch, left: dict[object, Any]) -> dict[object, Any]:
     """What earlier launches have `left`, by the index of this one's buffer or by a variable's name."""
-    by_index = {at: left[each] for at, each in enumerate(launch.allocations) if each in left}
-    return {name: data for name, data in left.items() if isinstance(name, str)} | by_index
+    by_index: dict[object, Any] = {
+        at: left[each] for at, each in enumerate(launch.allocations) if each in left
+    }
+    by_index.update((name, data) for name, data in left.items() if isinstance(name, str))
+    return by_index
 
 
 def _weight(lanes: int) -> int:

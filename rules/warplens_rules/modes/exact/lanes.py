@@ -55,6 +55,7 @@ class ExactLanes(DeviceLanes):
         self.waits = Waits(self.judge, self.exit)
         # How often shared or global memory has changed.
         self.changes = 0
+        self._holding_made_up: set[Memory] = set()
         # The last atomic that drew tickets from a counter, and those.
         self.drawn: tuple[Access, Value] | None = None
         self._meetings = Meetings(self.strands, threads, self.run, self.exit, self.record)
@@ -235,8 +236,13 @@ class ExactLanes(DeviceLanes):
             if lanes is not False and earlier is None:
                 self.device.unwritten_read = self.stops.halt_for(self.unset(ref, node, lanes))
         value = gather(*self._place(ref, node, False, access.homes), ref.type, ref.taint | LOADED)
-        if ref.memory in self.device.made_up:
+        if ref.memory in self._holding_made_up or (
+            access.order == "plain" and ref.memory in self.device.made_up
+        ):
             value = _chosen(value)
+        elif ref.memory in self.device.made_up:
+            # A counter that starts elsewhere would lead other ways, but to the same meetings.
+            self.device.path |= CHOSEN
         if access.order != "plain":
             self._heard.append((access, value))
         return value
@@ -254,7 +260,7 @@ class ExactLanes(DeviceLanes):
             self.stops.lacks(error.value, node, "the value stored")
         self._note_change(differs)
         if value.taint & CHOSEN:
-            self.device.made_up.add(ref.memory)
+            self._holding_made_up.add(ref.memory)
         if ref.memory.space == "shared":
             undefined = (
                 value.garbage
