@@ -1,6 +1,7 @@
 """Each kernel that is proved has a twin with the fault, which must not be."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -192,3 +193,19 @@ def test_nothing_is_proved_without_the_solver():
 def test_no_exact_run_of_a_random_kernel_contradicts_a_proof():
     proved = Counter(rule for seed in range(16) for rule in trial(seed))
     assert min(proved[rule] for rule in RULES.values()) >= 4
+
+
+def test_the_manuals_example_needs_its_assumption():
+    example = (
+        (Path(__file__).parents[2] / "docs/proofs.md").read_text().split("```")[1].removeprefix("cuda\n")
+    )
+    analyses = [analyse(each, solves=True) for each in (example, example.partition("\n")[2])]
+    found = [each.verdicts(each.kernels[0]) for each in analyses]
+    assert [each.by_rule["data-race"] for each in found] == ["proved", "sampled"]
+    assert "`pitch >= width`" in found[0].assumes
+
+
+def test_an_index_array_is_proved_only_if_it_has_no_repeats():
+    kernel = "__global__ void k(int *out, const int *at) { out[at[threadIdx.x]] += 1; }"
+    analyses = [analyse(each + kernel, solves=True) for each in ("// warplens: assume distinct(at)\n", "")]
+    assert [each.verdicts(each.kernels[0]).by_rule["data-race"] for each in analyses] == ["proved", "sampled"]

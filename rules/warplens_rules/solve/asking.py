@@ -80,7 +80,7 @@ class Asking:
     def _solve(self, text: str, *, thoroughly: bool) -> Reply:
         self._pause()
         can_hold, steps = engine.can_hold(text, thoroughly=thoroughly)
-        return Reply(can_hold, 1 + len(text) / 1000 + steps / 6000, hash(text))
+        return Reply(can_hold, 1 + len(text) / 1000 + steps / 2000, hash(text))
 
     def _query(self, tests: Sequence[Test], *, functions: bool) -> Query:
         """With the premises that share an atom with it: no other can decide it."""

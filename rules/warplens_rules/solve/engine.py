@@ -15,8 +15,9 @@ from typing import Any
 from warplens_rules.syntax.recent import Recent
 
 # A step takes 0.1 to 1 microseconds.
-_PROBE, _GLANCE, _FULL = 12_000, 50_000, 1_200_000
-_OPTIONS = "(set-option :smt.arith.nl.nra false)(set-option :smt.arith.nl.grobner false)"
+_PROBE, _GLANCE, _FULL = 12_000, 15_000, 800_000
+# These two procedures can run far past the limit, and z3 would take Ctrl-C for itself.
+_OPTIONS = "".join(f"(set-option :{x} false)" for x in ("smt.arith.nl.nra", "smt.arith.nl.grobner", "ctrl_c"))
 _VALUE = re.compile(r"\(\w+ (\(- )?(\d+)")
 _answers = Recent[str, tuple[bool | None, int]](2048)
 _own = threading.local()
@@ -60,11 +61,12 @@ class Session:
 
 def can_hold(text: str, *, thoroughly: bool = True) -> tuple[bool | None, int]:
     """None when the budget runs out; and the steps, if it took many. Both are those of a new session."""
-    found = _answers.get(text)
+    # Reading a question takes steps too.
+    found, glance = _answers.get(text), _GLANCE + 2 * len(text)
     if found is None:
         # Starting a session takes ten times as long as most questions.
         shared = vars(_own).pop("session", None) or Session()
-        answer = shared.check(text, _GLANCE if thoroughly else _PROBE)
+        answer = shared.check(text, glance if thoroughly else _PROBE)
         # One that was interrupted would still hold its question, and is not put back.
         _own.session = shared
         found = _answers.put(text, (None if answer is None else answer is not False, 0))
@@ -73,6 +75,6 @@ def can_hold(text: str, *, thoroughly: bool = True) -> tuple[bool | None, int]:
         answer = session.check(text)
         steps = int(session.tell("(get-info :rlimit)").split()[-1].rstrip(")"))
         session.close()
-        is_hard = steps > 3 * _GLANCE
+        is_hard = steps > 3 * glance
         found = _answers.put(text, (None if answer is None else answer is not False, steps * is_hard))
     return found

@@ -139,7 +139,7 @@ class Inquiry:
         by_memory: dict[Memory, list[Placed[Access]]] = {}
         for each in self._placed:
             if isinstance(each.event, Access) and each.event.address.memory in self.summary.stored:
-                by_memory.setdefault(each.event.address.memory, []).append(each)  # type: ignore[arg-type]
+                by_memory.setdefault(each.event.address.memory, []).append(each)
         tickets = Tickets(self.symbols, self.summary, [x for each in by_memory.values() for x in each])
         races = Races(self.symbols, usable, tickets, may)
         for memory, accesses in by_memory.items():

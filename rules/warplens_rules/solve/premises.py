@@ -51,7 +51,7 @@ def with_equalities(values: dict[Term, Term], constraints: Iterable[Term]) -> di
 
 def ranges_of(symbols: Symbols, constraints: Iterable[Term]) -> dict[Term, Range]:
     """The bounds that constraints put on single symbols."""
-    a, found = symbols.algebra, {}
+    a, found = symbols.algebra, dict[Term, Range]()
     for test in a.conjuncts([symbols.truth(each, symbols.first) for each in constraints]):
         op, operand = a.nodes[abs(test)]
         constant, rest = split(operand) if op != "and" else (0, ())

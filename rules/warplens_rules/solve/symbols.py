@@ -256,9 +256,8 @@ class Symbols(Encoding):
                 for index, ranges in enumerate((a.real, a.usual)):
                     least, largest = sorted(sign * each for each in ranges(step))
                     ends = (*ranges(start), *(each + sign * largest for each in ranges(end)))
-                    fits = all(
-                        x.lowest <= min(ends) and max(ends) <= x.highest for x in (form.type, test.type)
-                    )  # type: ignore[union-attr]
+                    limits = map(_range_of, (form.type, test.type))
+                    fits = all(low <= min(ends) and max(ends) <= high for low, high in limits)
                     if least > 0 and fits:
                         most[index] = max(ranges(distance)[1] // least + (test not in admitting), 0)
         if loop.length is not None:

@@ -9,7 +9,6 @@ from warplens_rules.analysis.preconditions import Preconditions
 from warplens_rules.analysis.proving.natural import sizes_in
 from warplens_rules.analysis.proving.settings import BLOCK, Setting
 from warplens_rules.analysis.summaries import summary_of
-from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.modes.symbolic.summary import Summary
 from warplens_rules.solve.algebra.polynomials import as_number
 from warplens_rules.solve.context import Context
@@ -56,7 +55,7 @@ class Inquiries:
         else:
             asserted = (each.holds for each in general.preconditions)
             context = general.context._replace(constraints=(*general.context.constraints, *asserted))
-        kept = kept_on(summary, "_inquiries", lambda: Recent[Context, Inquiry](_KEPT))
+        kept = summary.kept("inquiries", lambda: Recent[Context, Inquiry](_KEPT))
         inquiry = kept.get(context) or kept.put(context, Inquiry(summary, context))
         inquiry.cancelled, inquiry.general = self._cancelled, general
         return inquiry

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from warplens_rules.analysis.proving.settings import BLOCK, GRID
-from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import IntType
 from warplens_rules.modes.symbolic.summary import Summary
@@ -19,7 +18,9 @@ def steering(summary: Summary) -> list[Term]:
 
     def find() -> list[Term]:
         accesses = [*(x for x in summary.events if isinstance(x, Access)), *(x for x, _ in summary.private)]
-        found = dict.fromkeys(each.guard for each in (*summary.events, *summary.exits, *accesses))
+        found = dict.fromkeys(
+            [*(x.guard for x in (*summary.events, *accesses)), *(x.guard for x in summary.exits)]
+        )
         found |= dict.fromkeys([*(x.offsets for x in accesses), *(x.goes_on for x in summary.loops)])
         forms = {x.label: form for x, form in (*summary.recurrences.items(), *summary.definitions.items())}
         pending = [*found]
@@ -31,7 +32,7 @@ def steering(summary: Summary) -> list[Term]:
                     pending.append(part)
         return pending
 
-    return kept_on(summary, "_steering", find)
+    return summary.kept("steering", find)
 
 
 def unused_axes(summary: Summary) -> list[Term]:
@@ -70,7 +71,7 @@ def sizes_in(summary: Summary) -> list[Term]:
                 found |= dict.fromkeys(x for operand in each.operands for x in _scalars(operand, summary))
         return [each for each in found if each not in tested and getattr(each.type, "signed", False)]
 
-    return kept_on(summary, "_sizes", find)
+    return summary.kept("sizes", find)
 
 
 def _tested_for_sign(test: Term) -> Term | None:

@@ -24,7 +24,7 @@ from warplens_rules.values.terms import ONE, constant, term
 # Of instantiations and blocks, each of which takes a summary; and of launches that are proved one by one.
 _MOST_KINDS, _MOST_LAUNCHES = 64, 24
 # For each verdict, in about a millisecond; and how many operations of a symbolic run take as long.
-_BUDGET, _OPERATIONS = 1200, 30
+_BUDGET, _OPERATIONS = 1000, 30
 Property = Callable[[Inquiry], bool]
 _KINDS: dict[Property, str] = {
     proofs.is_free_of_races: "races",

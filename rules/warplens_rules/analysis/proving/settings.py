@@ -13,6 +13,7 @@ from warplens_rules.modes.symbolic.arguments import Given, Scalar, is_set, scala
 from warplens_rules.modes.symbolic.summary import DYNAMIC
 from warplens_rules.solve.context import Context
 from warplens_rules.values.formulas import symbols_in
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import NOT_FROM_SOURCE
 from warplens_rules.values.terms import ONE, ZERO, Term, built_in, constant, term
 from warplens_rules.values.value import Value
@@ -97,7 +98,7 @@ def of_launch(launch: Launch) -> Setting:
     return Setting(launch, launch.key[1], tuple(aliases), context, assumes)
 
 
-def _length(launch: Launch, buffer: Any) -> Term | None:
+def _length(launch: Launch, buffer: Buffer) -> Term | None:
     if buffer.freed or buffer.space == "host":
         return None
     if launch.formulas:
@@ -137,7 +138,7 @@ def _in_common(settings: list[Setting]) -> Setting:
     first, contexts = settings[0], [each.context for each in settings]
     if len(settings) == 1:
         return first
-    shared = [
+    shared: list[Any] = [
         tuple(x for x in own if all(x in each[at] for each in contexts)) for at, own in enumerate(contexts[0])
     ]
     context, bounds = Context(*shared), []

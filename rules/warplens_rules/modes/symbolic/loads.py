@@ -45,7 +45,7 @@ class Loads:
 
     def _number(self, memory: Memory | None, offset: Term, type_: Type) -> Term | None:
         if isinstance(memory, Choice):
-            one, other = (x and self._number(x, offset, type_) for x in (memory.one, memory.other))
+            one, other = (self._number(x, offset, type_) for x in (memory.one, memory.other))
             return (
                 applied("?", None, memory.test, one, other) if memory.one and memory.other else one or other
             )

@@ -101,8 +101,8 @@ class Loops:
             if m.mask is False or (changing.keys() >= {*more} and not is_stale):
                 break
             changing |= dict.fromkeys(more)
-            for log, length in logs:
-                del log[length:]
+            for log, before in logs:
+                del log[before:]
             paths.restore(held)
             m.mask = guard
         goes_on = ZERO if m.mask is False else since(m.mask, guard)

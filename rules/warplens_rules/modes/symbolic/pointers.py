@@ -23,7 +23,7 @@ class Choice(Memory):
 def can_be_chosen(pointer: Value) -> bool:
     """Where paths meet, only pointers to memory that threads share stay known."""
     if pointer.memory is None:
-        return pointer.data == 0
+        return bool(pointer.data == 0)
     return pointer.memory.space in ("global", "shared", "unknown")
 
 

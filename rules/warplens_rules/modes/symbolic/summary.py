@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from warplens_rules.model.ir import Node
 from warplens_rules.model.run_request import Shape
@@ -11,6 +12,8 @@ from warplens_rules.model.types import Type
 from warplens_rules.values.events import Access, Event, Gap
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import Term, built_in, substitution, term
+
+T = TypeVar("T")
 
 
 def _rank() -> Term:
@@ -115,10 +118,18 @@ class Summary:
     tickets: dict[Term, Access] = field(default_factory=dict)
     # What loaded pointers point into, each with the memory that holds those pointers.
     pointees: dict[Memory, Memory] = field(default_factory=dict)
+    _kept: dict[str, Any] = field(default_factory=dict)
 
     @property
     def logs(self) -> tuple[list[Any], ...]:
         return self.events, self.operations, self.counters, self.loops, self.exits, self.private
+
+    def kept(self, name: str, make: Callable[[], T]) -> T:
+        """What has been worked out from it lasts as long as it does."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        found: T = self._kept[name]
+        return found
 
     def enter(self, memory: Memory) -> Memory:
         while memory.name in self.memories:
