@@ -20,7 +20,7 @@ STATEMENTS = {
     "store": "p[@] = t; s[@] += 1; s[@] = J; out[blockIdx.x * 1024 + (@)] = t",
     "load": "v = p[@]; v = s[@]; v = s[@]; v = out[blockIdx.x * 1024 + (@)]",
     "set": """x += 64; x = t + J; x ^= 1; y = 1 - y; y++; y = J; u <<= 1; u = u * 3 % 7; p += 64;
-        x = pick(y, n, t); x += y; y = s[0]; x = @""",
+        x = pick(y, n, t); x += y; y = s[0]; x = @; r = p, p = q, q = r""",
     "other": "__syncwarp(); atomicAdd(s + (@), 1); atomicAdd(out + (@), 1); p = n > 1 ? s + 64 : s",
 }
 SOURCE = """
@@ -32,7 +32,7 @@ __device__ int pick(int &x, int a, int b)
 __global__ void k(int *out, const int *in, int n, int m)
 {{
     __shared__ int s[512];
-    int t = threadIdx.x, x = t, y = 0, v = t; unsigned u = 1; int *p = s;
+    int t = threadIdx.x, x = t, y = 0, v = t; unsigned u = 1; int *p = s, *q = s + 128, *r;
     for (int k = 0; k < 8; k++) s[64 * k + t] = in[t];
     __syncthreads();
     {body}

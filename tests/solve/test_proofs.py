@@ -84,6 +84,13 @@ RACES = [
     "__shared__ int c; if (!t) c = 0; __syncthreads(); [[s|out]][atomicAdd(&c, 1)] = i;",
     "unsigned k = n, c = 0; for (; k; k <<= 1) c++; if (c > 0 [[and !t|]]) s[0] = t;",
     'int lane; asm("mov.u32 %0, %%laneid;" : "=r"(lane)); if (lane [[==|>=]] 0) s[t / 32] = t;',
+    "if (t == 0) s[(t + n - 1u) ^ ~0u] = 1; if (t == 1 && n == 0) s[ [[1|0]] ] = 2;",
+    "int at[4]; for (int j = 0; j < 4; j++) at[j] = 4 * i + j [[|+ j]]; out[at[n & 3]] = out[at[3]];",
+    """__shared__ int b[256]; int *p = s, *q = b;
+    for (int j = 0; j < n; j++) { q[t] = p[255 - t]; [[__syncthreads();|]] int *x = p; p = q; q = x; }""",
+    """__shared__ int b[256]; int *p = s, *q = b;
+    for (int j = 0; j < n; j++) { q[t] = p[0]; __syncthreads(); int *x = p; p = q; q = x; }
+    out[i] = p[0]; [[q|p]][t] = t;""",
 ]
 BARRIERS = [
     "if ([[blockIdx.x|t]] < n) __syncthreads();",

@@ -168,6 +168,10 @@ class Encoding(ABC):
         if op in ("/", "%"):
             self.may_divide_by_zero |= a.equal(right, ()) != -1
             return operators.division(a, left, right)[op == "%"]
+        # These operators can make a wrapped number small again, so `address` must not see into it.
+        left, right = (
+            a.named(x) if any(self._borrows.intersection(m) for m, _ in x) else x for x in (left, right)
+        )
         if type_ is not None and mask is not None and mask >> bits - 1 > 0:
             # No bit lies above the type's, so the mask may as well go on for ever.
             both = operators.masked(a, left, mask - (1 << bits))

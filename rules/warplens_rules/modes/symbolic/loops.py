@@ -16,7 +16,7 @@ from warplens_rules.interpret.frames import Frame
 from warplens_rules.interpret.loops import run_round
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.model import ir
-from warplens_rules.model.types import LONG, IntType, Type
+from warplens_rules.model.types import LONG, ArrayType, IntType, Type
 from warplens_rules.modes.symbolic.paths import Contents, Paths, is_unknown, narrowed, since
 from warplens_rules.modes.symbolic.recurrences import added, count_of, periodic, shifted
 from warplens_rules.modes.symbolic.summary import Counter, Loop, Summary
@@ -25,8 +25,9 @@ from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import ONE, ZERO, Term, constant, substitution, term
 from warplens_rules.values.value import Ref, Value, symbolic, term_of
 
-_Carried = dict[tuple[Memory, int], Value]
-_MOST_UNROLLED = 64
+_Slot = tuple[Memory, int]
+_Carried = dict[_Slot, Value]
+_MOST_UNROLLED, _LONGEST_TABLE = 64, 16
 _SCALINGS = ("*", "/", "<<", ">>")
 
 
@@ -56,7 +57,7 @@ class Loops:
         if m.mask is False:
             return
         outer = f.breaks, f.continues
-        if self._summary.is_for_proofs and _scales(code):
+        if self._summary.is_for_proofs and (_scales(code) or _fills_table(f, code)):
             done = f.breaks = Target(m)
             if not self._unroll(f, code):
                 self._any_round(f, code, tests_first=True)
@@ -90,16 +91,21 @@ class Loops:
             if (ref.type.is_aggregate or not way) and not is_unknown(ref.memory)
         }
         self.rounds += (term("round", None, label=f"round{next(self._serials)}"),)
+        partners: dict[_Slot, _Slot] = {}
         while True:
             done = f.breaks = Target(m)
-            carried = self._carry(changing)
+            carried = self._carry(changing, partners)
             entering = dict(paths.held)
             test, admits = self._round(f, code, done, tests_first)
             # Helpers and references change more than the loop's text shows.
             more = [x for x, now in paths.held.items() if x.born < done.born and now is not entering.get(x)]
             is_stale = summary.is_for_proofs and not summary.stored.isdisjoint(self.trusted[logs[-1][1] :])
-            if m.mask is False or (changing.keys() >= {*more} and not is_stale):
+            swapped = _swapped(carried) if summary.is_for_proofs and m.mask is not False else {}
+            if m.mask is False or (
+                changing.keys() >= {*more} and not is_stale and swapped.keys() <= partners.keys()
+            ):
                 break
+            partners |= swapped
             changing |= dict.fromkeys(more)
             for log, before in logs:
                 del log[before:]
@@ -107,6 +113,9 @@ class Loops:
             m.mask = guard
         goes_on = ZERO if m.mask is False else since(m.mask, guard)
         if m.mask is not False:
+            if not partners.items() <= swapped.items():
+                m.unmodelled(code.node, "variables are swapped in a way that can't be followed")
+            carried = {slot: value for slot, value in carried.items() if slot not in partners}
             self._define(carried, code, test, goes_on, {each.rounds[-1] for each in summary.loops[inner:]})
         if summary.is_for_proofs:
             self._check_objects(entering, code)
@@ -122,12 +131,17 @@ class Loops:
         if not summary.is_for_proofs:
             self._finish(done, held)
 
-    def _carry(self, changing: dict[Memory, None]) -> _Carried:
-        carried: _Carried = {}
+    def _carry(self, changing: dict[Memory, None], partners: dict[_Slot, _Slot]) -> _Carried:
+        """Two variables that each round swaps hold their own first values in the even rounds."""
+        firsts = {(memory, at): self._m.known(memory.slots[at]) for memory, at in partners}
+        is_even = term("==", None, term("%", None, self.rounds[-1], constant(2)), ZERO)
+        carried = {x: self._paths.chosen(is_even, firsts[x], firsts[other]) for x, other in partners.items()}
         for memory in changing:
             self._paths.about_to_change(memory)
             for at, item in memory.slots.items():
-                if isinstance(item.data, int | float | None):
+                if (memory, at) in partners:
+                    memory.slots[at] = carried[memory, at]
+                elif isinstance(item.data, int | float | None):
                     start, label = term_of(item) or self.unknown(), f"{memory.name}#{next(self._serials)}"
                     type_ = LONG if item.memory else item.type
                     value = symbolic(item.type, term("carried", type_, start, self.rounds[-1], label=label))
@@ -222,6 +236,32 @@ class Loops:
         return any(each.op == "round" and each not in self.rounds for each in value.coordinates)
 
 
+def _swapped(carried: _Carried) -> dict[_Slot, _Slot]:
+    """The pairs of pointers of which the round has left each with the other's value."""
+    pointers = {(x.memory, x.term): slot for slot, x in carried.items() if x.memory and x.term}
+    afters = ((slot, slot[0].slots.get(slot[1])) for slot in pointers.values())
+    sources = {
+        slot: pointers.get((after.memory, after.term)) for slot, after in afters if after and after.term
+    }
+    return {x: other for x, other in sources.items() if other and other != x and sources.get(other) == x}
+
+
+def _fills_table(f: Frame, code: LoopCode) -> bool:
+    """Whether it is an innermost loop that writes to a thread's own short array of whole numbers."""
+    own = (f.locals.get(declaration) for declaration, _ in code.assigned)
+    types = (x.type for x in own if isinstance(x, Ref) and x.memory and x.memory.space == "local")
+    arrays = (x for x in types if isinstance(x, ArrayType) and isinstance(x.element, IntType))
+    if not any((each.length or _MOST_UNROLLED) <= _LONGEST_TABLE for each in arrays):
+        return False
+    return _has_plain_test(code.node) and not any(isinstance(x, ir.Loop) for x in code.node.body.walk())
+
+
+def _has_plain_test(loop: ir.Loop) -> bool:
+    """One that can be evaluated twice."""
+    parts = [*loop.condition.walk()] if loop.condition else []
+    return bool(parts) and not any(isinstance(x, (ir.Assign, ir.Step, ir.Call)) for x in parts)
+
+
 def _scales(code: LoopCode) -> bool:
     return kept_on(code.node, "_scales", lambda: _finds_scaling(code))
 
@@ -229,9 +269,7 @@ def _scales(code: LoopCode) -> bool:
 def _finds_scaling(code: LoopCode) -> bool:
     """Whether the loop multiplies or divides a variable of its test, which itself changes nothing."""
     loop = code.node
-    if not loop.condition or any(isinstance(x, (ir.Assign, ir.Step)) for x in loop.condition.walk()):
-        return False
-    if any(isinstance(x, ir.Call) and x.arguments for x in loop.condition.walk()):
+    if not _has_plain_test(loop):
         return False
     for node in (each for part in (loop.step, loop.body) if part for each in part.walk()):
         if (
