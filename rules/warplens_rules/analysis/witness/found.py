@@ -28,7 +28,8 @@ class Operand(NamedTuple):
     def __str__(self) -> str:
         """The host's name, unless that is only a description."""
         name = self.input.name.rstrip("'") if self.input else ""
-        return name if AS_IN_CODE.fullmatch(name) else self.in_kernel or name
+        is_clear = name and (AS_IN_CODE.fullmatch(name) or "Dim." in (self.in_kernel or ""))
+        return name if is_clear else self.in_kernel or name
 
 
 def operand_for(launch: Launch, item: Input) -> Operand:

@@ -24,6 +24,7 @@ _MOST_INPUTS = 3
 _FEW = 4
 # A check that stops this near a limit was meant for it.
 _NEAR = 16
+_OPTS_IN = "MaxDynamicSharedMemorySize"
 
 
 def with_one_large(subject: Subject, item: Input, *, legal: bool) -> dict[str, int] | None:
@@ -57,34 +58,38 @@ def _limited(analysis: Analysis, launch: Launch, static: int) -> Iterator[tuple[
     yield excess, taint_of(launch.block), threads
     size = launch.block[2]
     yield Excess("blockDim.z", number(size) or 0, arch.max_block[2]), size.taint, formulas.block[2]
-    may_opt_in = launch.opted_in != 0 or any(
-        "MaxDynamicSharedMemorySize" in analysis.text(path) for path in analysis.program.files
-    )
-    most = arch.shared_opt_in if may_opt_in else arch.shared_per_block
-    if launch.opted_in == 0 or number(launch.shared) != launch.opted_in:
-        bytes_ = 0 if launch.shared.wrap else number(launch.shared) or 0
-        yield Excess(SHARED_BYTES, bytes_, most - static), launch.shared.taint, formulas.shared
+    # Code that opts in somewhere knows of the limit, and mostly asks the GPU for it.
+    files = analysis.program.files
+    if launch.shared.taint & SAMPLED and not any(_OPTS_IN in analysis.text(path) for path in files):
+        bytes_ = 0 if launch.shared.wrap or launch.opted_in != 0 else number(launch.shared) or 0
+        yield (
+            Excess(SHARED_BYTES, bytes_, arch.shared_per_block - static),
+            launch.shared.taint,
+            formulas.shared,
+        )
 
 
 def past_limits(subject: Subject) -> Iterator[Found]:
     analysis, base = subject.analysis, subject.base
     arrays = subject.first.run.shared if subject.first else ()
     static = sum(x.size or 0 for x in arrays if "extern" not in getattr(x.node, "specifiers", ()))
-    sizes = subject.sizes
     for excess, taint, _ in _limited(analysis, base, static):
-        # Whoever is asked for a number of threads knows that it has a limit.
-        is_block = excess.what.startswith("block")
-        inputs = [
-            x for x in base.inputs_of(taint) if x.is_size and (x in sizes or not _is_bare(base, x, is_block))
-        ]
+        inputs = [x for x in base.inputs_of(taint) if x.is_size and not _is_asked_for(base, x, excess.what)]
         for item in inputs[:_MOST_INPUTS]:
             if found := _past_limit(subject, item, excess.what, static):
                 yield found
                 break
 
 
-def _is_bare(launch: Launch, item: Input, is_block: bool) -> bool:
-    return not is_block or any(size.origin == item for size in launch.block)
+def _is_asked_for(launch: Launch, item: Input, what: str) -> bool:
+    """Whoever is asked for a `dim3`, a number of threads or the bytes themselves knows their limits."""
+    if what.startswith("grid"):
+        return item.name.endswith(what[-2:]) and any(x.origin == item for x in launch.grid)
+    is_passed = any(x.taint & item.bit for x in launch.arguments) or any(
+        x.size_taint & item.bit for x in launch.buffers
+    )
+    bare = launch.block if what.startswith("block") else (launch.shared,)
+    return item.source != "tensor" and not is_passed and any(x.origin == item for x in bare)
 
 
 def _past_limit(subject: Subject, item: Input, what: str, static: int) -> Found | None:

@@ -86,10 +86,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         if launch.site is not None and not launch.forced and (number(launch.shared) or 0) > 0:
             yield from _too_large(analysis, launch)
     for found_large, cause in refused(analysis, for_shared_memory=True):
-        is_optional = getattr(found_large.fault, "limit", 0) <= analysis.architecture.shared_per_block
-        limit, mended = _needs_opt_in(analysis, found_large.launch) if is_optional else ("", ())
-        advice = f"M{limit[1:]}" if limit else "Admit only the sizes that fit."
-        yield from at_launch(analysis, found_large, f"{cause} {advice}", mended)
+        limit, mended = _needs_opt_in(analysis, found_large.launch)
+        yield from at_launch(analysis, found_large, f"{cause} M{limit[1:]}", mended)
     yield from _static_too_large(analysis)
     yield from _aliases(analysis)
 
