@@ -4,12 +4,14 @@ import json
 
 import pytest
 
-from tests.support.rules import report
+from tests.support.rules import analyse, report
 from tests.witness.support import RULES, launched
 from tests.witness.test_data import BINS, GATHER
 from tests.witness.test_sizes import CLEAR, MAIN, ROUNDED, sized
 from warplens.cli.entry import main
+from warplens_rules.checks.engine import check
 from warplens_rules.checks.fixing.edits import apply_edits
+from warplens_rules.checks.trial import Proposal, passing
 
 
 @pytest.mark.parametrize(
@@ -24,7 +26,9 @@ from warplens_rules.checks.fixing.edits import apply_edits
     ],
 )
 def test_the_run_shows_the_failure(text, written, words, tmp_path, capsys):
-    (offer,) = report(text, *RULES, solves=True).offers
+    analysis = analyse(text, solves=True)
+    (offer,) = (found := check(analysis, RULES)).offers
+    assert passing(analysis, found, [Proposal(offer.fix)]), "an editor would not show it"
     (path := tmp_path / "k.cu").write_text(after := apply_edits(text, offer.fix.edits))
     assert written in after
     assert main(["run", str(path), "--on", "cpu", "--format", "json"]) == 1

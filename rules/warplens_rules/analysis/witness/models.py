@@ -17,7 +17,7 @@ from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.terms import ZERO, Term, built_in, constant, term
 
 # Of each kind, this many questions are looked at, and this many get a model.
-_MOST_SEEN, _MOST_MODELS = 6, 2
+_MOST_SEEN, _MOST_MODELS = 3, 2
 # A model with no larger size shows what the least sizes do.
 _LEAST = 2
 
@@ -42,6 +42,9 @@ def _questions(subject: Subject, first: Trial) -> Iterator[tuple[Inquiry, Questi
             continue
         inquiry = analysis.inquiry(subject.base)
         asked = {BARRIERS: inquiry.barriers, RACES: inquiry.races, BOUNDS: inquiry.overruns}[rule]
+        if next(asked(), None) is None or inquiry.spent:
+            # What has used up a proof's budget would use up a model's too.
+            continue
         by_sites = {frozenset(x.site for x in each.events): each for each in islice(asked(), _MOST_SEEN)}
         new = (each for sites, each in by_sites.items() if subject.faulted.isdisjoint(sites))
         yield from ((inquiry, each) for each in islice(filter(_is_telling, new), _MOST_MODELS))

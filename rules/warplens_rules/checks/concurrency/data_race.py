@@ -2,10 +2,10 @@
 
 The result then depends on timing, so it is often right in a small test. The rule covers shared and global
 memory, within a block and between blocks, across loop rounds and helper functions. Threads that all store the
-same value are not a race, and no claim is made across a call that can't be followed. Loaded data is unknown,
-so a race that depends on it is reported only as a warning, and only in these forms: it holds for every index
-that the data could give, the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`, or the threads
-whose data passes a test all use one variable that another thread is sure to write.
+same value are not a race, and no claim is made across a call that can't be followed. A race that depends on
+loaded data is a warning if ordinary data leads to it: it holds whatever the data is, a byte or a scaled float
+picks a bin, or the store is guarded by a threshold, as in `if (x[i] > 0) n[0]++`. One that needs an index
+array to repeat, or windows to overlap, is left to `launch-assumption`.
 
 A plain access races with an atomic one, unless it only looks before its own `atomicMin`, `atomicCAS` or the
 like. A `volatile` flag that threads poll is no race, and a shuffle or a vote orders no store. A lock or a

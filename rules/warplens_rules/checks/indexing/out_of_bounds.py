@@ -4,7 +4,9 @@ The GPU raises no error for an access just past a buffer: it lands in padding or
 covers global, shared, local and constant memory. A guard such as `i <= n`, which lets the index reach its
 bound, is a warning even where no size is in sight. It is quiet where the code shows the bound to be an index:
 it is computed as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. An access
-that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`.
+that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`, unless
+the size comes from a user or a tensor. A loaded index counts where the host plainly wrote it, or where the
+kernel bounds it too loosely, as in `bins[x % 17]` for 16 bins.
 
 Where no allocation is in sight, the kernel's own guard or count gives the length. It is a warning to read an
 element before the test `i < n` that its use waits for, to stage a whole last tile of which a test admits only
