@@ -93,7 +93,7 @@ class Launch:
     formulas: Formulas | None = None
     # With this, loads give real values.
     data: Data | None = None
-    # For one that was given bytes: the launch that it was made from, and that one's sampled run.
+    # For one that was given bytes: what `with_data` made it from, to make them again.
     made_from: Any = None
 
     @property

@@ -98,7 +98,7 @@ def with_data(launch: Launch, sampled: KernelRun, left: Mapping[object, Any]) ->
         launch.shared if number(launch.shared) is not None else Value(UNSIGNED_LONG, _DYNAMIC_SHARED, CHOSEN)
     )
     data.launch = replace(launch, arguments=arguments, buffers=detacher.buffers, shared=shared)
-    data.launch.made_from = launch, sampled
+    data.launch.made_from = launch, sampled, left
     return data
 
 

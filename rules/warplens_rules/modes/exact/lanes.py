@@ -59,7 +59,7 @@ class ExactLanes(DeviceLanes):
         # The last atomic that drew tickets from a counter, and those.
         self.drawn: tuple[Access, Value] | None = None
         self._meetings = Meetings(self.strands, threads, self.run, self.exit, self.record)
-        self._shared: dict[Memory, Any] = {}
+        self.shared_data: dict[Memory, Any] = {}
         # The last signals that were read with their values, and the last test of an object that failed.
         self._heard: deque[tuple[Access, Value]] = deque(maxlen=_MOST_SIGNALS_HEARD)
         self._polled: Callable[[int], Waiting] | None = None
@@ -198,12 +198,12 @@ class ExactLanes(DeviceLanes):
             self.stops.lacks(ref, node, "the address")
         if memory.space != "shared":
             return self.device.to_change(memory) if writes else self.device.bytes[memory], ref.data
-        if memory not in self._shared:
+        if memory not in self.shared_data:
             size = memory.size * len(self.threads.blocks)
-            self._shared[memory] = np.full(size, self.device.unset_byte, np.uint8)
+            self.shared_data[memory] = np.full(size, self.device.unset_byte, np.uint8)
         several = len(self.threads.blocks) > 1
         homes = self.threads.block_of if homes is None else homes
-        return self._shared[memory], ref.data + homes * memory.size if several else ref.data
+        return self.shared_data[memory], ref.data + homes * memory.size if several else ref.data
 
     def bytes_at(self, ref: Ref, node: ir.Node) -> tuple[Any, Any] | None:
         return None if self.m.quiet or self.m.mask is False else self._place(ref, node)

@@ -1,0 +1,1 @@
+"""What the debugger and the explanation of a run need from an analysis."""

@@ -1,0 +1,1 @@
+"""The exact mode, one statement at a time, for the debugger."""
