@@ -19,6 +19,7 @@ _COMMANDS = {
     "reduce": "cut a file down to one kernel that stands alone",
     "explain": "describe a rule, or list them all",
     "doctor": "say what was found, what is missing and how to get it",
+    "debug": "run the debug adapter on standard input and output",
     "serve": "run the language server on standard input and output",
 }
 

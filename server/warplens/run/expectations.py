@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warplens.run.results import CannotRun, RunResult
 from warplens.worker.running.elements import Numbers, decode
 from warplens.worker.running.job import Buffer, Scalar
+from warplens.worker.running.writer_query import Element
 from warplens_rules.model.comment_values import BadValue, Values, identifier
 from warplens_rules.model.run_comments import Expectation
 from warplens_rules.model.run_request import BufferRequest
@@ -33,9 +34,10 @@ class _Part:
     path: str = ""
     index: int | None = None
 
-    def label(self, position: int) -> str:
-        row, column = divmod(position, len(self.scalars))
-        return f"{self.buffer.name}[{row if self.index is None else self.index}]{self.scalars[column].field}"
+    def element(self, position: int) -> Element:
+        row, column = divmod(position % self.rows.size, len(self.scalars))
+        row, name, scalar = row if self.index is None else self.index, self.buffer.name, self.scalars[column]
+        return Element(f"{name}[{row}]{scalar.field}", name, row * self.buffer.layout.size + scalar.offset)
 
     def narrowed(self, suffix: str) -> _Part:
         path = self.path + suffix
@@ -45,22 +47,29 @@ class _Part:
         return _Part(self.buffer, self.rows[:, kept], tuple(self.scalars[i] for i in kept), path, self.index)
 
 
+class Miss(NamedTuple):
+    """`element` is the first wrong one, where a buffer that the kernel may write is compared as it is."""
+
+    reason: str
+    element: Element | None = None
+
+
 def why_not(
     expectation: Expectation,
     result: RunResult,
     values: Mapping[str, Any],
     references: Mapping[str, RunResult],
     load: Callable[[str], Numbers],
-) -> str | None:
+) -> Miss | None:
     """None when the expectation holds."""
     scope = _Outputs(result, values, references, load)
     try:
         with np.errstate(all="ignore"):
             tolerance = expectation.tolerance and scope.number(scope.of(expectation.tolerance))
-            reason = scope.why_not(expectation.condition, tolerance, expectation.in_percent)
+            miss = scope.why_not(expectation.condition, tolerance, expectation.in_percent)
     except (BadValue, CannotRun, RecursionError) as error:
-        return f"`{expectation.text}` can't be checked: {str(error).rstrip('.')}."
-    return reason and f"Expected `{expectation.text}`, but {reason}."
+        return Miss(f"`{expectation.text}` can't be checked: {str(error).rstrip('.')}.")
+    return miss and Miss(f"Expected `{expectation.text}`, but {miss.reason}.", miss.element)
 
 
 class _Outputs(Values):
@@ -79,7 +88,7 @@ class _Outputs(Values):
         self._load = load
         self._step = 0.0
 
-    def why_not(self, node: Any, tolerance: float | None, in_percent: bool) -> str | None:
+    def why_not(self, node: Any, tolerance: float | None, in_percent: bool) -> Miss | None:
         sign = node.op if type(node).__name__ == "BinaryOp" else ""
         if sign in ("&&", "||"):
             reasons = [self.why_not(side, tolerance, in_percent) for side in (node.left, node.right)]
@@ -98,14 +107,19 @@ class _Outputs(Values):
         if holds.all():
             return None
         first = int(holds.argmin())
-        subject = f"`{sides[0].label(first)}`" if isinstance(sides[0], _Part) else "the left side"
+        subject = f"`{sides[0].element(first).label}`" if isinstance(sides[0], _Part) else "the left side"
         subject += f" at {first}" if holds.size > 1 and not isinstance(sides[0], _Part) else ""
         reason = f"{subject} is {left[first]!s}" + (f", not {right[first]!s}" if sign == "==" else "")
+        element = next((side.element(first) for side in sides if self._is_output(side)), None)
         if holds.size == 1:
-            return reason
+            return Miss(reason, element)
         reason += f"; {holds.size - int(holds.sum())} of {holds.size} values fail"
         gap = np.fmax.reduce(np.abs(left.astype(np.float64) - right))
-        return f"{reason}, and the largest difference is {gap:.3g}" if sign == "==" else reason
+        return Miss(f"{reason}, and the largest difference is {gap:.3g}" if sign == "==" else reason, element)
+
+    def _is_output(self, side: Any) -> bool:
+        own = self._result.launch.buffers if self._result.launch else ()
+        return isinstance(side, _Part) and not side.buffer.read_only and any(x is side.buffer for x in own)
 
     def value(self, node: Any) -> Any:
         kind = type(node).__name__

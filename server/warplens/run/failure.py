@@ -21,7 +21,7 @@ def failure_signature(
         plan = Planner(analysis, project, gpu_arch).plan(kernel)
     except CannotRun:
         return None
-    result = runner.run(plan, project.settings.run_on)
+    result = runner.run(plan, project.settings.run_on, names_writers=False)
     if not result.failures or result.status in ("unavailable", "unsupported", "compile-error", "failed"):
         return None
     problem = result.failures[0]

@@ -9,6 +9,7 @@ from warplens_rules.syntax.span import Span
 
 if TYPE_CHECKING:
     from warplens.worker.running.job import Buffer, Launch, Severity, Summary, Timing
+    from warplens.worker.running.writer_query import Element
 
 # The run passed with some made-up data and failed with other: neither ok nor the kernel's proven fault.
 INCONCLUSIVE = "inconclusive"
@@ -32,6 +33,8 @@ class Problem:
     span: Span
     message: str
     related: tuple[Span, ...] = ()
+    # For a failed `expect`: the first wrong one.
+    element: Element | None = None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from warplens.worker.protocol import (
 )
 from warplens.worker.running import job as jobs
 from warplens.worker.running.job import Fault, Gpu, GpuQuery, GpuRun, Outcome, ProgramRun
+from warplens.worker.running.writer_query import FIND_WRITER, WriterQuery
 from warplens_rules.model.program import Program
 
 # After this long without a run, a worker ends and so lets go of its GPU.
@@ -76,7 +77,13 @@ class Runner:
         self._cpu.stop()
 
     def run(
-        self, plan: Plan, on: str = "auto", *, sanitize: bool = False, watch: Watch = Watch()
+        self,
+        plan: Plan,
+        on: str = "auto",
+        *,
+        sanitize: bool = False,
+        names_writers: bool = True,
+        watch: Watch = Watch(),
     ) -> RunResult:
         """`on` is "auto", "gpu" or "cpu"."""
         notes = []
@@ -103,6 +110,9 @@ class Runner:
             )
         if result.buffers:
             result = self._held_to_expectations(plan, result, lambda other: launch(other, watch))
+        if names_writers and (wrong := next((each for each in result.problems if each.element), None)):
+            told = self._with_writer(plan, wrong, result.simulated, watch)
+            result = replace(result, problems=tuple(told if x is wrong else x for x in result.problems))
         return replace(result, notes=(*notes, *result.notes))
 
     def compare(self, plan: Plan, watch: Watch = Watch()) -> RunResult:
@@ -229,11 +239,29 @@ class Runner:
         passed = []
         load = partial(npy.load, source=plan.span.path, limit=self.settings.run_memory_mb << 20)
         for expectation in () if problems else plan.expectations:
-            if reason := why_not(expectation, result, plan.values, references, load):
-                problems.append(Problem("expectation", "error", expectation.span, reason))
+            if miss := why_not(expectation, result, plan.values, references, load):
+                problems.append(
+                    Problem("expectation", "error", expectation.span, miss.reason, (), miss.element)
+                )
             else:
                 passed.append(f"`{expectation.text}` holds.")
         return replace(result, problems=(*result.problems, *problems), passed=(*result.passed, *passed))
+
+    def _with_writer(self, plan: Plan, problem: Problem, simulated: bool, watch: Watch) -> Problem:
+        """A second run watches the wrong element, so that runs which pass pay nothing."""
+        assert problem.element is not None
+        if not simulated and math.prod(plan.launch.grid + plan.launch.block) > _MOST_SIMULATED_THREADS:
+            return problem
+        seconds = self.settings.run_timeout if simulated else _EXPLAINING_SECONDS
+        query = WriterQuery(replace(plan.cpu, launch=plan.launch, seconds=seconds), problem.element)
+        faults = self._call(self._cpu, FIND_WRITER, query, watch, seconds + _GRACE_SECONDS).faults
+        if not faults or faults[0].kind != problem.kind:
+            return problem
+        clause, place = faults[0].message, plan.sources.problem(faults[0], problem.span).span
+        sentence = clause[0].upper() + clause[1:] if simulated else f"In a simulation, {clause}"
+        return replace(
+            problem, message=f"{problem.message} {sentence}", related=(place,) * (place != problem.span)
+        )
 
     def _call(
         self, worker: Worker, method: Method[Any, Outcome], request: Any, watch: Watch, seconds: float

@@ -9,6 +9,7 @@ from warplens.lsp.documents import Kernel, Snapshot
 from warplens.lsp.extensions import Command, Hint, Lens
 from warplens.lsp.features.runs import runs_of
 from warplens.lsp.markup import Section
+from warplens.lsp.running import debugging
 from warplens.lsp.running.orders import (
     KERNEL_COMMANDS,
     PROGRAM,
@@ -23,6 +24,7 @@ from warplens_rules.syntax.span import Span
 
 
 def register(server: Server) -> None:
+    debugging.register(server, runs_of(server).records)
     offers = _Offers(server)
     server.providers.hover.append(offers.hover)
     server.providers.hints.append(offers.hints)

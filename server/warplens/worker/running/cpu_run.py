@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from warplens.worker.channel import report_progress
 from warplens.worker.running.elements import Bytes
-from warplens.worker.running.job import RUNNING, CpuRun, Fault, Outcome, Severity
+from warplens.worker.running.job import RUNNING, CpuRun, Fault, Launch, Outcome, Severity
 from warplens.worker.running.output import capped
 from warplens.worker.running.sent_sources import NotCompiled, analyser_of, first_ptx, kernel_at
 from warplens.worker.running.summaries import initial_contents, summarise
@@ -52,9 +52,7 @@ def run_on_cpu(run: CpuRun) -> Outcome:
 
     def attempt(contents: list[Bytes], **route: Any) -> _Attempt:
         memory = {buffer.name: data.copy() for buffer, data in zip(launch.buffers, contents, strict=True)}
-        textures = {name: TextureShape(memory[name], *shape) for name, shape in launch.textures.items()}
-        arguments = _with_memory(launch.arguments, memory | textures)
-        symbols = {buffer.name: memory[buffer.name] for buffer in launch.buffers if buffer.is_symbol}
+        arguments, symbols = bound_to(launch, memory)
         shape = (launch.grid, launch.block, launch.shared_bytes)
         report_progress(RUNNING)
         simulation = simulate(
@@ -77,6 +75,13 @@ def run_on_cpu(run: CpuRun) -> Outcome:
     severity: Severity = "warning" if any(summary.nan for summary in buffers) else "information"
     fault = replace(_fault(analysis, first.unwritten_read, run.seconds), severity=severity)
     return replace(outcome, buffers=buffers, faults=(fault,))
+
+
+def bound_to(launch: Launch, memory: dict[str, Bytes]) -> tuple[Any, dict[str, Bytes]]:
+    """The arguments and the variables as a simulation takes them. `memory` holds each buffer's bytes."""
+    textures = {name: TextureShape(memory[name], *shape) for name, shape in launch.textures.items()}
+    symbols = {buffer.name: memory[buffer.name] for buffer in launch.buffers if buffer.is_symbol}
+    return _with_memory(launch.arguments, memory | textures), symbols
 
 
 def _by_both_routes(run: CpuRun, attempt: Callable[..., _Attempt]) -> _Attempt:
