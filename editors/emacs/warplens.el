@@ -115,8 +115,9 @@ a repository's directory-local variables can set."
       (make-hash-table)))
 
 (cl-defmethod eglot-client-capabilities ((_server warplens-server))
-  "Return Eglot's capabilities, plus the refreshing of inlay hints."
+  "Return Eglot's capabilities, plus debugging and the refreshing of inlay hints."
   (let ((all (cl-call-next-method)))
+    (setq all (plist-put all :experimental '(:warplensDebug t)))
     (plist-put all :workspace (append (plist-get all :workspace) '(:inlayHint (:refreshSupport t))))))
 
 (cl-defmethod eglot-handle-request
@@ -259,6 +260,48 @@ learns the unsaved text."
             (overlay-put (make-overlay (point) (pos-bol 2)) 'face 'warplens-follow)
             (set-window-point window (point))))))))
 
+;;;; Debugging
+
+(defvar dape-configs)
+(declare-function dape "ext:dape" (config &optional skip-compile))
+
+(defun warplens--saved-file ()
+  "Return the name of this buffer's file, after offering to save it."
+  (let ((buffer (current-buffer)))
+    (save-some-buffers nil (lambda () (eq (current-buffer) buffer))))
+  (file-local-name (or buffer-file-name (user-error "This buffer visits no file"))))
+
+(defun warplens--dape-defaults (config)
+  "Return CONFIG for dape, with the kernel at point where it names none."
+  (append config
+          (unless (plist-member config 'command) (list 'command (warplens--executable)))
+          (unless (plist-member config :program)
+            (list :program (warplens--saved-file) :line (line-number-at-pos nil t)))
+          (unless (or (plist-member config :settings) (not warplens-settings))
+            (list :settings warplens-settings))))
+
+(defun warplens--register-with-dape ()
+  "Give dape the configuration `warplens', unless the user has made one."
+  (unless (assq 'warplens dape-configs)
+    (push '(warplens modes (warplens-cuda-mode cuda-mode)
+                     fn warplens--dape-defaults
+                     command-args ("debug")
+                     :type "warplens" :request "launch" :stopOnEntry "auto")
+          dape-configs)))
+
+(defun warplens--debug (launch)
+  "Start dape with LAUNCH, the arguments that the server has chosen."
+  (if (require 'dape nil t)
+      (dape (warplens--dape-defaults (append '(command-args ("debug")) launch)))
+    (message "Debugging needs the package dape: M-x package-install RET dape")))
+
+(cl-defmethod eglot-handle-notification
+  ((server warplens-server) (_method (eql warplens/debug)) &rest launch)
+  "Start the debugger with LAUNCH, on the machine of SERVER."
+  (run-with-timer 0 nil (lambda ()
+                          (let ((default-directory (warplens--server-root server)))
+                            (warplens--debug (append (list 'command-cwd default-directory) launch))))))
+
 ;;;; Commands
 
 (defun warplens--execute (command)
@@ -303,6 +346,10 @@ learns the unsaved text."
   "Build this file and run its main function under compute-sanitizer.")
 (warplens--define-command warplens-cancel-run "warplens.cancelRun"
   "Stop the run in progress.")
+(warplens--define-command warplens-debug "warplens.debug"
+  "Step through the kernel at point on the CPU, with dape.")
+(warplens--define-command warplens-debug-this "warplens.debugFinding"
+  "Open the finding or failed run on this line in dape, just before the fault.")
 
 (defun warplens-fix-all ()
   "Apply every safe fix in this buffer."
@@ -349,6 +396,8 @@ learns the unsaved text."
   "z" #'warplens-run-with-sanitizer
   "o" #'warplens-show-run-report
   "k" #'warplens-cancel-run
+  "g" #'warplens-debug
+  "t" #'warplens-debug-this
   "f" #'warplens-fix-all
   "e" #'warplens-explain)
 
@@ -374,6 +423,9 @@ learns the unsaved text."
     ["Run Program with Sanitizer" warplens-run-program-with-sanitizer]
     ["Cancel Run" warplens-cancel-run]
     "--"
+    ["Debug Kernel" warplens-debug]
+    ["Debug This Finding" warplens-debug-this]
+    "--"
     ["Apply All Safe Fixes" warplens-fix-all]
     ["Explain Rule..." warplens-explain]
     ["Check Set-up" warplens-doctor]))
@@ -390,6 +442,7 @@ learns the unsaved text."
       (setq warplens--root (expand-file-name (if-let* ((project (project-current)))
                                                  (project-root project)
                                                default-directory))))
+    (eval-after-load 'dape #'warplens--register-with-dape)
     (add-hook 'project-find-functions #'warplens--project nil t)
     (add-hook 'post-command-hook #'warplens--follow-soon nil t)
     (add-hook 'after-set-visited-file-name-hook #'warplens--follow-rename nil t)

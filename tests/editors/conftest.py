@@ -20,10 +20,41 @@ void paint(int *out) { stripes<<<4, 256>>>(out); }
 """
 
 
+HALVES = """\
+// warplens: run <<<2, 32>>>(x = iota(64), y = empty(64))
+__global__ void halves(const int *x, int *y)
+{
+    __shared__ int tile[32];
+    int i = blockIdx.x * 32 + threadIdx.x;
+    tile[threadIdx.x] = x[i];
+    __syncthreads();
+    int mirrored = tile[31 - threadIdx.x];
+    y[i + 1] = mirrored;
+}
+"""
+
+
 @pytest.fixture(scope="session")
-def installed():
+def home():
+    return Path(os.environ.get("WARPLENS_TEST_EDITORS", Path.home() / ".cache" / "warplens-editor-tests"))
+
+
+@pytest.fixture
+def debug_client(home, project):
+    """Gives the checkout of an editor's debugger plugin, and writes a kernel to debug."""
+    (project / "halves.cu").write_text(HALVES)
+
+    def find(name):
+        if not (home / name).exists():
+            pytest.skip(f"no package registry of ours has {name}: clone it into {home}")
+        return home / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def installed(home):
     """Gives the path of a part of the installation, which CI must not lack."""
-    home = Path(os.environ.get("WARPLENS_TEST_EDITORS", Path.home() / ".cache" / "warplens-editor-tests"))
 
     def find(part):
         if not (home / part).exists():

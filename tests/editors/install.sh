@@ -17,6 +17,12 @@ for package in nvim=0.11 nvim=0.12 emacs=30.2 code-server=4.114; do
     touch "$prefix/.complete"
 done
 
+# Neither conda-forge nor Debian has nvim-dap or dape. Their tests skip until a checkout of each is in $home.
+for client in mfussenegger/nvim-dap svaante/dape; do
+    [[ -e $home/${client#*/} ]] ||
+        echo "To test debugging with ${client#*/}, clone $client from GitHub into $home/${client#*/}."
+done
+
 if ! command -v chromium >/dev/null; then
     if [[ $EUID != 0 ]] || ! command -v apt-get >/dev/null; then
         echo "The VS Code tests need 'chromium' on PATH. On Debian: sudo apt-get install chromium" >&2

@@ -24,3 +24,9 @@ def test_compiles_and_passes_checkdoc_without_a_word(emacs, file, tmp_path, envi
                        (byte-compile-file "{file}")
                        (checkdoc-file "{file}"))"""
     assert run_editor([*emacs, "-L", PACKAGE, "--eval", check], tmp_path, environment) == ""
+
+
+def test_debugging_with_dape(emacs, debug_client, project, environment):
+    script = Path(__file__).with_name("emacs-debugging.el")
+    command = [*emacs, "-L", PACKAGE, "-L", debug_client("dape"), "-l", script]
+    assert "all steps passed" in run_editor(command, project, environment)

@@ -26,3 +26,9 @@ def test_health_says_how_to_get_a_missing_server(nvim, project, environment):
     assert re.search(
         r"Can't find `no-such-warplens`.*pipx install", (project / "health.txt").read_text(), re.S
     )
+
+
+def test_debugging_with_nvim_dap(nvim, debug_client, project, environment):
+    plugin = ["--cmd", f"lua vim.opt.rtp:append([[{debug_client('nvim-dap')}]])"]
+    script = Path(__file__).with_name("neovim_debugging.lua")
+    assert "all steps passed" in run_editor([*nvim, *plugin, "-l", script], project, environment)

@@ -18,7 +18,7 @@ return {
     return client.name == config.name and not client:is_stopped()
   end,
   capabilities = {
-    experimental = { warplensShowDiff = true },
+    experimental = { warplensShowDiff = true, warplensDebug = true },
     workspace = { codeLens = { refreshSupport = true } },
   },
   on_exit = vim.schedule_wrap(function()

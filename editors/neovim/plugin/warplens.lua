@@ -16,6 +16,14 @@ end, {
   end,
 })
 
+vim.api.nvim_create_autocmd('FileType', {
+  group = vim.api.nvim_create_augroup('warplens.debugging', {}),
+  pattern = 'cuda',
+  callback = function()
+    require('warplens.debugging').register()
+  end,
+})
+
 local served = {}
 
 -- Not on_attach, which a user's own configuration would replace.

@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { askOfVariable, chooseThread, registerDebugger, tellDebugger } from "./debugging";
 import { isCuda, LISTINGS } from "./languages";
 import { explainRule, registerManuals } from "./manuals";
 import { Session } from "./session";
@@ -29,6 +30,11 @@ export function activate(context: vscode.ExtensionContext): void {
         apply: "first",
       }),
     ),
+    ...registerDebugger(context),
+    vscode.commands.registerCommand("warplens.chooseThread", chooseThread),
+    vscode.commands.registerCommand("warplens.runToBarrier", () => tellDebugger("barrier")),
+    vscode.commands.registerCommand("warplens.whoWrote", (clicked) => askOfVariable("who", clicked)),
+    vscode.commands.registerCommand("warplens.goToWrite", (clicked) => askOfVariable("origin", clicked)),
     vscode.workspace.onDidOpenTextDocument(startFor),
     vscode.workspace.onDidSaveTextDocument(startFor),
     vscode.workspace.onDidGrantWorkspaceTrust(() => own.isWanted && own.restart()),

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import * as vscode from "vscode";
 import { LanguageClient, type LanguageClientOptions, State } from "vscode-languageclient/node";
+import { startDebugging } from "./debugging";
 import { installServer, runTask } from "./install";
 import { HOST_LANGUAGES, LISTINGS } from "./languages";
 import { findServer, ServerMissing } from "./locate";
@@ -9,9 +10,11 @@ import { chosenSettings, slipReporter } from "./settings";
 import { type Status, StatusItem } from "./status";
 import { type Diff, Views } from "./views";
 
-const RUNS_CODE = /^warplens\.(run|compareGpuWithCpu|saveBuffers|showRunReport)/;
+const RUNS_CODE = /^warplens\.(run|debug|compareGpuWithCpu|saveBuffers|showRunReport)/;
 // The server polls too, but a large project only now and then.
 const WATCHED = "**/{*.cu,*.cuh,*.h,*.hh,*.hpp,*.hxx,*.c,*.cc,*.cpp,*.cxx,compile_commands.json}";
+
+type Send = (command: string, args: unknown[]) => unknown;
 
 /** The server's process, from finding the program to stopping it. */
 export class Session {
@@ -87,7 +90,7 @@ export class Session {
     );
     client.registerFeature({
       fillClientCapabilities: (capabilities) => {
-        capabilities.experimental = { warplensShowDiff: true };
+        capabilities.experimental = { warplensShowDiff: true, warplensDebug: true };
       },
       initialize: () => {},
       getState: () => ({ kind: "static" }),
@@ -95,6 +98,7 @@ export class Session {
     });
     client.onNotification("warplens/status", (status: Status) => this.status.update(status));
     client.onNotification("warplens/showDiff", (diff: Diff) => this.views.showDiff(diff));
+    client.onNotification("warplens/debug", startDebugging);
     client.onDidChangeState(({ newState }) => {
       this.status.setRunning(newState === State.Running || newState === State.Starting);
       void vscode.commands.executeCommand("setContext", "warplens.running", newState === State.Running);
@@ -136,10 +140,14 @@ export class Session {
   }
 
   /** Lenses and actions bring their target. The palette, menus and keys mean the cursor. */
-  private execute(command: string, args: unknown[], send: (command: string, args: unknown[]) => unknown) {
+  private async execute(command: string, args: unknown[], send: Send) {
     if (RUNS_CODE.test(command) && !vscode.workspace.isTrusted) {
       void vscode.window.showWarningMessage("Warplens runs code only in a workspace that you trust.");
       return undefined;
+    }
+    if (command.startsWith("warplens.debug")) {
+      // As VS Code does before any debugging.
+      await vscode.workspace.saveAll(false);
     }
     const [given] = args;
     if (typeof given === "object" && given !== null && "uri" in given) {

@@ -49,6 +49,8 @@ local subcommands = {
   ['run-program'] = on_server('warplens.runProgram'),
   ['sanitize-program'] = on_server('warplens.runProgramWithSanitizer'),
   cancel = on_server('warplens.cancelRun'),
+  debug = on_server('warplens.debug'),
+  ['debug-this'] = on_server('warplens.debugFinding'),
   fix = function()
     vim.lsp.buf.code_action({ context = { only = { 'source.fixAll.warplens' }, diagnostics = {} }, apply = true })
   end,

@@ -11,6 +11,10 @@ M['warplens/showDiff'] = function(_, params)
   require('warplens.views').show_diff(vim.uri_to_fname(params.before), vim.uri_to_fname(params.after))
 end
 
+M['warplens/debug'] = function(_, params)
+  require('warplens.debugging').start(params)
+end
+
 M['window/showMessage'] = function(_, params)
   local level = params.type <= vim.lsp.protocol.MessageType.Warning and 'WARN' or 'INFO'
   vim.notify(params.message, vim.log.levels[level], { title = 'Warplens' })
