@@ -92,6 +92,24 @@ def test_a_file_that_lies_wholly_under_a_build_option_is_read_with_it(before, co
     assert bool(program_of(f"{before}\n#{condition}\n__global__ void k() {{}}\n#endif\n").kernels) == is_read
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "last", "kernels"),
+    [
+        ("WITH_CUDA", "WITH_ROCM", '#error "no backend"', ["first"]),
+        ("WITH_ROCM", "WITH_CUDA", '#error "no backend"', ["second"]),
+        ("WITH_CUDA", "WITH_ROCM", "__global__ void last() {}", ["last"]),
+        ("WITH_CUDA", "1", '#error "no backend"', ["second"]),
+        ("!WITH_OTHER", "WITH_OTHER", '#error "no backend"', ["first"]),
+    ],
+)
+def test_a_file_that_demands_a_build_option_is_read_with_one(first, second, last, kernels):
+    program = program_of(
+        f"#if {first}\n__global__ void first() {{}}\n#elif {second}\n__global__ void second() {{}}\n"
+        f"#else\n{last}\n#endif\n"
+    )
+    assert [kernel.name for kernel in program.kernels] == kernels
+
+
 def test_guarded_cycles_are_fine():
     headers = {
         "a.h": '#pragma once\n#include "b.h"\nint a;',

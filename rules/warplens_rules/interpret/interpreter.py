@@ -30,6 +30,7 @@ from warplens_rules.semantics.resolve import resolve_type
 from warplens_rules.semantics.world import Scope
 from warplens_rules.values.arithmetic import binary, unary
 from warplens_rules.values.events import Doubt
+from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import LOST, UNMODELLED
 from warplens_rules.values.value import (
     NOTHING,
@@ -236,6 +237,9 @@ class Interpreter(Flow, ABC):
     def pace(self, progress: Any) -> Any: ...
 
     # machine.py
+
+    @abstractmethod
+    def writable(self, given: list[Value], callee: Instance | None) -> list[Memory]: ...
 
     @abstractmethod
     def named(self, entity: Any, node: ir.Node, f: Frame) -> Value: ...

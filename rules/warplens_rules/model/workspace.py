@@ -16,7 +16,7 @@ from warplens_rules.syntax.limits import Refusal
 from warplens_rules.syntax.preprocessing.macros import Macro, initial_macros
 from warplens_rules.syntax.preprocessing.preprocessor import Preprocessor
 from warplens_rules.syntax.preprocessing.targets import LIST_MACRO
-from warplens_rules.syntax.preprocessing.wrappers import wrapping_options
+from warplens_rules.syntax.preprocessing.wrappers import demanded_options, wrapping_options
 from warplens_rules.syntax.recent import Recent
 
 __all__ = ["BuildOptions", "Reader", "Workspace"]
@@ -182,7 +182,8 @@ class Workspace:
         if not build.windows and any(each.name.lower() == "windows.h" for each in host.includes):
             # No other compiler has this header.
             return self._build(path, root, replace(build, windows=True))
-        if options := [x for x in wrapping_options(host, path) if x not in given[1]]:
+        needed = wrapping_options(host, path) or demanded_options(host, path)
+        if options := [x for x in needed if x not in given[1]]:
             return self._build(path, root, replace(build, defines=(*build.defines, *options)))
         if any(given[0].get(name) != given[1][name] for name in given[1].keys() & host.names):
             device = self._preprocessor.read(root, dict(given[1]), resolve, build.forced_includes)

@@ -1,8 +1,9 @@
-"""Finds the build options without which a file is empty, as under `#ifdef USE_PLUGIN`."""
+"""Finds the build options without which a file is empty, as under `#ifdef USE_PLUGIN`, or is refused."""
 
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from warplens_rules.syntax.preprocessing.preprocessor import LeftOut, Reading
 from warplens_rules.syntax.preprocessing.source import Source
@@ -11,6 +12,7 @@ _GPU_CODE = re.compile(r"__global__|__device__|<<<")
 _DEVICE_FUNCTION = re.compile(r"__device__[^;{}()]*?\b(\w+)\s*\(")
 # Names that start with an underscore are the compiler's, and stand for another one.
 _OPTION = re.compile(r"[\s(]*(?:defined\b[\s(]*)?([A-Za-z]\w*)[\s)]*(?:==\s*1[\s)]*)?")
+_OTHER_VENDOR = re.compile(r"(?:^|_)(?:HIP|ROCM|SYCL|OPENCL)(?:_|$)")
 _HIP_HEADER = re.compile(r"include\s*[<\"]hip/")
 
 
@@ -30,6 +32,28 @@ def wrapping_options(reading: Reading, path: str) -> list[str]:
         found = [name for name in _options(branch.directive.rest) if name not in reading.changes]
         if found and is_needed and not _HIP_HEADER.search(source.plain):
             return found
+    return []
+
+
+def demanded_options(reading: Reading, path: str) -> list[str]:
+    """The first choice of an `#if` in the file at `path` whose `#else` is taken and is an `#error`."""
+    source = reading.sources.get(path)
+    if source is None:
+        return []
+    refusals = {
+        first.start
+        for first, second in pairwise(source.directives)
+        if (first.keyword, second.keyword) == ("else", "error")
+        and not reading.leaving_out(path, second.start)
+    }
+    choices: list[str] = []
+    for heading, end in (each for other, found in reading.left_out if other == path for each in found):
+        if heading.keyword in ("if", "ifdef", "elif"):
+            options = [name for name in _options(heading.rest) if name not in reading.changes]
+            if heading.keyword != "elif" or not choices:
+                choices = [] if any(map(_OTHER_VENDOR.search, options)) else options
+            if choices and end in refusals:
+                return choices
     return []
 
 
