@@ -68,6 +68,12 @@ class Progress:
     # What the members of its cycle held at the start of each round since the last skip.
     states: list[dict[Memory, Value]] = field(default_factory=list)
 
+    @property
+    def may_come_round(self) -> bool:
+        """Whether its cycle is followed, and has yet to repeat itself."""
+        numbers = [tuple(each.data for each in state.values()) for state in self.states]
+        return bool(numbers) and all(numbers) and len(set(numbers)) == len(numbers)
+
 
 def run_loop(m: Interpreter, f: Frame, code: LoopCode) -> None:
     outer = (f.breaks, f.continues, m.written)

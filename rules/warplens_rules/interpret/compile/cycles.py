@@ -19,13 +19,14 @@ class Cycle(NamedTuple):
     givens: list[ir.Declaration]
 
 
-def _deciders(write: ir.Node, nesting: Nesting, body: ir.Node) -> list[ir.Node] | None:
+def _deciders(write: ir.Node, nesting: Nesting, loop: ir.Loop) -> list[ir.Node] | None:
     """The write's whole expression and the conditions around it; None if more decides whether it runs."""
-    node = write
-    while isinstance(parent := nesting.parent.get(node), ir.Expr):
+    node, found = write, [write]
+    while isinstance(parent := nesting.parent[node], ir.Expr):
+        # The other side of a comma decides nothing.
+        found = found if getattr(parent, "operator", "") == "," else [parent]
         node = parent
-    found = [node]
-    while node is not body and (parent := nesting.parent.get(node)) is not None:
+    while (parent := nesting.parent[node]) is not loop:
         if not isinstance(parent, (ir.Block, ir.Evaluate, ir.If)):
             return None
         found += [parent.condition] if isinstance(parent, ir.If) else []
@@ -39,15 +40,15 @@ def cycle_of(loop: ir.Loop, names: Locals, candidates: Collection[str], assigned
     writes = [x for x in parts if isinstance(x, (ir.Assign, ir.Step)) and x.target.text in candidates]
     if not writes or any(isinstance(node, (ir.Continue, ir.Goto)) for node in parts):
         return Cycle([], [])
-    nesting, reads = Nesting(loop.body), dict[str, set[str]]()
+    nesting, inner, reads = Nesting(loop), Nesting(loop.body), dict[str, set[str]]()
     for write in writes:
-        deciders = _deciders(write, nesting, loop.body)
+        deciders = _deciders(write, nesting, loop)
         inside = [node for each in deciders or () for node in each.walk()]
         is_plain = deciders is not None and all(
             isinstance(x, _PLAIN) or (isinstance(x, ir.Unary) and x.operator in "!~-") for x in inside
         )
         named = [x for x in inside if isinstance(x, ir.Name)]
-        is_plain = is_plain and not any(nesting.local(x.identifier, x) for x in named)
+        is_plain = is_plain and not any(inner.local(x.identifier, x) for x in named)
         # The empty name stands for whatever else it may hang on.
         reads.setdefault(write.target.text, set()).update((x.text for x in named) if is_plain else [""])
     tested = {x.text for x in loop.condition.walk() if isinstance(x, ir.Name)} if loop.condition else set()

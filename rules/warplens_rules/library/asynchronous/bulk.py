@@ -22,11 +22,11 @@ from warplens_rules.library.asynchronous.operands import (
 )
 from warplens_rules.library.instructions.table import Form, Op, Refused, Step, instruction
 from warplens_rules.model import ir
-from warplens_rules.model.formats.tensor_maps import ELEMENTS, SWIZZLE_SPANS, TENSOR_MAP, TensorMap
+from warplens_rules.model.formats.tensor_maps import ELEMENTS, STRIDES, SWIZZLE_SPANS, TENSOR_MAP, TensorMap
 from warplens_rules.model.types import INT, LONG, UNSIGNED, UNSIGNED_LONG
 from warplens_rules.values.arithmetic import displace
 from warplens_rules.values.events import Reach
-from warplens_rules.values.taint import CHOSEN, LOADED, VARYING
+from warplens_rules.values.taint import CHOSEN, LOADED, SAMPLED, VARYING
 from warplens_rules.values.threads import CLUSTER_SHIFT
 from warplens_rules.values.transfers import BULK, Breach, Phase, ProxyFence, share
 from warplens_rules.values.value import Ref, Value, both, bounds, lanes_value, number, ref_at
@@ -187,7 +187,9 @@ def _tensor_at(op: Op, address: Value, axes: int) -> _Tensor | None:
     if taint & CHOSEN and not op.m.guesses:
         # Its numbers were made up, for want of the host code.
         return None
-    wrong = next((each.text for each in described.mistakes()), None)
+    # A sampled size may give a stride that the driver refuses, and the copy can be followed all the same.
+    mistakes = (each for each in described.mistakes() if not (taint & SAMPLED and each.argument == STRIDES))
+    wrong = next((each.text for each in mistakes), None)
     if not wrong and len(described.sizes) != axes:
         wrong = f"it has {len(described.sizes)} axes, and the copy gives {axes} coordinates"
     if wrong:

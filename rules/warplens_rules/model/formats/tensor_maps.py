@@ -9,6 +9,8 @@ from typing import NamedTuple
 from warplens_rules.model.types import BUILT_IN_TYPES, VOID, Field, IntType, StructType, Type, pointer_to
 
 MOST_AXES = 5
+# Their place among the arguments of `cuTensorMapEncodeTiled`.
+STRIDES = 5
 # The formats of the elements, in the order of `CUtensorMapDataType`. The packed ones are left out.
 ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "tf32", "tf32")
 _NAMES = "uint8_t uint16_t uint32_t int32_t uint64_t int64_t half float double nv_bfloat16 float float float"
@@ -144,10 +146,12 @@ class TensorMap(NamedTuple):
         for axis, stride in enumerate(self.strides):
             if self.width > 1 and stride == prod(self.sizes[: axis + 1]):
                 text = f"stride {axis} is {stride}, which counts elements, but strides are in bytes"
-                yield Mistake(f"{text}: it should be {stride * self.width}", 5, axis, not stride % _GRAIN)
+                yield Mistake(
+                    f"{text}: it should be {stride * self.width}", STRIDES, axis, not stride % _GRAIN
+                )
             elif stride % _GRAIN or stride >> 40:
                 yield Mistake(
-                    f"stride {axis} is {stride} bytes, and must be a multiple of 16 below 2^40", 5, axis
+                    f"stride {axis} is {stride} bytes, and must be a multiple of 16 below 2^40", STRIDES, axis
                 )
         row, span = self.box[0] * self.width, SWIZZLE_SPANS[self.swizzle]
         if row % _GRAIN:

@@ -51,6 +51,10 @@ class Pacing:
             is_whole = has_phases and not self._lanes.pipelines.adrift and progress.rounds < _MOST_PHASES
             if is_whole or progress.skips or progress.rounds <= stages:
                 return Pace.GO_ON
+        pipelines = self._lanes.pipelines
+        is_young = then.pipeline_steps != pipelines.steps and progress.rounds <= 2 * pipelines.stages
+        if is_young and not progress.skips and m.ops < m.budget // 2 and progress.may_come_round:
+            return Pace.GO_ON
         has_barrier = self._order.has_met(then.epochs, Reach.BLOCK)
         if has_barrier:
             allowed, least = _BARRIER_LOOP * self._patience, 1 + self._patience
