@@ -17,9 +17,6 @@ from warplens_rules.values.value import at_lane
 
 
 class ExactRaces(Races):
-    # The last access and steps that were asked about, and for each lane a source that is known to come first.
-    _asked: tuple[Any, Any, Any] = (None, None, None)
-
     def judge(self) -> None:
         seen: set[object] = set()
         for pair, is_narrow in self._suspects():
@@ -57,16 +54,9 @@ class ExactRaces(Races):
                 differs = differs & apart[level]
         # The widest race says most about what would end it.
         left = np.flatnonzero(differs)
-        if is_timed := left.size > 0 and not self.order.signals:
-            # A tile that one copy wrote is read many times over with no step of the timeline in between.
-            if self._asked[0] is not first or self._asked[1] is not second.heads:
-                self._asked = first, second.heads, np.full(threads.count, -1)
-            left = left[self._asked[2][targets[left]] != sources[left]]
         left = left[np.argsort(-(apart[0][left].astype(int) + apart[1][left]), kind="stable")]
         found = self._worst(first, sources[left] + line.first, second, targets[left]) if left.size else None
         if found is None:
-            if is_timed:
-                self._asked[2][targets[left]] = sources[left]
             return None
         at = int(left[found[0]])
         source, target = int(sources[at]), int(targets[at])

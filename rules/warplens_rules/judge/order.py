@@ -63,6 +63,8 @@ class Order:
         self.signals: dict[Memory, None] = {}
         self.search = Search(line)
         self._accesses = accesses
+        # An access and the steps after it, with a source for each lane that is known to come before it.
+        self._last_asked: tuple[Any, Any, Any] = (None, None, None)
         # By block epoch, the barrier that came last.
         self._barriers: list[Any] = [None]
         self._last_cluster_barrier = 0
@@ -187,9 +189,19 @@ class Order:
 
     def between(self, first: Access, sources: Any, second: Access, targets: Any) -> Answer:
         """Whether each source's access comes before its target's. See `Search.ask` for their numbers."""
-        return self.search.ask(
-            sources, first.serial, targets, second.heads, second.serial, first.kind == "read"
-        )
+        asked, heads, known = self._last_asked
+        if asked is not first or heads is not second.heads:
+            known = np.full(self.threads.count, -1)
+            self._last_asked = first, second.heads, known
+        # A tile that one copy wrote is read many times over, with no step of the timeline in between.
+        if not self.signals and (known[targets] == sources).all():
+            answer = Answer(len(sources))
+            answer.ordered[:] = True
+            return answer
+        is_read = first.kind == "read"
+        answer = self.search.ask(sources, first.serial, targets, second.heads, second.serial, is_read)
+        known[targets[answer.ordered]] = sources[answer.ordered]
+        return answer
 
     def precedes(self, sources: Any, serials: Any, targets: Any) -> Any:
         """Whether what each source lane did at its serial comes before what its target does next."""

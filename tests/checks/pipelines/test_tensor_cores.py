@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.bugs import assert_no_bugs, assert_only, launched
-from tests.support.rules import expect, fixed
+from tests.support.bugs import alarms, assert_no_bugs, assert_only, launched
+from tests.support.rules import expect, fixed, report
 
 WMMA = """__shared__ half s[32][40]; int warp = t / 32;
     for (int j = t; j < 1024; j += 64) s[j / 32][j % 32] = in[j];
@@ -131,3 +131,26 @@ def test_an_output_that_is_read_needs_a_plus():
 )
 def test_an_output_that_is_set_first_needs_none(statement):
     expect(f"__global__ void k(int *x) {{ int a = 1, b = 2; asm({statement}); *x = a + b; }}", "asm-operand")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0}, {%1};" : "+f"(x) : "r"(t));',
+        'asm("mma.sync.aligned.m16n8k16.row.col.f32" : "+f"(x));',
+        'asm("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0}, [%1];" : "=f"(x) : "r"(t));',
+        'asm("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0};" : "+f"(x));',
+        'asm("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0], [%1];" :: "l"(in), "r"(t));',
+        'asm("cp.async.ca.shared.global %0, %1, %2;" :: "r"(t), "l"(in), "r"(t));',
+        'asm("mbarrier.try_wait.parity.b64 _, [%0], %1;" :: "l"(in), "f"(x));',
+        'asm("mbarrier.init.b64 [%0], %1;" :: "r"(7), "r"(t));',
+        'asm("bar.sync %0, %1;" :: "r"(-1), "r"(-32));',
+        "wmma::fragment<wmma::matrix_a, 16, 16> a; wmma::load_matrix_sync(a, in, 16);",
+        "wmma::fragment<wmma::accumulator, 3, 5, 7, float> c; wmma::mma_sync(c, c, c, c);",
+        "wmma::fragment<wmma::accumulator, 16, 16, 16, float> c; wmma::store_matrix_sync(x, c, in, 0);",
+        "wmma::load_matrix_sync(x, t, n); wmma::fill_fragment(out, 0); __pipeline_memcpy_async(t, x, in);",
+    ],
+)
+def test_half_typed_code_is_a_gap_or_a_finding(statement):
+    result = report(launched(f"float x = 0; {statement} out[t] = x;", before="using namespace nvcuda;"))
+    assert alarms(result) or result.kernels[0].analysis != "complete"
