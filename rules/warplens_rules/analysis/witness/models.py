@@ -11,7 +11,7 @@ from warplens_rules.analysis.witness.telling import parameter_of
 from warplens_rules.model.types import IntType
 from warplens_rules.modes.data import Data
 from warplens_rules.modes.symbolic.arguments import scalars_of
-from warplens_rules.solve.answers import Model
+from warplens_rules.solve.answers import OPEN, Model
 from warplens_rules.solve.inquiry import Inquiry, Question
 from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.terms import ZERO, Term, built_in, constant, term
@@ -29,7 +29,8 @@ def _questions(subject: Subject, first: Trial) -> Iterator[tuple[Inquiry, Questi
     wanted = {
         BARRIERS: bool(run.barriers),
         RACES: bool(run.shared),
-        BOUNDS: bool(subject.trace and run.shared) or has_lengths,
+        # With several sizes, a model is slow to find and mostly breaks a relation between them.
+        BOUNDS: len(subject.sizes) < 2 and (bool(subject.trace and run.shared) or has_lengths),
     }
     is_open = subject.sizes or run.gaps
     if not is_open or not any(wanted.values()) or run.stopped:
@@ -84,6 +85,8 @@ def modelled(subject: Subject, first: Trial) -> Iterator[Trial]:
     }
     for inquiry, question in _questions(subject, first):
         model = inquiry.model(question, *extra) if subject.can_afford else None
+        if model is OPEN:
+            return
         if not isinstance(model, Model):
             continue
         values = {name: model.value(symbol) for name, symbol in symbols.items()}
