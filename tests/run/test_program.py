@@ -9,7 +9,7 @@ pytestmark = needs_nvcc
 
 def run_main(bench, body, runner=None):
     bench.path.write_text(f"#include <cstdio>\nint main() {{\n{body}\n}}\n")
-    return (runner or bench.runner).run_program(planner_for(bench.path)[0].program())
+    return (runner or bench.runner).run_program(planner_for(bench.path)[0].program(), "gpu")
 
 
 def test_a_program_runs_in_its_folder_and_its_status_counts(cpu):

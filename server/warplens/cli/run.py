@@ -5,17 +5,30 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import re
-from dataclasses import asdict
+import shutil
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from warplens.cli.common import CLEAN, FAILED, UsageError, add_common_flags, open_file, shown, warn
+from warplens.cli.common import (
+    CLEAN,
+    FAILED,
+    UsageError,
+    add_common_flags,
+    existing,
+    open_file,
+    shown,
+    warn,
+    without_controls,
+)
 from warplens.project.checker import Checker
 from warplens.run import npy, wording
-from warplens.run.plan import Planner
+from warplens.run.plan import Planner, ProgramPlan
 from warplens.run.results import CannotRun, Problem, RunResult, refused
-from warplens.run.runner import Runner
+from warplens.run.runner import Runner, Watch
 from warplens.run.sources import Sources, lines_of
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.model.ir import Function
@@ -24,6 +37,12 @@ from warplens_rules.model.run_comments import comment_errors, kernel_comments
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
+    parser.add_argument(
+        "others",
+        nargs="*",
+        metavar="OTHER",
+        help="with --program: source files that are not found by themselves",
+    )
     parser.add_argument("--kernel", metavar="NAME", help="the kernel, when the file has several")
     parser.add_argument(
         "--line", type=int, metavar="N", help="use the run comment or the kernel on this line"
@@ -40,36 +59,85 @@ def configure(parser: argparse.ArgumentParser) -> None:
     instead.add_argument(
         "--compare", action="store_true", help="run on both the GPU and the CPU, and compare"
     )
-    instead.add_argument("--program", action="store_true", help="build the file with nvcc and run its main")
+    instead.add_argument(
+        "--program",
+        action="store_true",
+        help="build the file and run its main, with the arguments after `--`",
+    )
     add_common_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.compare and arguments.sanitize:
         warn("--sanitize has no effect with --compare; run it on its own")
+    if arguments.others and not arguments.program:
+        raise UsageError("name one file; only --program takes several")
     project, path = open_file(arguments, arguments.file)
     analysis = Checker(project).analyse(path)
-    with Runner(project.settings) as runner:
+    with Runner(project.settings, _own_input() if arguments.program else None) as runner:
         on = "gpu" if arguments.compare else project.settings.run_on
         planner = Planner(analysis, project, runner.gpu_arch(analysis.program, on))
         if planner.build.problem:
             warn(planner.build.problem)
         if arguments.program:
             try:
-                result = runner.run_program(planner.program(), sanitize=arguments.sanitize)
+                plan = planner.program([*map(existing, arguments.others)], arguments.program_arguments)
             except CannotRun as reason:
                 raise UsageError(f"{shown(path)}: {reason}") from None
+            result, sources = _run_program(arguments, plan, runner), plan.sources
         else:
-            result = _run_kernel(arguments, analysis, planner, runner)
+            result, sources = _run_kernel(arguments, analysis, planner, runner), planner.sources
     try:
         saved = list(npy.save(result, Path(arguments.save))) if arguments.save else []
     except OSError as error:
         raise UsageError(f"can't write to {arguments.save}: {error.strerror}") from None
     if arguments.format == "json":
-        print(json.dumps(_as_json(result, planner.sources), indent=2, allow_nan=False))
+        print(json.dumps(_as_json(result, sources), indent=2, allow_nan=False))
     else:
-        print(_as_text(result, planner.sources), *(f"Saved {file}" for file in saved), sep="\n")
+        print(_as_text(result, sources), *(f"Saved {file}" for file in saved), sep="\n")
     return CLEAN if result.status == "ok" else FAILED
+
+
+def _own_input() -> int | None:
+    """A worker's standard input is its line to us, so it gets ours under another number."""
+    try:
+        return os.dup(0) if sys.platform == "linux" else None
+    except OSError:
+        return None
+
+
+def _run_program(arguments: argparse.Namespace, plan: ProgramPlan, runner: Runner) -> RunResult:
+    """As text, what it prints on the CPU is shown as it comes, and so is left out of the result."""
+    last, has_progress = "", False
+
+    def progress(text: str) -> None:
+        nonlocal has_progress
+        # On a line of its own, which the next output replaces.
+        if sys.stderr.isatty() and (has_progress or (text and last in ("", "\n"))):
+            line = without_controls(text)[: shutil.get_terminal_size().columns - 1]
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+            has_progress = bool(text)
+
+    def output(text: str) -> None:
+        nonlocal last
+        if arguments.format == "text":
+            progress("")
+            print(_harmless(text), end="", flush=True)
+            last = text[-1]
+
+    try:
+        watch = Watch(progress=progress, output=output)
+        result = runner.run_program(plan, runner.settings.run_on, sanitize=arguments.sanitize, watch=watch)
+    finally:
+        progress("")
+    if last not in ("", "\n"):
+        print()
+    return replace(result, output="") if last else result
+
+
+def _harmless(printed: str) -> str:
+    """What a kernel or a program prints must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", printed.replace("\r\n", "\n"))
 
 
 def _run_kernel(
@@ -123,9 +191,7 @@ def _as_text(result: RunResult, sources: Sources) -> str:
     ]
     lines = [wording.headline(result), *(f"  {line}" for line in details)]
     if result.output:
-        # What a kernel prints must not steer the terminal.
-        printed = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", result.output.replace("\r\n", "\n"))
-        lines += ["  Output:", *(f"    {line}" for line in printed.splitlines())]
+        lines += ["  Output:", *(f"    {line}" for line in _harmless(result.output).splitlines())]
     for problem in result.problems:
         lines.append("{path}:{line}:{column}: {severity}: {message}".format(**_problem(problem, sources)))
     return "\n".join(lines)

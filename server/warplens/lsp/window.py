@@ -40,6 +40,9 @@ class Window:
         kind = types.MessageType.Warning if warning else types.MessageType.Info
         self._peer.window_show_message(types.ShowMessageParams(type=kind, message=text))
 
+    def log(self, text: str) -> None:
+        self._peer.window_log_message(types.LogMessageParams(type=types.MessageType.Log, message=text))
+
     def set_status(self, document: Document, **fields: object) -> None:
         """Sends `warplens/status` with the document's `uri` and all fields so far, when one has changed."""
         status = self._status.get(document.uri, {})

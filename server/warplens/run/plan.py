@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,11 +16,13 @@ from warplens.project.projects import Project
 from warplens.run import npy
 from warplens.run.arguments import Packer, parameter_name
 from warplens.run.choices import choose, comment_text, device_variables, is_unset
+from warplens.run.linked_files import linked_files
 from warplens.run.made_up_data import REFILLS, refilled
 from warplens.run.results import CannotRun
 from warplens.run.sources import Sources, lines_of, main_of
 from warplens.worker.compiling.hopper import for_its_instructions
 from warplens.worker.compiling.job import CompileJob
+from warplens.worker.programs.job import Unit
 from warplens.worker.running.job import Buffer, CpuRun, Launch
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.fitting import is_instantiation
@@ -83,14 +85,16 @@ class ProgramPlan:
 
     span: Span
     sources: Sources
-    job: CompileJob
+    # The first has `main`.
+    units: tuple[Unit, ...]
     keep_arch: bool
+    arguments: tuple[str, ...] = ()
 
 
 class Planner:
     def __init__(self, analysis: Analysis, project: Project, gpu_arch: str | None = None) -> None:
         """`gpu_arch` is what `Runner.gpu_arch` says."""
-        self._analysis = analysis
+        self._analysis, self._project = analysis, project
         self.build = build_for(project, analysis.path, lambda: analysis.workspace.includers(analysis.path))
         self._flags = compiler_flags(project, self.build)
         self._keep_arch = self.build.arch_source == "setting"
@@ -103,13 +107,22 @@ class Planner:
             self._compiled = analysis.workspace.program(program.path, replace(program.build, arch=gpu_arch))
         self.sources = Sources({path: x.text(path) for x in (program, self._compiled) for path in x.files})
 
-    def program(self) -> ProgramPlan:
-        """Raises `CannotRun` when the file has no `main`."""
-        program = self._analysis.program
+    def program(self, others: Sequence[str] = (), arguments: Sequence[str] = ()) -> ProgramPlan:
+        """`others` are source files that the user has named. Raises `CannotRun` when there is no `main`."""
+        program, workspace = self._analysis.program, self._analysis.workspace
         if (main := main_of(program)) is None:
             raise CannotRun("This file has no `main`.")
-        job = file_job(program, self._flags)
-        return ProgramPlan(program.span(main.name_at), self.sources, job, self._keep_arch)
+        units, texts = [Unit(file_job(program, self._flags), program.build)], dict(self.sources.texts)
+        named = [program, *(workspace.program(path, program.build) for path in others)]
+        for path in dict.fromkeys([*others, *linked_files(workspace, named)]):
+            build = build_for(self._project, path)
+            other = workspace.program(path, build.options)
+            if other.root not in (unit.job.path for unit in units):
+                units.append(Unit(file_job(other, compiler_flags(self._project, build)), other.build))
+                texts |= {file: other.text(file) for file in other.files}
+        return ProgramPlan(
+            program.span(main.name_at), Sources(texts), tuple(units), self._keep_arch, tuple(arguments)
+        )
 
     def comment_at(self, kernel: Function, line: int | None) -> int:
         """The number of the kernel's run comment at or above `line`, from 0; 0 from inside the kernel."""

@@ -60,6 +60,8 @@ class RunResult:
     # What was checked and held: expectations, the sanitizer, the comparison with the CPU.
     passed: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # For a program that has failed in a kernel: that one's name, and the number of its launch, from 1.
+    stopped_at: tuple[str, int] | None = None
 
     @property
     def failures(self) -> list[Problem]:

@@ -14,10 +14,11 @@ from warplens.run.comparison import compared
 from warplens.run.expectations import why_not
 from warplens.run.made_up_data import may_rest_on_data, settled
 from warplens.run.plan import Plan, ProgramPlan
-from warplens.run.results import INCONCLUSIVE, Problem, RunResult
+from warplens.run.results import INCONCLUSIVE, CannotRun, Problem, RunResult
 from warplens.settings.settings import Settings
 from warplens.worker.client import Worker
 from warplens.worker.connection import Location
+from warplens.worker.programs.job import SIMULATE_PROGRAM, CpuProgram, ProgramOutcome
 from warplens.worker.protocol import (
     Method,
     WorkerCancelled,
@@ -27,7 +28,7 @@ from warplens.worker.protocol import (
     WorkerUnavailable,
 )
 from warplens.worker.running import job as jobs
-from warplens.worker.running.job import Fault, Gpu, GpuQuery, GpuRun, Outcome, ProgramRun
+from warplens.worker.running.job import CpuRun, Fault, Gpu, GpuQuery, GpuRun, Outcome, ProgramRun
 from warplens.worker.running.writer_query import FIND_WRITER, WriterQuery
 from warplens_rules.model.program import Program
 
@@ -55,11 +56,14 @@ class Watch:
 
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[str], None] = lambda _: None
+    # What a program on the CPU prints, as it comes.
+    output: Callable[[str], None] = lambda _: None
 
 
 class Runner:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, input_: int | None = None) -> None:
+        """`input_` is the file descriptor that a program on the CPU reads; by default it reads nothing."""
+        self.settings, self._input = settings, input_
         location = Location.of(settings)
         self._gpu = Worker("run", location, _IDLE_SECONDS)
         # A simulation needs nothing from another machine, and must not cost the GPU's context if it is ended.
@@ -97,9 +101,7 @@ class Runner:
             on = "cpu" if missing else "gpu"
             notes += [missing] if missing else []
         if on == "cpu" and sanitize:
-            notes.append(
-                "The sanitizer needs a GPU. The simulation checks accesses, races and barriers itself."
-            )
+            notes.append(_NO_SANITIZER)
         launch = self._on_cpu if on == "cpu" else self._on_gpu
         plan, result = self._simulated(plan, watch) if on == "cpu" else (plan, launch(plan, watch))
         if on == "gpu":
@@ -121,32 +123,87 @@ class Runner:
         on_gpu = self.run(replace(plan, refills={}), "gpu", watch=watch)
         return compared(on_gpu, on_cpu) if on_gpu.buffers else on_gpu
 
-    def run_program(self, plan: ProgramPlan, *, sanitize: bool = False, watch: Watch = Watch()) -> RunResult:
-        seconds = self.settings.run_timeout * (_SANITIZER_SLOWDOWN if sanitize else 1)
-        request = ProgramRun(plan.job, plan.keep_arch, sanitize, seconds)
-        outcome = self._call(self._gpu, jobs.RUN_PROGRAM, request, watch, seconds)
-        problems = tuple(plan.sources.problem(fault, plan.span) for fault in outcome.faults)
-        passed = () if problems else ("The program ended with status 0.", *(_SANITIZED if sanitize else ()))
-        return RunResult(
+    def run_program(
+        self, plan: ProgramPlan, on: str = "auto", *, sanitize: bool = False, watch: Watch = Watch()
+    ) -> RunResult:
+        notes = []
+        if on == "auto":
+            # A program needs no pycuda. If the question fails, the run on the GPU meets that and reports it.
+            gpu = self._gpu_if_known(watch)
+            on = "cpu" if gpu.missing and not gpu.lacks_only_pycuda else "gpu"
+            notes += [gpu.missing or ""] * (on == "cpu")
+        if on == "cpu":
+            done = self._simulate_program(plan, watch)
+            outcome, notes = done.outcome, notes + [_NO_SANITIZER] * sanitize
+        else:
+            seconds = self.settings.run_timeout * (_SANITIZER_SLOWDOWN if sanitize else 1)
+            first, *others = (unit.job for unit in plan.units)
+            request = ProgramRun(first, plan.keep_arch, sanitize, seconds, tuple(others), plan.arguments)
+            done = ProgramOutcome(outcome := self._call(self._gpu, jobs.RUN_PROGRAM, request, watch, seconds))
+        result = RunResult(
             "main",
             plan.span,
+            device="cpu" * (on == "cpu"),
+            simulated=on == "cpu",
             compiler=outcome.compiler,
             output=outcome.output,
-            problems=problems,
-            passed=passed,
+            problems=tuple(plan.sources.problem(fault, plan.span) for fault in outcome.faults),
+            notes=(*notes, *outcome.notes),
+            stopped_at=done.stopped_at,
         )
+        passed = ("The program ended with status 0.", *_SANITIZED * (sanitize and on == "gpu"))
+        return result if result.failures else replace(result, passed=passed)
+
+    def capture_launch(
+        self, plan: ProgramPlan, kernel: str = "", number: int = 1, watch: Watch = Watch()
+    ) -> CpuRun:
+        """That launch of the kernel, from 1, with the data that the program gives it. Raises `CannotRun`."""
+        done = self._simulate_program(plan, watch, (kernel, number))
+        if done.captured:
+            return done.captured
+        missed = f"The program does not come to launch {number} of {f'`{kernel}`' if kernel else 'a kernel'}."
+        if fault := next((each for each in done.outcome.faults if each.severity == "error"), None):
+            raise CannotRun(
+                f"{missed} {fault.message}", fault.kind, plan.sources.problem(fault, plan.span).span
+            )
+        raise CannotRun(missed)
+
+    def _simulate_program(
+        self, plan: ProgramPlan, watch: Watch, capture: tuple[str, int] | None = None
+    ) -> ProgramOutcome:
+        """In a worker of its own, whose end is that of all which the program has started or left."""
+        settings, files = self.settings, () if self._input is None else (self._input,)
+        seconds, memory = settings.run_timeout, settings.run_memory_mb << 20
+        request = CpuProgram(plan.units, plan.arguments, seconds, memory, self._input, capture)
+        try:
+            with Worker("run", Location(files=files)) as worker:
+                return worker.call(
+                    SIMULATE_PROGRAM,
+                    request,
+                    timeout=seconds + settings.compile_timeout * len(plan.units),
+                    cancelled=watch.cancelled,
+                    progress=lambda text: watch.progress(text) if text else None,
+                    output=watch.output,
+                )
+        except WorkerCancelled:
+            raise
+        except WorkerError as error:
+            return ProgramOutcome(Outcome(faults=(Fault(_FAILURES.get(type(error), "failed"), str(error)),)))
 
     def gpu_arch(self, program: Program, on: str, watch: Watch = Watch()) -> str | None:
         """That of the GPU which a run would take, if the program's code may rest on it. A plan needs it."""
         if on == "cpu" or program.readings[0] is program.readings[1]:
             return None
+        return self._gpu_if_known(watch).arch or None
+
+    def _gpu_if_known(self, watch: Watch) -> Gpu:
         try:
-            return self._find_gpu(watch).arch or None
+            return self._find_gpu(watch)
         except WorkerCancelled:
             raise
         except WorkerError:
             # The run itself will meet the error, and report it.
-            return None
+            return Gpu()
 
     def _find_gpu(self, watch: Watch) -> Gpu:
         timeout = self.settings.compile_timeout
@@ -299,6 +356,7 @@ class Runner:
         return outcome
 
 
+_NO_SANITIZER = "The sanitizer needs a GPU. The simulation checks accesses, races and barriers itself."
 _SANITIZED = ("memcheck, racecheck, initcheck and synccheck found nothing.",)
 
 

@@ -60,6 +60,8 @@ def facts(result: RunResult) -> list[str]:
             f"{launches if timing.launches > 1 else 'one launch'}. "
             f"Compiled by {result.compiler}."
         )
+    elif result.simulated and result.compiler and result.launch is None:
+        lines.append(f"Built by {result.compiler}; its host code ran natively.")
     elif result.simulated and result.compiler:
         lines.append(f"Simulated from the PTX of {result.compiler}.")
     return lines

@@ -33,6 +33,9 @@ from warplens.settings.settings import Settings
 if TYPE_CHECKING:
     from warplens.run.runner import Runner
 
+# Of each piece of a program's output.
+_MOST_LOGGED, _LONGEST_PROGRESS = 4096, 80
+
 
 def register(server: Server) -> None:
     runs = runs_of(server)
@@ -195,8 +198,13 @@ class Runs:
                 def progress(text: str) -> None:
                     loop.call_soon_threadsafe(lambda: cancelled.is_set() or report(text))
 
+                def output(text: str) -> None:
+                    loop.call_soon_threadsafe(server.window.log, text[-_MOST_LOGGED:].removesuffix("\n"))
+                    if last := text.strip().rpartition("\n")[2]:
+                        progress(last[:_LONGEST_PROGRESS])
+
                 result = await asyncio.to_thread(
-                    prepared.work, self._runner(document), Watch(cancelled.is_set, progress)
+                    prepared.work, self._runner(document), Watch(cancelled.is_set, progress, output)
                 )
         finally:
             cancelled.set()

@@ -102,10 +102,11 @@ def prepare(
         return Prepared(order, planner.sources, planner.build, launch, work, _data_files(analysis))
 
     if order.kernel == PROGRAM and main_of(analysis.program):
-        program = planner.program()
-        return prepared(
-            "", lambda runner, watch: runner.run_program(program, sanitize=order.sanitize, watch=watch)
+        program, where = planner.program(), order.on or document.project.settings.run_on
+        whole = prepared(
+            "", lambda runner, watch: runner.run_program(program, where, sanitize=order.sanitize, watch=watch)
         )
+        return replace(whole, sources=program.sources)
     kernels = [(key, k) for key, k in keyed(analysis.kernels).items() if k.qualified_name == order.kernel]
     if not kernels:
         return None

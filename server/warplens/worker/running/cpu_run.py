@@ -22,7 +22,7 @@ from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.simulation import Inside, Simulation, Stop, TextureShape, simulate
 from warplens_rules.model.architectures import ARCHITECTURES
 
-_STATUSES = {"access": "out-of-bounds", "limit": "timeout", "launch": "launch-error"}
+STATUSES = {"access": "out-of-bounds", "limit": "timeout", "launch": "launch-error"}
 _LARGE_BLOCK = 31 << 20
 
 
@@ -133,7 +133,7 @@ def _fault(analysis: Analysis, stop: Stop, seconds: float) -> Fault:
         )
     line = analysis.lines(span.path).position(span.start)[0] + 1
     return Fault(
-        _STATUSES.get(stop.kind, stop.kind), message, ((span.path, line),), extent=(span.start, span.end)
+        STATUSES.get(stop.kind, stop.kind), message, ((span.path, line),), extent=(span.start, span.end)
     )
 
 
