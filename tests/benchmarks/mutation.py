@@ -6,7 +6,7 @@ A mutant lacks one block barrier, or has `<=` for the `<` of one guard: a compar
 index in an `if`, a ternary or the condition of a thread-strided loop. It is caught when it gets a
 bug-category error or warning that the original lacks. Mutants that harmless.py shows to be harmless are left
 out, caught or not, and counted apart. Only the mutated kernels are checked, with the solver. A mutant that is
-proved free of the very fault that it is caught for is always named. No file is changed. The exit status is 1
+proved free of a fault that a run shows is always named. No file is changed. The exit status is 1
 when a target is missed or a proof is wrong.
 """
 
@@ -24,12 +24,15 @@ from warplens.project.files import CUDA_SUFFIXES, absolute, sources_under
 from warplens.project.projects import Projects
 from warplens_rules.analysis.status import what_was_not_run
 from warplens_rules.checks.engine import all_rules, check
+from warplens_rules.checks.evidence import witnesses
+from warplens_rules.judge.facts import DivergentBarrier, OutOfBounds, Race
 from warplens_rules.syntax.limits import Refusal
 
 KINDS = ("barrier", "guard")
 TARGET = 0.93
 CAUGHT, MISSED, HARMLESS = "caught", "missed", "harmless"
 WRONGLY_PROVED = "WRONGLY PROVED"
+FAULTS = {"data-race": Race, "divergent-barrier": DivergentBarrier, "out-of-bounds": OutOfBounds}
 REFUTES = {"warp-synchronous": "data-race", "memory-order": "data-race"}
 
 
@@ -96,8 +99,10 @@ def judge(checker, path, mutants):
         reader.overlays = {path: mutant.applied_to(text)}
         analysis = about(checker, path, places)
         new, proofs = {rule for rule, _ in alarms(analysis) - known[places]}, proved(analysis)
+        shown = {rule for rule, kind in FAULTS.items() if any(witnesses(analysis, kind))}
         reader.overlays = {}
-        if wrong := proofs & {REFUTES.get(rule, rule) for rule in new}:
+        # A guard that admits its bound is reported even if no launch in sight has a thread there.
+        if wrong := proofs & shown & {REFUTES.get(rule, rule) for rule in new}:
             yield mutant, WRONGLY_PROVED, ", ".join(sorted(wrong))
         if new:
             yield mutant, CAUGHT, ", ".join(sorted(new))

@@ -216,3 +216,16 @@ def test_an_index_array_is_proved_only_if_it_has_no_repeats():
     kernel = "__global__ void k(int *out, const int *at) { out[at[threadIdx.x]] += 1; }"
     analyses = [analyse(each + kernel, solves=True) for each in ("// warplens: assume distinct(at)\n", "")]
     assert [each.verdicts(each.kernels[0]).by_rule["data-race"] for each in analyses] == ["proved", "sampled"]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "__pipeline_memcpy_async(s + t, in + t, 4); __pipeline_commit();",
+        """unsigned to = __cvta_generic_to_shared(s + t);
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(to), "l"(in + t));""",
+        "cg::memcpy_async(cg::this_thread_block(), s, in, 1024);",
+    ],
+)
+def test_a_copy_that_nobody_waits_for_is_not_proved(copy):
+    assert verdicts(f"{copy} __syncthreads(); {USE}", block=(256, 1, 1)).by_rule["data-race"] != "proved"
