@@ -100,7 +100,8 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
     for found in (each for each in found_in(analysis) if each.grade == "information"):
         # A size that is too large, or a tensor that is empty, fails all the launches of its function alike.
         site, fault = found.launch.site, found.fault
-        cause = (site.node.at.chunk, fault.what, fault.limit) if site and isinstance(fault, Excess) else found
+        owner = site.node.at.chunk if site and isinstance(fault, Excess) else found.launch.kernel
+        cause = (owner, str(found.need))
         if cause not in causes:
             causes.add(cause)
             yield from (replace(each, witness=found) for each in _replayed(analysis, found))
