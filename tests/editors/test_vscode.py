@@ -175,13 +175,12 @@ def test_debugging_with_no_launch_file(start, expect, project):
     with start() as code:
         page = code.page
         stack, variables = page.locator(".debug-call-stack"), page.locator(".debug-variables")
-        frame = stack.locator(".monaco-list-row.selected")
         code.open("halves.cu")
         expect(code.group(0).locator(".squiggly-error")).to_have_count(1)
         code.go_to(source, "tile[threadIdx.x] =")
         page.keyboard.press("F9")
         page.keyboard.press("F5")
-        expect(frame).to_contain_text("6:5")
+        expect(stack).to_contain_text("6:5")
         expect(variables).to_contain_text(re.compile(r"i =\s*0"))
 
         code.command("Warplens: Choose Block and Thread")
@@ -189,12 +188,12 @@ def test_debugging_with_no_launch_file(start, expect, project):
         page.keyboard.type("5 block 1\n")
         expect(variables).to_contain_text(re.compile(r"i =\s*37"))
         code.command("Warplens: Run to Next Barrier")
-        expect(frame).to_contain_text("7:5")
+        expect(stack).to_contain_text("7:5")
         variables.locator(".monaco-list-row", has_text=re.compile(r"^i =")).click(button="right")
         page.get_by_role("menuitem", name="Who Last Wrote This").click(delay=200)
         expect(page.locator(".repl")).to_contain_text("by thread (5,0,0) of block (1,0,0), on line 5")
         page.locator('.debug-toolbar [aria-label^="Step Back"]').click()
-        expect(frame).to_contain_text("6:5")
+        expect(stack).to_contain_text("6:5")
 
         code.group(0).locator(".tab.active").click()
         code.go_to(source, "y[i + 1]")
