@@ -348,6 +348,8 @@ learns the unsaved text."
   "Stop the run in progress.")
 (warplens--define-command warplens-debug "warplens.debug"
   "Step through the kernel at point on the CPU, with dape.")
+(warplens--define-command warplens-debug-in-program "warplens.debugInProgram"
+  "Step through the kernel at point, with the data that the program gives it.")
 (warplens--define-command warplens-debug-this "warplens.debugFinding"
   "Open the finding or failed run on this line in dape, just before the fault.")
 
@@ -424,6 +426,7 @@ learns the unsaved text."
     ["Cancel Run" warplens-cancel-run]
     "--"
     ["Debug Kernel" warplens-debug]
+    ["Debug Kernel with the Program's Data" warplens-debug-in-program]
     ["Debug This Finding" warplens-debug-this]
     "--"
     ["Apply All Safe Fixes" warplens-fix-all]

@@ -126,3 +126,18 @@ void launch(const int *at, float *y) { take<<<1, 32>>>(at, y); }
 """)
     assert debug.launch() == 0
     assert "does not know what the program has in `at`" in debug.output
+
+
+def test_a_failed_run_opens_at_its_read_of_unwritten_shared_memory(debug):
+    debug.write("""\
+// warplens: run <<<1, 32>>>(y = zeros(32))
+__global__ void k(float *y)
+{
+    __shared__ float s[32];
+    if (threadIdx.x < 20) s[threadIdx.x] = 1;
+    __syncthreads();
+    y[threadIdx.x] = s[threadIdx.x];
+}
+""")
+    assert debug.launch(finding="run") == ("exception", "thread (20,0,0)", "y[threadIdx.x] = s[threadIdx.x];")
+    assert debug.value("s[threadIdx.x]") == "<unwritten>"

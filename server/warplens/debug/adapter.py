@@ -19,6 +19,7 @@ from warplens.debug.session import Session
 from warplens.debug.targets import Target
 from warplens.debug.wire import Refused, Request, Wire, field, required
 from warplens.run.results import CannotRun
+from warplens.run.runner import Watch
 from warplens.worker.protocol import WorkerCancelled
 from warplens_rules.analysis.debugging.recordings import CannotShow, Debugger, Failure, Stop
 from warplens_rules.syntax.limits import Refusal
@@ -150,7 +151,7 @@ class _Adapter:
             self._live[0].debugger.close()
             self._then = lambda: self._wire.event("terminated")
         self._live, self._is_stopped, self._printed = None, False, 0
-        target = Target(configuration(arguments), lambda: self._wire.is_closing)
+        target = Target(configuration(arguments), Watch(lambda: self._wire.is_closing, output=self._print))
         session = Session(target, self._attend, self._tell)
         self._launched, self._live = arguments, (session, Inspection(session, self._client))
         self._then = self._start
@@ -315,8 +316,11 @@ class _Adapter:
     def _pass_output(self) -> None:
         output = self._live[0].debugger.run.device.output if self._live else ""
         if len(output) > self._printed:
-            self._wire.event("output", category="stdout", output=output[self._printed :])
+            self._print(output[self._printed :])
             self._printed = len(output)
+
+    def _print(self, output: str) -> None:
+        self._wire.event("output", category="stdout", output=output)
 
 
 def _crashed(error: Exception) -> str:

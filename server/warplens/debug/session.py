@@ -11,9 +11,6 @@ from warplens.run.results import Problem
 from warplens_rules.analysis.debugging import recordings
 from warplens_rules.analysis.debugging.recordings import CannotShow, Debugger, Failure, Fault, Stop, Thread
 
-# The statuses of a run that going on to the fault does not show.
-_NO_HALT = ("timeout", "launch-error", "unavailable", "worker-died", "failed", "bad-arguments")
-
 
 class Session:
     def __init__(self, target: Target, attend: Callable[[], None], tell: Callable[[str], None]) -> None:
@@ -35,8 +32,9 @@ class Session:
     def open(self) -> Stop:
         """The first move."""
         target, chosen = self.target, self.target.configuration
-        halt = self.debugger.scout()
-        if halt and target.plan and target.plan.refills and not target.suspect and target.follow_run():
+        self.debugger.scout()
+        fails = self.debugger.sees_fault_ahead
+        if fails and target.plan and target.plan.refills and not target.suspect and target.follow_run():
             breakpoints, self.debugger = self.debugger.breakpoints, self._debugger()
             self.debugger.breakpoints = breakpoints
             self.debugger.scout()
@@ -64,10 +62,11 @@ class Session:
             place, fault.thread if isinstance(fault, Fault) else debugger.focus, suspect.failure
         )
 
-    def _at_line(self, place: tuple[str, int], thread: Thread, failure: Failure) -> Stop:
+    def _at_line(self, place: tuple[str, int], thread: Thread, failure: Failure | None) -> Stop:
         """For what has no moment of its own."""
         debugger = self.debugger
-        self._tell(failure.message)
+        if failure:
+            self._tell(failure.message)
         with suppress(CannotShow):
             debugger.visit(thread, lambda run: run.here.location[:2] == place)
             if debugger.run.here.location[:2] == place:
@@ -78,18 +77,26 @@ class Session:
         return debugger.resume(heeds_breakpoints=False)
 
     def _at_failed_run(self) -> Stop:
-        assert self.target.plan is not None
-        if not (failures := self.target.result.failures):
-            self._tell("On the CPU this run does not fail.")
-            return self.debugger.enter()
-        problem = failures[0]
-        if problem.kind == "expectation":
-            self._unmet = [each for each in failures if each.kind == "expectation"]
-            return self._at_wrong_element(problem)
-        if problem.severity == "error" and problem.kind not in _NO_HALT:
-            return self.debugger.resume(heeds_breakpoints=False)
-        place = problem.span.path, self.target.plan.sources.position(problem.span)[0] - 1
-        return self._at_line(place, self.debugger.focus, Failure(problem.kind, problem.message))
+        """A program's run has checks that span its launches, so its line and thread come with the request."""
+        target, debugger, chosen = self.target, self.debugger, self.target.configuration
+        place, failure = (chosen.path, chosen.line or 0), None
+        if target.plan:
+            if not (failures := target.result.failures):
+                self._tell("On the CPU this run does not fail.")
+                return debugger.enter()
+            problem = failures[0]
+            if problem.kind == "expectation":
+                self._unmet = [each for each in failures if each.kind == "expectation"]
+                return self._at_wrong_element(problem)
+            place = problem.span.path, target.plan.sources.position(problem.span)[0] - 1
+            failure = Failure(problem.kind, problem.message)
+        if not (failure and failure.kind == "timeout") and (halt := debugger.scout(whole=True)):
+            if debugger.sees_fault_ahead:
+                return debugger.resume(heeds_breakpoints=False)
+            if halt.fault and (moment := debugger.before(halt.fault)):
+                debugger.travel(moment)
+                return debugger.blame(Failure(halt.kind, halt.message))
+        return self._at_line(place, debugger.focus, failure)
 
     def _at_wrong_element(self, problem: Problem) -> Stop:
         """Before its last write, or at the kernel's end if it has none."""

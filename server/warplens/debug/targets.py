@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
@@ -46,18 +45,20 @@ class Target:
     # Which launch it is, in words.
     description: str
 
-    def __init__(self, configuration: Configuration, cancelled: Callable[[], bool]) -> None:
+    def __init__(self, configuration: Configuration, watch: Watch) -> None:
         self.configuration, self.project, self._watch = (
             configuration,
             configuration.project(),
-            Watch(cancelled),
+            watch,
         )
         self.suspect: Suspect | None = None
         self.plan: Plan | None = None
         self.recorded: Recorded | None = None
         has_rule = configuration.finding not in (None, RUN)
         analysis = Checker(self.project, offers=False).analyse(configuration.path, solves=has_rule)
-        if not (has_rule and self._take_witness(analysis)):
+        if configuration.program_launch:
+            self._capture(analysis, configuration.program_launch)
+        elif not (has_rule and self._take_witness(analysis)):
             self._plan(analysis)
         kernel = self.recording.launch.kernel
         if kernel.body is None or kernel.body.damaged:
@@ -85,6 +86,20 @@ class Target:
         is_large = math.prod(plan.launch.grid + plan.launch.block) > _MOST_THREADS
         plan = plan.smaller if plan.smaller and is_large and not chosen.only_block else plan
         self._record(plan, self.result if chosen.finding == RUN and self.result.launch else plan)
+
+    def _capture(self, analysis: Analysis, number: int) -> None:
+        """A kernel that is named may be in another of the program's files."""
+        chosen = self.configuration
+        is_here = not chosen.kernel or any(each.name == chosen.kernel for each in analysis.kernels)
+        name = (
+            chosen_kernel(analysis, chosen.kernel, chosen.line).qualified_name if is_here else chosen.kernel
+        )
+        program = Planner(analysis, self.project).program(arguments=chosen.program_arguments)
+        with Runner(self.project.settings) as runner:
+            run = runner.capture_launch(program, name or "", number, self._watch)
+        self.recorded = recorded(run, run.launch)
+        self.source, self.recording, _ = self.recorded
+        self.description = f"Debugging launch {number} of `{name}` on the CPU, with the program's own data."
 
     def _record(self, plan: Plan, chosen: Plan | RunResult) -> None:
         assert chosen.launch is not None

@@ -50,6 +50,7 @@ local subcommands = {
   ['sanitize-program'] = on_server('warplens.runProgramWithSanitizer'),
   cancel = on_server('warplens.cancelRun'),
   debug = on_server('warplens.debug'),
+  ['debug-in-program'] = on_server('warplens.debugInProgram'),
   ['debug-this'] = on_server('warplens.debugFinding'),
   fix = function()
     vim.lsp.buf.code_action({ context = { only = { 'source.fixAll.warplens' }, diagnostics = {} }, apply = true })

@@ -67,8 +67,11 @@ class Debugger:
     def sees_fault_ahead(self) -> bool:
         return self._halted_at is not None
 
-    def scout(self) -> Halt | None:
-        """Looks a little ahead, so that a change of plan goes unseen and a race stops in time."""
+    def scout(self, *, whole: bool = False) -> Halt | None:
+        """Looks a little ahead, so that a change of plan goes unseen and a race stops in time.
+
+        Gives what stops the run, or else the first read of unwritten shared memory, which it goes past.
+        """
         limit = _SCOUTED_WORK // (
             min(prod(map(prod, self.recording.shape)), LANES_AT_ONCE) + _LANES_LIKE_A_TICK
         )
@@ -80,14 +83,14 @@ class Debugger:
         while True:
             try:
                 with closing(Execution(self.recording, listen)) as run:
-                    while run.step() and run.tick < limit:
+                    while run.step() and (whole or run.tick < limit):
                         self._attend()
             except Replanned as change:
                 self._adopt(Execution(change.recording))
             else:
                 if run.halt and (moment := searches.before_halt(run, self.focus, self._attend)):
                     self._note_halt(run.halt, moment)
-                return run.halt
+                return run.halt or run.device.unwritten_read
 
     def close(self) -> None:
         self.run.close()

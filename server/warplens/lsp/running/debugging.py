@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from warplens.compile.plan import keyed
@@ -20,14 +21,17 @@ _DEBUGGABLE = frozenset(
     {"out-of-bounds", "fault", "assert", "race", "barrier", "uninitialized", "deadlock", "timeout"}
     | {"expectation", "unstable", "sanitizer"}
 )
+_THREAD = re.compile(r"hread \(([\d,]+)\)(?: of block \(([\d,]+)\))?")
+_MAIN = re.compile(r"\bmain\s*\(")
 
 Records = Mapping[str, Mapping[str, Record]]
 
 
 def register(server: Server, records: Records) -> None:
     debugging = _Debugging(server, records)
-    server.add_command("warplens.debug", partial(debugging.start, at_finding=False))
-    server.add_command("warplens.debugFinding", partial(debugging.start, at_finding=True))
+    server.add_command("warplens.debug", partial(debugging.start, debugging.of_kernel))
+    server.add_command("warplens.debugInProgram", partial(debugging.start, debugging.in_program))
+    server.add_command("warplens.debugFinding", partial(debugging.start, debugging.at_finding))
     server.providers.actions.append(debugging.actions)
 
 
@@ -44,11 +48,14 @@ class _Debugging:
                 f"Debug this ({'failed run' if rule == _RUN else rule})", "warplens.debugFinding", options
             )
         if kernel := snapshot.kernel_at(start):
-            yield Command(
-                f"Debug `{kernel.name}`", "warplens.debug", {"kernel": kernel.function.qualified_name}
-            )
+            named = {"kernel": kernel.function.qualified_name}
+            yield Command(f"Debug `{kernel.name}`", "warplens.debug", named)
+            if _MAIN.search(snapshot.document.text):
+                yield Command(
+                    f"Debug `{kernel.name}` with the program's data", "warplens.debugInProgram", named
+                )
 
-    async def start(self, target: Target, *, at_finding: bool) -> None:
+    async def start(self, choose: Callable[[Snapshot, Target], dict[str, object]], target: Target) -> None:
         document = target.document
         if not self._has_debugger:
             raise CommandError("Have this editor's debugger start `warplens debug`; see docs/debugging.md.")
@@ -57,7 +64,7 @@ class _Debugging:
         for other in self._server.documents.values():
             if other.path in snapshot.program.files and not other.is_saved():
                 raise CommandError(f"Save {other.path} first: the debugger reads files from the disk.")
-        launch = self._at_finding(snapshot, target) if at_finding else self._of_kernel(snapshot, target)
+        launch = choose(snapshot, target)
         layers = self._server.configuration.projects.overrides
         settings = {name: value for layer in layers for name, value in layer.values.items()}
         launch |= {"type": "warplens", "request": "launch", "name": "Warplens", "program": document.path}
@@ -68,13 +75,16 @@ class _Debugging:
         offered = self._server.supports("experimental")
         return isinstance(offered, dict) and bool(offered.get("warplensDebug"))
 
-    def _of_kernel(self, snapshot: Snapshot, target: Target) -> dict[str, object]:
+    def of_kernel(self, snapshot: Snapshot, target: Target) -> dict[str, object]:
         kernel, document = target.kernel(snapshot), snapshot.document
         is_here = target.line is not None and snapshot.kernel_at(target.offset) is kernel
         line = target.line if is_here and target.line is not None else document.line(kernel.name_span.start)
         is_on_comment = line < document.line(kernel.span.start)
         template = {} if is_on_comment else self._template(snapshot, kernel)
         return {"kernel": kernel.function.qualified_name, "line": line + 1, "stopOnEntry": "auto", **template}
+
+    def in_program(self, snapshot: Snapshot, target: Target) -> dict[str, object]:
+        return self.of_kernel(snapshot, target) | {"programLaunch": 1}
 
     def _template(self, snapshot: Snapshot, kernel: Kernel) -> dict[str, object]:
         """The instantiation that the user has picked."""
@@ -84,7 +94,7 @@ class _Debugging:
         chosen = session.chosen.get(key) if session else None
         return {"template": list(chosen)} if chosen else {}
 
-    def _at_finding(self, snapshot: Snapshot, target: Target) -> dict[str, object]:
+    def at_finding(self, snapshot: Snapshot, target: Target) -> dict[str, object]:
         here = self._findings(snapshot, target.offset, target.offset)
         finding = next((each for each in here if target.options.get("finding") in (None, each.rule)), None)
         if finding is None:
@@ -92,6 +102,11 @@ class _Debugging:
         document = snapshot.document
         if finding.rule != _RUN or (record := self._failed_run(document, finding)) is None:
             return {"finding": finding.rule, "line": document.line(finding.span.start) + 1}
+        if stopped_at := record.result.stopped_at:
+            named = _THREAD.search(finding.message)
+            witness = {"thread": named[1], "block": named[2] or "0"} if named else {}
+            launch = {"kernel": stopped_at[0], "programLaunch": stopped_at[1], **witness}
+            return {"finding": _RUN, "line": document.line(finding.span.start) + 1, **launch}
         order = record.order
         kernels = [each for each in snapshot.kernels if each.function.qualified_name == order.kernel]
         kernel = kernels[min(order.overload, len(kernels) - 1)]
@@ -122,6 +137,7 @@ class _Debugging:
     def _failed_run(self, document: Document, finding: Finding) -> Record | None:
         for record in self._records[document.uri].values():
             failures = (each for each in record.result.failures if each.kind in _DEBUGGABLE)
-            if record.result.launch and any(each.message in finding.message for each in failures):
+            has_launch = record.result.launch or record.result.stopped_at
+            if has_launch and any(each.message in finding.message for each in failures):
                 return record
         return None
