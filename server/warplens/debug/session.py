@@ -47,9 +47,9 @@ class Session:
             return self._at_finding(target.suspect)
         if chosen.finding == RUN:
             return self._at_failed_run()
-        stops = (
-            not self.debugger.breakpoints.by_line if chosen.stops_on_entry is None else chosen.stops_on_entry
-        )
+        files = target.source.analysis.files
+        has_breakpoint = any(path in files for path, _ in self.debugger.breakpoints.by_line)
+        stops = not has_breakpoint if chosen.stops_on_entry is None else chosen.stops_on_entry
         return self.debugger.enter() if stops and not chosen.never_stops else self.debugger.resume()
 
     def _at_finding(self, suspect: Suspect) -> Stop:
