@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from warplens_rules.interpret.compile.code import Code, declared_as
 from warplens_rules.interpret.compile.expressions import standalone
 from warplens_rules.interpret.flow import Action, OutOfBudget
@@ -118,7 +120,8 @@ class _Constant(Machine):
 def _afresh(m: Machine, work: Callable[[Machine], Value]) -> Value:
     """Constants nest, through templates, so each has a machine of its own."""
     try:
-        return work(m)
+        with np.errstate(all="ignore"):
+            return work(m)
     except (OutOfBudget, RecursionError):
         return Value(UNKNOWN, None, UNMODELLED)
 

@@ -57,6 +57,8 @@ def _unit(memory: Memory, accessed: Type) -> Type:
 def element(memory: Memory, offset: int, accessed: Type) -> str:
     """`tile[2][5]`."""
     type_, name = memory.type, memory.name or "element "
+    if pitch := memory.entry_pitch:
+        offset = (offset + pitch // 2) % pitch - pitch // 2
     if isinstance(type_, ArrayType) and isinstance(type_.element, ArrayType) and offset >= 0:
         while isinstance(type_, ArrayType):
             type_ = type_.element

@@ -35,6 +35,8 @@ class Memory:
     dynamic_types: Mapping[int, tuple[Type, int]] = MappingProxyType({})
     # What the size depends on.
     size_taint = 0
+    # Where it holds the buffers of a table of pointers: how far apart they start.
+    entry_pitch = 0
     # Of shared memory: the number that its start has for code that takes an address apart.
     address: int | None = None
 

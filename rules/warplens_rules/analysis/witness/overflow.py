@@ -105,7 +105,10 @@ def _overflow(subject: Subject, reach: int) -> Found | None:
         taint = fault.taint | along(trial.launch, fault.taint)
         inputs = [item for item in trial.launch.inputs_of(taint) if item.is_size]
         if inputs and not goes_below_zero(fault) and fault.exact > 0 and not fault.taint & LOADED:
-            need = _bound(trial.launch, inputs, fault.exact, fault.type, along(trial.launch, fault.taint))
+            # An index that was divided after it wrapped tells less than the number of threads.
+            threads = prod((*trial.run.grid, *trial.run.block))
+            exact = fault.exact if fault.exact > fault.type.highest else threads
+            need = _bound(trial.launch, inputs, exact, fault.type, along(trial.launch, fault.taint))
             return Found(trial.launch, trial.run, fault, "information", with_sizes(trial.launch, taint), need)
     return None
 
@@ -127,16 +130,20 @@ def _bits(type_: IntType) -> int:
     return type_.bits - type_.signed
 
 
-def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType, of_grid: int = 0) -> Need:
-    """On the product of sizes that comes closest to the value that wrapped, but for a whole factor."""
+def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType, of_grid: int = 0) -> Need | None:
+    """On the product of sizes that comes closest to the value that wrapped, but for a whole factor.
+
+    None where that bound would not rule these very sizes out.
+    """
 
     def misfit(factors: tuple[Input, ...]) -> tuple[int, bool, int, float]:
         ratio = exact / prod(item.value for item in factors)
-        whole = max(round(ratio), 1)
+        whole, repeats = max(round(ratio), 1), len(factors) - len({*factors})
         # The block at fault need not be the last, but the bound has to hold for that one too.
-        is_off = whole > 64 or abs(ratio / whole - 1) > 0.01
+        # Among so many products, one with a large factor or a square would fit by chance.
+        is_off = whole > (4 if repeats else 64) or abs(ratio - whole) > 0.01 * min(whole, 4)
         lacks_grid = bool(of_grid) and not any(item.bit & of_grid for item in factors)
-        return lacks_grid, is_off, is_off * (len(factors) - len({*factors})), abs(log(ratio))
+        return lacks_grid, is_off, repeats, abs(log(ratio))
 
     options = (
         factors
@@ -144,7 +151,8 @@ def _bound(launch: Launch, inputs: list[Input], exact: int, type_: IntType, of_g
         for factors in combinations_with_replacement(inputs[:_MOST_INPUTS], count)
     )
     factors = min(options, key=misfit)
-    whole = 1 if misfit(factors)[1] else max(round(exact / prod(item.value for item in factors)), 1)
+    reach = prod(item.value for item in factors)
+    most = type_.highest // (1 if misfit(factors)[1] else max(round(exact / reach), 1))
     product = " * ".join(["{}"] * len(factors))
-    form = f"{'{wide}' * (len(factors) > 1)}{product} <= {type_.highest // whole}"
-    return Need(form, tuple(operand_for(launch, item) for item in factors))
+    form = f"{'{wide}' * (len(factors) > 1)}{product} <= {most}"
+    return Need(form, tuple(operand_for(launch, item) for item in factors)) if reach > most else None

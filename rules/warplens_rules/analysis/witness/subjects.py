@@ -14,7 +14,7 @@ from warplens_rules.analysis.fitting import with_contents
 from warplens_rules.analysis.made_up import completed, shapes_for
 from warplens_rules.analysis.preconditions import named_places
 from warplens_rules.analysis.runner import can_run
-from warplens_rules.judge.facts import FailedAssertion, Fault, KernelRun
+from warplens_rules.judge.facts import DivergentBarrier, FailedAssertion, Fault, KernelRun
 from warplens_rules.model.assume_comments import SHAPES
 from warplens_rules.model.types import IntType
 from warplens_rules.modes.data import Data
@@ -22,6 +22,7 @@ from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.events import Site
 from warplens_rules.values.nearest import nearest
+from warplens_rules.values.taint import BLOCK, DATA, SAMPLED
 from warplens_rules.values.terms import Term, constant, term
 
 # `round` and `odd` are the survey's own sizes. The others are described in `probes.py`.
@@ -221,6 +222,10 @@ class Subject:
         """Where the block was guessed, whether the fault shows with all that fit the kernel."""
         if not trial.launch.guessed_block or trial.unshaped is None:
             return True
+        is_by_size = fault.taint & SAMPLED & ~DATA and not fault.taint & BLOCK
+        if isinstance(fault, DivergentBarrier) and is_by_size and self.analysis.launches_of(self.base.kernel):
+            # The host works its block out in a way that was not followed, and may well fit it to that size.
+            return False
         fitting = self.analysis.runner.best_fit(trial.unshaped)
         return Trial(trial.kind, *fitting).like(fault) is not None
 

@@ -2,7 +2,8 @@
 
 Each addition to an integer drops the fraction, so a thousand terms of 0.9 sum to 0. The compiler gives no
 warning. The same goes for `atomicAdd` on an integer, and for `std::accumulate` or `thrust::reduce` started
-from `0`, whose type is the type of the sum. A term that is rounded or cast on purpose is not reported.
+from `0`, whose type is the type of the sum. A term that is rounded or cast on purpose is not reported,
+nor is one from a table that the host fills with whole numbers.
 
 ## Example
 
@@ -40,14 +41,19 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from warplens_rules.analysis.fitting import with_contents
 from warplens_rules.checks.changes import changes_of
 from warplens_rules.checks.finding import Fix, Related
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, called_name, contains, tree_of, trees_in_file, typer_of
 from warplens_rules.model import ir
-from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, UNKNOWN, FloatType, IntType, Type
+from warplens_rules.model.types import BOOL, DOUBLE, FLOAT, UNKNOWN, FloatType, IntType, Type, extent
 from warplens_rules.semantics.typer import Typer, element_type
+from warplens_rules.values.conversions import from_bits
+from warplens_rules.values.value import Value
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -58,6 +64,7 @@ _INTEGER_OPERATORS = ("%", "&", "|", "^", "<<", ">>", "~")
 _ADDS_TO = re.compile(r"[-+]=|=[^;]*?[^-+;][-+](?![-+>])")
 _KEEP_WHOLE = ("pow", "exp2", "fabs", "fmin", "fmax", "min", "max")
 _GIVE_WHOLE = ("ceil", "floor", "nearbyint", "rint", "round", "trunc")
+_CONTENTS_BUDGET = 6_000
 _VECTOR = re.compile(r"make_(?:float|double)[1-4]")
 
 
@@ -98,6 +105,8 @@ def _accumulates(tree: Tree, assignment: ir.Assign) -> bool:
 def _sum(analysis: Analysis, tree: Tree, typer: Typer, assignment: ir.Assign) -> Iterator[Problem]:
     integer = typer.of(assignment.target)
     if not _is_integer(integer) or not _has_fraction(tree, typer, assignment.value):
+        return
+    if _is_whole_table(analysis, tree, assignment.value):
         return
     terms = _sum_type(typer.of(assignment.value))
     variable = tree.variable(assignment.target)
@@ -180,6 +189,25 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr, follows_calls: bool 
         case _:
             return True
     return any(_has_fraction(tree, typer, part, follows_calls) for part in parts)
+
+
+def _is_whole_table(analysis: Analysis, tree: Tree, term: ir.Expr) -> bool:
+    """Whether it is an element of a kernel's argument, which every launch fills with whole numbers."""
+    kernel, table = tree.function, tree.variable(term.base) if isinstance(term, ir.Index) else None
+    place = next((at for at, each in enumerate(kernel.parameters) if each is table), None)
+    launches = [x for x in analysis.launches_of(kernel) if x.sample == "round"] if kernel.is_kernel else []
+    if place is None or not launches:
+        return False
+    filled = (with_contents(analysis, each, _CONTENTS_BUDGET).arguments[place] for each in launches)
+    return all(map(_points_to_whole_numbers, filled))
+
+
+def _points_to_whole_numbers(pointer: Value) -> bool:
+    type_, contents = element_type(pointer.type), getattr(pointer.memory, "contents", None)
+    if not contents or not pointer.memory or not pointer.memory.size or type_ not in (FLOAT, DOUBLE):
+        return False
+    bits = contents.bits(np.arange(0, pointer.memory.size, extent(type_)), extent(type_))
+    return bits is not None and not np.any(from_bits(bits, type_).data % 1)
 
 
 def _only_assigned(tree: Tree, name: ir.Name) -> ir.Expr | None:

@@ -13,7 +13,7 @@ from warplens_rules.semantics.runtime_structs import ACCESSOR, accessor_of
 from warplens_rules.values.arithmetic import binary, displace
 from warplens_rules.values.conversions import convert
 from warplens_rules.values.origins import PastAxis
-from warplens_rules.values.taint import BLOCK_AXES, SAMPLED
+from warplens_rules.values.taint import BLOCK_AXES, MADE_UP, SAMPLED
 from warplens_rules.values.value import Ref, Value, both, number, unknown_from
 
 # Sampled sizes can multiply to more than any memory holds.
@@ -50,7 +50,8 @@ def _subscript(call: Call, pointer: Value, sizes: list[Value], index: Value) -> 
     if _leaves(call.m, index, sizes[0]):
         if _is_tied(call, index, sizes[0]):
             past = past or PastAxis(index, sizes[0], getattr(call.node, "base", call.node))
-        else:
+        elif not index.taint & MADE_UP:
+            # An index from a replay's data is judged as it would be with a pointer.
             index = unknown_from(LONG, index)
     if (number(stride) or 0) > _LONGEST_STRIDE:
         index = unknown_from(LONG, index)

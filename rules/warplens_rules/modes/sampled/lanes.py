@@ -11,8 +11,9 @@ from warplens_rules.judge.facts import UNDECIDED
 from warplens_rules.library.device.modelling import is_of_model
 from warplens_rules.model.types import PointerType
 from warplens_rules.modes.lanes import DeviceLanes
+from warplens_rules.modes.sampled.pointees import Pointees
 from warplens_rules.values.events import Access
-from warplens_rules.values.memory import Buffer, Memory
+from warplens_rules.values.memory import Buffer
 from warplens_rules.values.taint import LOADED, VARYING
 from warplens_rules.values.value import Value, both, unknown_from
 
@@ -26,24 +27,18 @@ class SampledLanes(DeviceLanes):
         return value
 
     @cached_property
-    def _pointees(self) -> dict[tuple[Memory, int], Memory]:
-        return {}
+    def _pointees(self) -> Pointees:
+        return Pointees()
 
     def _free_pointer(self, access: Access) -> Value | None:
-        """One that all threads load from the same place, where the host has put it, is like an argument."""
+        """One that a whole block loads from one place, where the host has put it, is like an argument."""
         ref, memory = access.address, access.address.memory
-        if memory is None or ref.data.__class__ is not int or memory.space == "shared" or memory.slots:
+        if memory is None or ref.data is None or memory.space == "shared" or memory.slots:
+            return None
+        if ref.data.__class__ is not int and ref.taint & self.threads.in_block:
             return None
         is_stored = any(each.kind != "read" for each in self.judge.log.accesses.get(memory, ()))
-        if is_stored or not isinstance(ref.type, PointerType):
-            return None
-        if (memory, ref.data) not in self._pointees:
-            name = " ".join(access.site.node.text.split())
-            pointee = self._pointees[memory, ref.data] = Memory(name, "unknown", None, ref.type.target, None)
-            pointee.foreign = pointee.may_be_null = True
-        pointer = Value(ref.type, 0, ref.taint)
-        pointer.memory = self._pointees[memory, ref.data]
-        return pointer
+        return None if is_stored else self._pointees.pointer_at(ref, access.site.node)
 
     def contents(self, access: Access) -> Value:
         ref = access.address

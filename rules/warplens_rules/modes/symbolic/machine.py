@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from warplens_rules.interpret.compile.code import Code
 from warplens_rules.interpret.compile.loop_code import LoopCode
 from warplens_rules.interpret.compile.statements import compile_function
@@ -75,7 +77,8 @@ class SymbolicMachine(Machine):
         try:
             arguments = arguments_for(instance, self.given, self.summary.outside)
             self.bind_parameters(kernel, instance, arguments, kernel, f)
-            compile_function(kernel).body(self, f)
+            with np.errstate(all="ignore"):
+                compile_function(kernel).body(self, f)
         except (OutOfBudget, RecursionError):
             self.mask, self.quiet = ONE, False
             self.summary.escaped.add(None)

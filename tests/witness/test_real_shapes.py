@@ -1,0 +1,86 @@
+"""Shapes of real projects that once gave a false alarm, an absurd assumption or a gap."""
+
+import warnings
+
+from tests.support.rules import expect, report
+from tests.witness.support import alarms, assert_alarm, assert_assumes, launched
+
+TABLE = """
+__global__ void k(float **rows) { float *row = rows[%s]; row[%s] = threadIdx.x; }
+void run(float **rows) { k<<<dim3(4, 3), 64>>>(rows); }
+"""
+SQUARE = """
+__global__ void k(float *y, int side) {
+    for (int first = 0; first < side * side; first += blockDim.x)
+        if (first + threadIdx.x < side * side) {
+            y[blockIdx.x * side * side + first + threadIdx.x] = 0;
+            __syncthreads();
+        }
+}
+"""
+WEIGHTS = """
+__global__ void k(const float *weights, int *out) {
+    int total = 0;
+    for (int j = 0; j < 3; j++) total += weights[j];
+    out[threadIdx.x] = total;
+}
+void run(int *out) {
+    const float table[3] = {1, %s, 1};
+    float *weights;
+    cudaMalloc(&weights, sizeof table);
+    cudaMemcpy(weights, table, sizeof table, cudaMemcpyHostToDevice);
+    k<<<1, 32>>>(weights, out);
+}
+"""
+
+
+def analysis_of(text):
+    (kernel,) = report(text, "data-race", solves=True).kernels
+    return kernel.reason or kernel.analysis
+
+
+def test_each_entry_of_a_table_of_pointers_has_its_own_buffer():
+    text = TABLE % ("blockIdx.y", "blockIdx.x * 64 + threadIdx.x")
+    assert (alarms(text), analysis_of(text)) == ([], "complete")
+
+
+def test_blocks_that_share_an_entry_of_a_table_race():
+    assert_alarm(
+        TABLE % ("blockIdx.y", "(blockIdx.x + threadIdx.x) % 64"), "data-race", "`rows[blockIdx.y][0]`"
+    )
+
+
+def test_a_barrier_may_rest_on_a_block_that_the_host_fits_to_the_size():
+    host = "bool fits(int); void run(float *y, int s) { if (fits(s)) k<<<8, s * s>>>(y, s); }"
+    assert alarms(SQUARE + host) == []
+    assert_alarm(SQUARE, "divergent-barrier")
+
+
+def test_a_table_of_whole_floats_loses_no_fraction():
+    expect(WEIGHTS % "4", "narrowing-accumulator")
+    assert len(report(WEIGHTS % "0.25f", "narrowing-accumulator").findings) == 1
+
+
+def test_an_accessor_at_a_loaded_index_is_no_gap():
+    text = """#include <torch/extension.h>
+    using Floats = torch::PackedTensorAccessor32<float, 2>;
+    __global__ void k(torch::PackedTensorAccessor32<int, 1> index, Floats table, float *y) {
+        y[blockIdx.x * 4 + threadIdx.x] = table[index[blockIdx.x]][threadIdx.x];
+    }
+    void run(torch::Tensor index, torch::Tensor table, float *y) {
+        k<<<index.size(0), 4>>>(index.packed_accessor32<int, 1>(), table.packed_accessor32<float, 2>(), y);
+    }
+    """
+    assert analysis_of(text) == "complete"
+
+
+def test_an_index_that_is_divided_after_it_wraps_is_bounded_by_the_threads():
+    body = "int row = i / c; if (row < n) y[row * c + i % c] = x[row];"
+    text = launched(body, "(int)ceil((double)n * c / 256), 256", ", int n, int c", ", n, c")
+    assert_assumes(text, "n * c <= 2147483647", "<= 2147483647")
+
+
+def test_float_constants_that_overflow_print_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert alarms(launched("float far = 1e40; y[i] = fminf(x[i], far + 1.0f / 0.0f);")) == []
