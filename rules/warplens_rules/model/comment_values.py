@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from warplens_rules.model.comment_math import ORDERINGS, math_function
 from warplens_rules.model.formats.tensor_maps import TensorMap
 from warplens_rules.model.run_request import BufferRequest
 from warplens_rules.model.types import BOOL, BUILT_IN_TYPES, IntType
@@ -25,6 +29,13 @@ _MAP_TYPE = re.compile(r"\b(tensor_map\s*\()([\w\s:]+),")
 _WORDS = {"true": 1, "false": 0, "nullptr": 0, "NULL": 0, "INFINITY": math.inf, "NAN": math.nan}
 _FILLS = ("zeros", "ones", "iota", "random", "empty")
 _INTEGER_LIMIT = 1 << 64
+# What may follow a buffer's size.
+_SHAPED = {"random": ("low, high", (2,)), "iota": ("start, step", (1, 2)), "full": ("value", (1,))}
+_MOST_STEPS = 100
+# `y[a:b]` reaches pycparser as a call, with a name for what is left out.
+SLICE, LEFT_OUT = "__warplens_slice", "__warplens_left_out"
+# `::` is a scope before a name, unless no namespace stands before it and it is not the index's start.
+_IN_INDEX = re.compile(rf"{STRING}|(?:\b[A-Za-z_]\w*|(?<=[\[(+*/,-]))\s*::(?=\s*[A-Za-z_])|[()\[\]{{}}?:]")
 
 
 class BadValue(Exception):
@@ -40,10 +51,45 @@ def parse(text: str) -> Any:
         return _AS_C.get(match[0].strip().lstrip(",").strip(), match[0])
 
     try:
-        return parse_c_expression(_NOT_C.sub(as_c, _MAP_TYPE.sub(r'\1"\2",', text)))
+        return parse_c_expression(_NOT_C.sub(as_c, _MAP_TYPE.sub(r'\1"\2",', _with_slices(text))))
     except (ValueError, RecursionError):
         shown = " ".join(text.split())
         raise BadValue(f"`{shown[:60]}` is not an expression" if shown else "a value is missing") from None
+
+
+def _with_slices(text: str) -> str:
+    """A colon in `[...]` that no `?` has a claim on makes a slice."""
+    opened: list[list[int]] = []
+    for mark in _IN_INDEX.finditer(text):
+        if mark[0] in ("(", "[", "{", "?"):
+            opened.append([mark.start()])
+        elif mark[0] == ":" and opened and text[opened[-1][0]] != "?":
+            opened[-1].append(mark.start())
+        elif mark[0] in (")", "]", "}", ":") and opened and (cuts := opened.pop())[1:] and mark[0] == "]":
+            parts = (
+                text[start + 1 : end].strip() or LEFT_OUT for start, end in pairwise([*cuts, mark.start()])
+            )
+            return _with_slices(f"{text[: cuts[0]]}[{SLICE}({', '.join(parts)}){text[mark.start() :]}")
+    return text
+
+
+def _formula(operation: str, operands: Sequence[Any], count: int | None = None) -> BufferRequest:
+    buffers = [each for each in operands if isinstance(each, BufferRequest)]
+    if not all(isinstance(each, int | float | BufferRequest) for each in operands):
+        raise BadValue(f"`{operation}` takes numbers and buffers such as `iota(n)`")
+    if any(each.fill == "empty" for each in buffers):
+        raise BadValue("`empty(n)` has no values to compute with")
+    if len(counts := sorted({each.count for each in buffers if each.count is not None})) > 1:
+        raise BadValue(f"`{operation}` is given buffers of {counts[0]} and of {counts[1]} elements")
+    if (steps := 1 + sum(each.steps for each in buffers)) > _MOST_STEPS:
+        raise BadValue(f"a buffer may take at most {_MOST_STEPS} operations")
+    return BufferRequest(
+        "formula", counts[0] if counts else count, None, b"", operation, tuple(operands), steps
+    )
+
+
+def _has_buffer(*values: Any) -> bool:
+    return any(isinstance(each, BufferRequest) for each in values)
 
 
 def identifier(node: Any) -> str:
@@ -78,7 +124,7 @@ class Values:
             case "BinaryOp":
                 return self.binary(node.op, self.value(node.left), self.value(node.right))
             case "TernaryOp":
-                return self.value(node.iftrue if self.number(self.value(node.cond)) else node.iffalse)
+                return self.choice(self.value(node.cond), node.iftrue, node.iffalse)
             case "Cast" if names := getattr(node.to_type.type.type, "names", None):
                 return self._cast(" ".join(names), self.value(node.expr))
             case "FuncCall" if getattr(node.name, "name", "") == "tensor_map":
@@ -105,13 +151,23 @@ class Values:
             raise BadValue(f"{number} is not a whole number")
         return _bounded(int(number))
 
+    def choice(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        """`then` and `otherwise` are trees."""
+        if _has_buffer(condition):
+            return _formula("?", [condition, self.value(then), self.value(otherwise)])
+        return self.value(then if self.number(condition) else otherwise)
+
     def unary(self, sign: str, operand: Any) -> Any:
+        if sign == "-" and _has_buffer(operand):
+            return _formula("-", [0, operand])
         if sign == "~":
             return ~self.integer(operand)
         number = self.number(operand)
         return {"+": number, "-": -number, "!": int(not number)}[sign]
 
     def binary(self, sign: str, left: Any, right: Any) -> Any:
+        if _has_buffer(left, right):
+            return _formula(sign, [left, right])
         convert = self.integer if sign in ("%", "<<", ">>", "&", "|", "^") else self.number
         left, right = convert(left), convert(right)
         if sign in ("/", "%") and right == 0:
@@ -126,10 +182,24 @@ class Values:
     def call(self, name: str, arguments: list[Any]) -> Any:
         if name in (_BRACES, "dim3") or name.startswith("make_"):
             return tuple(arguments)
+        name = "full" if name == "fill" else name
+        if name == "full" or (name in _SHAPED and arguments[1:]):
+            return self._shaped(name, arguments)
+        if name in ORDERINGS and not (len(arguments) == 1 and _has_buffer(*arguments)):
+            raise BadValue(f"`{name}` takes one buffer")
+        count, function = math_function(name) or (len(arguments), None)
+        if count != len(arguments):
+            raise BadValue(f"`{name}` takes {'one value' if count == 1 else 'two values'}")
+        is_elementwise = function or name in ORDERINGS or name in (("abs",) if count == 1 else ("min", "max"))
+        if is_elementwise and _has_buffer(*arguments):
+            return _formula(name, arguments)
+        if function:
+            with np.errstate(all="ignore"):
+                return float(function(*map(self.number, arguments)))
         if name in ("min", "max") and len(arguments) > 1:
             return (min if name == "min" else max)(self.number(argument) for argument in arguments)
         if name not in (*_FILLS, "load", "abs", "min", "max", f"{_SCOPE}sizeof"):
-            known = ", ".join(f"`{fill}(n)`" for fill in _FILLS)
+            known = ", ".join(f"`{fill}(n)`" for fill in _FILLS) + ", `full(n, value)`"
             raise BadValue(f'`{name}` is not known; buffers are {known}, `{{1, 2, 3}}` or `load("x.npy")`')
         if name in ("min", "max") or len(arguments) != 1:
             raise BadValue(f"`{name}` takes {'two values' if name in ('min', 'max') else 'one value'}")
@@ -163,6 +233,17 @@ class Values:
             return buffer, *TensorMap.dense(element, self.integer(swizzle), *lists).numbers
         except ValueError as error:
             raise BadValue(f"in this tensor map, {error}") from None
+
+    def _shaped(self, name: str, arguments: list[Any]) -> BufferRequest:
+        form, counts = _SHAPED[name]
+        if len(arguments) - 1 not in counts:
+            raise BadValue(f"write it as `{name}(n, {form})`")
+        count, numbers = self.integer(arguments[0]), [*map(self.number, arguments[1:])]
+        if count < 0:
+            raise BadValue(f"`{name}({count}, ...)` has a negative size")
+        if name == "random" and not -math.inf < numbers[0] < numbers[1] < math.inf:
+            raise BadValue(f"no number lies from {numbers[0]} to below {numbers[1]}")
+        return _formula(name, numbers, count)
 
     def _size_of(self, spelling: str) -> Any:
         if spelling.endswith("*"):

@@ -35,6 +35,11 @@ _UNKNOWN_STRUCT_BYTES = 4096
 _DEFAULT_SHARED_LIMIT = 48 << 10
 _LANGUAGE_OPTIONS = ("--use_fast_math", "--relocatable-device-code=true")
 _ELEMENTS = {"ones": "1", "iota": "i", "random": "rand() / (RAND_MAX + 1.0)"}
+_SHAPED = {
+    "full": "{}",
+    "iota": "{} + {} * (long)i",
+    "random": "{0} + ({1} - {0}) * (rand() / (RAND_MAX + 1.0))",
+}
 
 _HELPERS = """\
 static void check(cudaError_t status, const char *what) {
@@ -218,18 +223,29 @@ class _Main:
             return host
         if (
             isinstance(value, BufferRequest)
-            and value.fill in _ELEMENTS
             and isinstance(element, IntType | FloatType)
+            and (formula := _element(value, isinstance(element, IntType)))
         ):
-            is_integer = isinstance(element, IntType)
-            formula = "rand() % 100" if is_integer and value.fill == "random" else _ELEMENTS[value.fill]
-            formula = formula if is_integer else f"float({formula})"
+            formula = formula if isinstance(element, IntType) else f"float({formula})"
             self._lines += [
                 f"std::vector<{spelled}> {host}({value.count});",
                 f"for (size_t i = 0; i < {host}.size(); i++) {host}[i] = {formula};",
             ]
             return host
         return None
+
+
+def _element(value: ArgumentRequest, is_integer: bool) -> str | None:
+    """Element `i` of a buffer in C++. None for zeros, and for what takes more than an expression."""
+    if not isinstance(value, BufferRequest):
+        return repr(value) if isinstance(value, int | float) and math.isfinite(value) else None
+    if not value.operation:
+        return "rand() % 100" if is_integer and value.fill == "random" else _ELEMENTS.get(value.fill)
+    parts = [_element(each, is_integer) for each in value.operands]
+    if None in parts or (value.operation.isidentifier() and value.operation not in _SHAPED):
+        return None
+    form = _SHAPED.get(value.operation) or ("{} ? {} : {}" if parts[2:] else f"{{}} {value.operation} {{}}")
+    return form.format(*("(long)i" if part == "i" else f"({part})" for part in parts), 1)
 
 
 def _leaves(

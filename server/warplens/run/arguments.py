@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import zlib
@@ -11,11 +12,22 @@ from typing import Any
 
 import numpy as np
 
+from warplens.run.formulas import computed
 from warplens.run.layouts import Unsupported, layout_of, members, scalar_kind
 from warplens.run.results import CannotRun
-from warplens.worker.running.elements import TOLERANCES, Numbers, decode, encode, to_bits, width
+from warplens.worker.running.elements import (
+    TOLERANCES,
+    Numbers,
+    decode,
+    encode,
+    filled,
+    to_bits,
+    uniform,
+    width,
+)
 from warplens.worker.running.job import Buffer, Launch, Layout
 from warplens_rules.analysis.launch_view import ParameterView
+from warplens_rules.model.comment_values import BadValue
 from warplens_rules.model.formats.tensor_maps import TENSOR_MAP, TYPES, TensorMap
 from warplens_rules.model.ir import Variable
 from warplens_rules.model.run_request import ArgumentRequest, BufferRequest, RunRequest
@@ -41,10 +53,15 @@ def parameter_name(parameter: ParameterView | Variable, position: int) -> str:
 class Packer:
     """Packs one launch. `seeds` names the buffers whose random values are to be another's.
 
-    `code` is the kernel's text, whose fetches say what a texture holds.
+    `code` is the kernel's text, whose fetches say what a texture holds. `limit` is in bytes.
     """
 
-    def __init__(self, load: Callable[[str], Numbers], seeds: dict[str, str], code: str = "") -> None:
+    def __init__(
+        self, load: Callable[[str], Numbers], seeds: dict[str, str], code: str = "", limit: int = 1 << 31
+    ) -> None:
+        self._limit = limit
+        # The buffers that are computed once all others are known.
+        self._formulas: dict[str, BufferRequest] = {}
         self._code = code
         self._load = load
         self._seeds = seeds
@@ -84,6 +101,8 @@ class Packer:
                 raise CannotRun(
                     f"The variable `{symbol.name}` can't be set: {reason}.", "unsupported"
                 ) from None
+        for name in [*self._formulas]:
+            self._compute(name)
         shape = (request.grid, request.block, request.shared_bytes)
         buffers = tuple(self._buffers.values())
         packed, pointers = bytes(self._packed), tuple(self._pointers)
@@ -211,6 +230,9 @@ class Packer:
         if value.fill == "host":
             count = value.count or 0
             return Buffer(name, layout, count, "data", value.data.ljust(count * layout.size, b"\0"))
+        if value.fill == "formula":
+            self._formulas[name] = value
+            return Buffer(name, layout, self._count(name, layout, value), "data")
         if value.fill != "load":
             seed = zlib.crc32(self._seeds.get(name, name).encode())
             return Buffer(name, layout, value.count or 0, value.fill, seed=seed)
@@ -221,6 +243,57 @@ class Packer:
         columns = array.shape[-1] if array.ndim == 2 and len(scalars) == 1 else None
         packed = encode(layout, array.reshape(count, len(scalars))).tobytes()
         return Buffer(name, layout, count, "data", packed, columns=columns)
+
+    def _count(self, name: str, layout: Layout, value: BufferRequest) -> int:
+        if value.count is not None:
+            return value.count
+        inner = next((each for each in value.operands if isinstance(each, BufferRequest)), None)
+        return (
+            self._count(name, layout, inner)
+            if inner
+            else _elements_in(name, layout, self._load(value.file or "").size)
+        )
+
+    def _compute(self, name: str) -> None:
+        """A buffer that has a name of its own comes in with the values that it has there."""
+        if (formula := self._formulas.pop(name, None)) is None:
+            return
+        buffer, draws = self._buffers[name], itertools.count()
+        each = len(buffer.layout.scalars)
+        is_whole = not any(scalar.kind in TOLERANCES for scalar in buffer.layout.scalars)
+        if buffer.size > self._limit:
+            raise CannotRun(
+                f"`{name}` takes more memory than the `run-memory-mb` setting allows.", "out-of-memory"
+            )
+
+        def given(part: BufferRequest) -> Numbers | None:
+            own = next((x for (request, _), x in self._names_by_request.items() if request == id(part)), name)
+            if own != name:
+                self._compute(own)
+                return decode(self._buffers[own].layout, filled(self._buffers[own], 0)).ravel()
+            if part.file is not None:
+                return self._load(part.file).ravel()
+            if "random" not in (part.fill, part.operation):
+                return None
+            source = self._named.get(id(part)) or name
+            seed = zlib.crc32(self._seeds.get(source, source).encode()) + (
+                0 if id(part) in self._named else next(draws)
+            )
+            low, high = (
+                x for x in part.operands or (0, 100 if is_whole else 1) if isinstance(x, int | float)
+            )
+            return uniform(seed, (part.count or 0) * each, low, high, is_whole)
+
+        try:
+            with np.errstate(all="ignore"):
+                numbers = computed(formula, given, each)
+        except BadValue as error:
+            raise CannotRun(f"`{name}` can't be computed: {error}.") from None
+        if numbers.size != buffer.count * each:
+            raise CannotRun(
+                f"`{name}` needs {buffer.count * each} numbers, and its formula gives {numbers.size}."
+            )
+        self._buffers[name] = replace(buffer, data=encode(buffer.layout, numbers.reshape(-1, each)).tobytes())
 
 
 def _elements_in(name: str, layout: Layout, numbers: int) -> int:

@@ -196,6 +196,16 @@ def _shape_text(shape: Shape, texts: list[str]) -> str:
 def _value_text(value: ArgumentRequest, sizes: dict[str, int], host: str) -> str:
     if isinstance(value, tuple):
         return "{" + ", ".join(_value_text(item, sizes, host) for item in value) + "}"
+    if isinstance(value, BufferRequest) and value.operation:
+        # A float has to stay one, or it would divide otherwise.
+        parts = [
+            repr(x) if isinstance(x, float) and x.is_integer() else _value_text(x, sizes, host)
+            for x in value.operands
+        ]
+        if not value.operation.isidentifier():
+            return "({} ? {} : {})".format(*parts) if parts[2:] else f"({f' {value.operation} '.join(parts)})"
+        size = [str(value.count)] * (value.operation in ("random", "iota", "full"))
+        return f"{value.operation}({', '.join([*size, *parts])})"
     if isinstance(value, BufferRequest):
         products = (
             " * ".join(names)

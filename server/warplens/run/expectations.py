@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from warplens.run.formulas import applied, computed, product, transposed, widened
+from warplens.run.references import HostCalls
 from warplens.run.results import CannotRun, RunResult
-from warplens.worker.running.elements import Numbers, decode
+from warplens.worker.running.elements import TOLERANCES, Numbers, decode, filled
 from warplens.worker.running.job import Buffer, Scalar
 from warplens.worker.running.writer_query import Element
-from warplens_rules.model.comment_values import BadValue, Values, identifier
+from warplens_rules.model.comment_math import ORDERINGS, math_function
+from warplens_rules.model.comment_values import LEFT_OUT, SLICE, BadValue, Values, identifier
 from warplens_rules.model.run_comments import Expectation
 from warplens_rules.model.run_request import BufferRequest
 from warplens_rules.syntax.c_expression import OPERATORS
@@ -22,6 +25,7 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _STEPS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _STEPS |= {"e4m3": 2.0**-3, "e5m2": 2.0**-2}
 _REDUCTIONS: dict[str, Callable[[Numbers], Any]] = {"sum": np.sum, "min": np.min, "max": np.max}
+_FORMS = {"matmul": "a, b, rows", "transpose": "a, rows", "dot": "a, b", "mean": "x", "before": "x"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,12 @@ class _Part:
     scalars: tuple[Scalar, ...]
     path: str = ""
     index: int | None = None
+    # The buffer's elements that a slice has kept.
+    kept: range | None = None
 
     def element(self, position: int) -> Element:
         row, column = divmod(position % self.rows.size, len(self.scalars))
+        row = self.kept[row] if self.kept else row
         row, name, scalar = row if self.index is None else self.index, self.buffer.name, self.scalars[column]
         return Element(f"{name}[{row}]{scalar.field}", name, row * self.buffer.layout.size + scalar.offset)
 
@@ -44,7 +51,7 @@ class _Part:
         kept = [i for i, s in enumerate(self.scalars) if f"{s.field}.".startswith((f"{path}.", f"{path}["))]
         if not kept:
             raise BadValue(f"`{self.buffer.layout.name}` has no member `{path.lstrip('.')}`")
-        return _Part(self.buffer, self.rows[:, kept], tuple(self.scalars[i] for i in kept), path, self.index)
+        return replace(self, rows=self.rows[:, kept], scalars=tuple(self.scalars[i] for i in kept), path=path)
 
 
 class Miss(NamedTuple):
@@ -60,9 +67,10 @@ def why_not(
     values: Mapping[str, Any],
     references: Mapping[str, RunResult],
     load: Callable[[str], Numbers],
+    host: HostCalls,
 ) -> Miss | None:
     """None when the expectation holds."""
-    scope = _Outputs(result, values, references, load)
+    scope = _Outputs(result, values, references, load, host)
     try:
         with np.errstate(all="ignore"):
             tolerance = expectation.tolerance and scope.number(scope.of(expectation.tolerance))
@@ -81,12 +89,18 @@ class _Outputs(Values):
         values: Mapping[str, Any],
         references: Mapping[str, RunResult],
         load: Callable[[str], Numbers],
+        host: HostCalls,
     ) -> None:
         super().__init__(lambda name: self._part(result, name) or values.get(name))
         self._result = result
         self._references = references
         self._load = load
+        self._host = host
         self._step = 0.0
+        # Whether a value was computed in other steps than the kernel's, and so rounds otherwise.
+        self._is_inexact = False
+        # Whether buffers stand for what they held before the run.
+        self._looks_back = False
 
     def why_not(self, node: Any, tolerance: float | None, in_percent: bool) -> Miss | None:
         sign = node.op if type(node).__name__ == "BinaryOp" else ""
@@ -123,6 +137,9 @@ class _Outputs(Values):
 
     def value(self, node: Any) -> Any:
         kind = type(node).__name__
+        is_named = kind in ("FuncCall", "StructRef") and type(node.name).__name__ == "ID"
+        if is_named and (found := self._of_function(node)) is not None:
+            return found
         if kind in ("ArrayRef", "StructRef") and (spelling := self._spelling(node)):
             kernel, _, name = spelling.partition(".")
             owner, name = (
@@ -134,9 +151,78 @@ class _Outputs(Values):
                 raise BadValue(f"`{kernel}` has no buffer `{name}`")
         if kind == "StructRef":
             return self._as_part(self.value(node.name)).narrowed(f".{node.field.name}")
+        if kind == "ArrayRef" and getattr(getattr(node.subscript, "name", None), "name", None) == SLICE:
+            bounds = (
+                None if getattr(x, "name", "") == LEFT_OUT else self.integer(self.value(x))
+                for x in node.subscript.args.exprs
+            )
+            return self._slice(self.value(node.name), *bounds)
         if kind == "ArrayRef":
             return self._element(self.value(node.name), self.integer(self.value(node.subscript)))
         return super().value(node)
+
+    def _of_function(self, node: Any) -> Any:
+        """`before(x)`, or what a host function gives. None for anything else."""
+        name, is_call = identifier(node.name), type(node).__name__ == "FuncCall"
+        given = node.args.exprs if is_call and node.args else []
+        function = self._host.functions.get(name)
+        if function is None or (is_call and len(given) != len(function.parameters)):
+            return (
+                self._before(lambda: self.value(given[0])) if name == "before" and len(given) == 1 else None
+            )
+        parameters = function.parameters
+        if not is_call and (lacking := next((each.name for each in parameters if each.given is None), None)):
+            raise BadValue(f"the run has no value for `{lacking}` of `{name}`")
+        values = self._before(
+            lambda: [*map(self.value, given)] if is_call else [self.name(x.given or "") for x in parameters]
+        )
+        results = function.called([*map(self._array, values)], self._host.call)
+        self._is_inexact = True
+        if is_call and function.result:
+            at, layout = -1, function.result
+        else:
+            own = [
+                at
+                for at, x in enumerate(parameters)
+                if (x.is_output if is_call else x.name == node.field.name)
+            ]
+            if len(own) > 1:
+                own = [
+                    at
+                    for at in own
+                    if not np.array_equal(results[at].ravel(), self._array(values[at]), equal_nan=True)
+                ]
+            if len(own) != 1:
+                example = parameters[-1].name if parameters else "y"
+                raise BadValue(f"name one parameter of `{name}`, as in `{name}.{example}`")
+            at, layout = own[0], parameters[own[0]].layout
+        return _Part(Buffer(name, layout, len(results[at]), "data"), results[at], layout.scalars)
+
+    def _before(self, evaluate: Callable[[], Any]) -> Any:
+        looked_back, self._looks_back = self._looks_back, True
+        try:
+            return evaluate()
+        finally:
+            self._looks_back = looked_back
+
+    def _slice(
+        self, base: Any, start: int | None, end: int | None, step: int | None = None, *more: object
+    ) -> Any:
+        """As in Python, but a bound past the end is a mistake."""
+        rows = base.rows if isinstance(base, _Part) else self._array(base)
+        if step == 0 or more or any(abs(bound or 0) > len(rows) for bound in (start, end)):
+            raise BadValue(f"a slice does not fit the {len(rows)} elements")
+        chosen = slice(start, end, step)
+        if not (kept := range(len(rows))[chosen]):
+            raise BadValue("a slice is empty")
+        if isinstance(base, _Part):
+            return replace(base, rows=rows[chosen], kept=base.kept[chosen] if base.kept else kept)
+        return rows[chosen]
+
+    def choice(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        if self._array(condition).size == 1:
+            return super().choice(self.number(condition), then, otherwise)
+        return applied("?", [*map(self._array, (condition, self.value(then), self.value(otherwise)))])
 
     def number(self, value: Any) -> int | float:
         if isinstance(value, _Part | np.ndarray) and (array := self._array(value)).size == 1:
@@ -149,26 +235,44 @@ class _Outputs(Values):
     def binary(self, sign: str, left: Any, right: Any) -> Any:
         if all(self._array(side).size == 1 for side in (left, right)):
             return super().binary(sign, left, right)
-        a, b = map(_widened, self._paired(left, right))
-        whole = a.dtype.kind == b.dtype.kind == "i"
-        if sign in ("%", "<<", ">>", "&", "|", "^") and not whole:
-            raise BadValue(f"`{sign}` takes integers")
-        if sign in ("/", "%") and whole:  # C rounds towards zero.
-            return np.fmod(a, b) if sign == "%" else (a - np.fmod(a, b)) // b
-        return OPERATORS[sign](a, b)
+        return applied(sign, [*self._paired(left, right)])
 
     def call(self, name: str, arguments: list[Any]) -> Any:
         if len(arguments) == 1 and name in (*_REDUCTIONS, "abs"):
-            array = _widened(self._array(arguments[0]))
+            array = widened(self._array(arguments[0]))
             if not array.size:
                 raise BadValue(f"`{name}` is given an empty buffer")
             return np.abs(array) if name == "abs" else _REDUCTIONS[name](array).item()
+        count, function = math_function(name) or (0, None)
+        self._is_inexact |= bool(function) or name in ("cumsum", "matmul", "dot", "mean")
+        if name == "matmul" and len(arguments) in (2, 3, 5):
+            return product(
+                self._array(arguments[0]), self._array(arguments[1]), [*map(self.integer, arguments[2:])]
+            )
+        if name == "transpose" and len(arguments) == 2:
+            return transposed(self._array(arguments[0]), self.integer(arguments[1]))
+        if (name, len(arguments)) in (("dot", 2), ("mean", 1)):
+            total = self.call("sum", [self.binary("*", *arguments) if name == "dot" else arguments[0]])
+            return total if name == "dot" else total / self._array(arguments[0]).size
+        if name in _FORMS:
+            raise BadValue(f"write it as `{name}({_FORMS[name]})`")
+        if len(arguments) == (count or name in ORDERINGS or -1) or (name in ("min", "max") and arguments):
+            arrays = [*map(self._array, arguments)]
+            if name in ORDERINGS or any(each.size != 1 for each in arrays):
+                return applied(name, arrays)
         return super().call(name, arguments)
 
-    def _equal(self, left: Numbers, right: Numbers, tolerance: float | None, in_percent: bool) -> Numbers:
+    def _equal(self, left: Numbers, right: Numbers, tolerance: Any, in_percent: bool) -> Numbers:
         if tolerance is None and left.dtype.kind != "f":
             return np.asarray(left == right)
         a, b = left.astype(np.float64), right.astype(np.float64)
+        if tolerance is None and self._is_inexact:
+            # A sum that cancels keeps the error of its terms, which the other elements show the size of.
+            sizes = np.abs(b[np.isfinite(b)])
+            fraction = max(
+                (TOLERANCES[kind] for kind, step in _STEPS.items() if step <= self._step), default=0
+            )
+            tolerance, in_percent = fraction * np.maximum(np.abs(b), sizes.mean() if sizes.size else 0), False
         if tolerance is None:
             tolerance, in_percent = self._step * 100, True
         allowed = np.abs(b) * tolerance / 100 if in_percent else tolerance
@@ -190,12 +294,9 @@ class _Outputs(Values):
             self._step = max(self._step, *(_STEPS.get(scalar.kind, 0) for scalar in value.scalars))
             return value.rows.ravel()
         if isinstance(value, BufferRequest):
-            if value.file is not None:
-                return self._load(value.file).ravel()
-            if value.fill not in ("zeros", "ones", "iota") or (value.count or 0) > 1 << 28:
+            if value.fill in ("random", "empty") or (value.count or 0) > 1 << 28:
                 raise BadValue(f"`{value.fill}({value.count})` can't be compared with")
-            counted = np.arange(value.count or 0)
-            return counted if value.fill == "iota" else np.full_like(counted, value.fill == "ones")
+            return computed(value, lambda part: None if part.file is None else self._load(part.file).ravel())
         if isinstance(value, tuple):
             return np.concatenate([self._array(item) for item in value]) if value else np.zeros(0)
         if isinstance(value, np.ndarray):
@@ -210,7 +311,8 @@ class _Outputs(Values):
         if not 0 <= index < len(rows):
             raise BadValue(f"the index {index} is outside the {len(rows)} elements")
         if isinstance(base, _Part):
-            return _Part(base.buffer, rows[index : index + 1], base.scalars, base.path, index)
+            own = base.kept[index] if base.kept else index
+            return _Part(base.buffer, rows[index : index + 1], base.scalars, base.path, own)
         return rows[index].item()
 
     def _spelling(self, node: Any) -> str | None:
@@ -231,6 +333,10 @@ class _Outputs(Values):
 
     def _part(self, result: RunResult, name: str) -> _Part | None:
         name = result.launch.aliases.get(name, name) if result.launch else name
+        for buffer in result.launch.buffers if result.launch and self._looks_back else ():
+            if name in (buffer.name, buffer.name.rpartition("::")[2]):
+                # A copy of the buffer, since no thread is to be named for what it held.
+                return _Part(replace(buffer), decode(buffer.layout, filled(buffer, 0)), buffer.layout.scalars)
         for summary in result.buffers:
             if summary.data is not None and name in (summary.name, summary.name.rpartition("::")[2]):
                 buffer = result.buffer(summary.name)
@@ -246,7 +352,3 @@ def _is_single(value: Any) -> bool:
     return (isinstance(value, _Part) and value.rows.size == 1) or (
         isinstance(value, np.ndarray) and value.size == 1
     )
-
-
-def _widened(array: Numbers) -> Numbers:
-    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)

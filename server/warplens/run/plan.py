@@ -18,6 +18,7 @@ from warplens.run.arguments import Packer, parameter_name
 from warplens.run.choices import choose, comment_text, device_variables, is_unset
 from warplens.run.linked_files import linked_files
 from warplens.run.made_up_data import REFILLS, refilled
+from warplens.run.references import HostFunction, host_function, used_functions
 from warplens.run.results import CannotRun
 from warplens.run.sources import Sources, lines_of, main_of
 from warplens.worker.compiling.hopper import for_its_instructions
@@ -58,6 +59,7 @@ class Plan:
     # What expectations name, beside the buffers: numbers, and other kernels to run on the same input.
     values: dict[str, ArgumentRequest] = field(default_factory=dict)
     references: dict[str, Plan] = field(default_factory=dict)
+    host_functions: dict[str, HostFunction] = field(default_factory=dict)
     # What to simulate instead, when the host code's launch is too large for that.
     smaller: Plan | None = None
     # The launch as a comment can give it.
@@ -182,7 +184,7 @@ class Planner:
     ) -> Plan:
         plan = self._plan(kernel, request, origin, {})
         values = dict(request.arguments)
-        references = {}
+        references, functions = {}, {}
         for expectation in expectations:
             for name in _names_in(expectation.condition, expectation.tolerance) - set(values):
                 other = next((k for k in self._analysis.kernels if k.name == name and k is not kernel), None)
@@ -192,10 +194,22 @@ class Planner:
                     ).fetching_all()
                 elif (constant := self._analysis.constant(name)) is not None:
                     values[name] = constant
+            for name, function in used_functions(self._analysis, expectation, {*values, *references}):
+                parameters = [parameter_name(each, at) for at, each in enumerate(kernel.parameters)]
+                template = request.template_arguments
+                functions[name] = host_function(
+                    self._analysis, name, function, self._flags, template, parameters, [*values]
+                )
         named = _names_in(*(expectation.condition for expectation in expectations))
         buffers = {buffer.name: buffer.name for buffer in plan.launch.buffers} | plan.launch.aliases
         used = {buffers[name] for name in buffers if name.partition(".")[0].rpartition(":")[2] in named}
-        plan = replace(plan, expectations=tuple(expectations), values=values, references=references)
+        plan = replace(
+            plan,
+            expectations=tuple(expectations),
+            values=values,
+            references=references,
+            host_functions=functions,
+        )
         return plan.fetching(used)
 
     def _reference(self, other: Function, kernel: Function, request: RunRequest, span: Span) -> Plan:
@@ -279,7 +293,7 @@ class Planner:
                 raise CannotRun(f"The parameter `{name}` can't be passed: it is a reference.", "unsupported")
         _check_shape(request)
         load = partial(npy.load, source=self._analysis.path, limit=self._memory_limit)
-        launch = Packer(load, seeds, kernel.text).pack(request, parameters, symbols)
+        launch = Packer(load, seeds, kernel.text, self._memory_limit).pack(request, parameters, symbols)
         if (size := sum(buffer.size for buffer in launch.buffers)) > self._memory_limit:
             raise CannotRun(
                 f"The buffers take {size >> 20} MiB, and a run may take {self._memory_limit >> 20}. "

@@ -6,7 +6,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from warplens.run import npy
@@ -14,11 +15,18 @@ from warplens.run.comparison import compared
 from warplens.run.expectations import why_not
 from warplens.run.made_up_data import may_rest_on_data, settled
 from warplens.run.plan import Plan, ProgramPlan
+from warplens.run.references import HostCalls
 from warplens.run.results import INCONCLUSIVE, CannotRun, Problem, RunResult
 from warplens.settings.settings import Settings
 from warplens.worker.client import Worker
 from warplens.worker.connection import Location
-from warplens.worker.programs.job import SIMULATE_PROGRAM, CpuProgram, ProgramOutcome
+from warplens.worker.programs.job import (
+    CALL_REFERENCE,
+    SIMULATE_PROGRAM,
+    CpuProgram,
+    ProgramOutcome,
+    ReferenceCall,
+)
 from warplens.worker.protocol import (
     Method,
     WorkerCancelled,
@@ -111,7 +119,7 @@ class Runner:
                 self._sanitized(plan, result, watch) if sanitize else self._explained(plan, result, watch)
             )
         if result.buffers:
-            result = self._held_to_expectations(plan, result, lambda other: launch(other, watch))
+            result = self._held_to_expectations(plan, result, lambda other: launch(other, watch), watch)
         if names_writers and (wrong := next((each for each in result.problems if each.element), None)):
             told = self._with_writer(plan, wrong, result.simulated, watch)
             result = replace(result, problems=tuple(told if x is wrong else x for x in result.problems))
@@ -281,7 +289,7 @@ class Runner:
         return replace(result, problems=tuple(explained if p is symptom else p for p in result.problems))
 
     def _held_to_expectations(
-        self, plan: Plan, result: RunResult, launch: Callable[[Plan], RunResult]
+        self, plan: Plan, result: RunResult, launch: Callable[[Plan], RunResult], watch: Watch
     ) -> RunResult:
         references = {name: launch(other) for name, other in plan.references.items()}
         problems = [
@@ -295,14 +303,34 @@ class Runner:
         ]
         passed = []
         load = partial(npy.load, source=plan.span.path, limit=self.settings.run_memory_mb << 20)
+        host = HostCalls(plan.host_functions, cache(partial(self._call_host_function, plan, watch)))
         for expectation in () if problems else plan.expectations:
-            if miss := why_not(expectation, result, plan.values, references, load):
+            if miss := why_not(expectation, result, plan.values, references, load, host):
                 problems.append(
                     Problem("expectation", "error", expectation.span, miss.reason, (), miss.element)
                 )
             else:
                 passed.append(f"`{expectation.text}` holds.")
         return replace(result, problems=(*result.problems, *problems), passed=(*result.passed, *passed))
+
+    def _call_host_function(
+        self, plan: Plan, watch: Watch, name: str, pieces: tuple[bytes, ...], calls: int
+    ) -> tuple[bytes, ...]:
+        """Raises `CannotRun`."""
+        settings, function = self.settings, plan.host_functions[name]
+        files, memory = tuple(plan.sources.texts), settings.run_memory_mb << 20
+        request = ReferenceCall(function.job, pieces, calls, files, settings.run_timeout, memory)
+        timeout = settings.run_timeout + settings.compile_timeout
+        try:
+            done = self._cpu.call(CALL_REFERENCE, request, timeout=timeout, cancelled=watch.cancelled)
+        except WorkerCancelled:
+            raise
+        except WorkerError as error:
+            raise CannotRun(str(error)) from None
+        if fault := done.fault:
+            places = (f" ({Path(path).name}:{line})" for path, line in fault.places if path in files)
+            raise CannotRun(f"`{name}` can't be run{next(places, '')}. {fault.message}")
+        return done.pieces
 
     def _with_writer(self, plan: Plan, problem: Problem, simulated: bool, watch: Watch) -> Problem:
         """A second run watches the wrong element, so that runs which pass pay nothing."""

@@ -44,7 +44,7 @@ class SimulatedGpu:
 
     def add(self, allocation: Allocation) -> None:
         self.bytes[allocation] = allocation.data
-        self._windows.place(allocation, allocation.address)
+        self._windows.place(allocation, allocation.base)
 
     def free(self, allocation: Allocation) -> None:
         allocation.data = self.bytes[allocation] = allocation.data[:0]

@@ -160,7 +160,7 @@ def value_of(type_: Type, data: Any, owner: Owner) -> Value:
     if type_.is_aggregate:
         return Value(type_, {at: value_of(part, data[at:], owner) for at, part in scalars(type_)})
     if isinstance(type_, PointerType) and (memory := owner(address := _address(data))):
-        pointer = Value(type_, address - memory.address)
+        pointer = Value(type_, address - memory.base)
         pointer.memory = memory
         return pointer
     return gather(data, 0, type_, 0)

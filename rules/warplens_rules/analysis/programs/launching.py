@@ -128,7 +128,7 @@ class Launcher:
             if memory is None and 0 < address < 1 << 48:
                 memory = strays.setdefault(address, Allocation(address, np.zeros(0, np.uint8)))
             if memory is not None and not (memory.name or memory.symbol):
-                is_start = address == memory.address or memory.freed
+                is_start = address == memory.base or memory.freed
                 memory.name, memory.type = name if is_start else "", type_.target
                 named.append(memory)
         try:

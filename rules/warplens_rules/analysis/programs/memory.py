@@ -20,11 +20,11 @@ _LANES_LIKE_AN_ACCESS = 2000
 
 
 class Allocation(Buffer):
-    """`data` is a uint8 array. It has a name and a type only while a kernel's parameter gives it those."""
+    """`data` is a uint8 array at the address `base`. A launch's parameters lend it a name and a type."""
 
-    def __init__(self, address: int, data: Any) -> None:
+    def __init__(self, base: int, data: Any) -> None:
         super().__init__("", "global", data.size, VOID, None)
-        self.address, self.data = address, data
+        self.base, self.data = base, data
         # Which bytes have been written; None once all have.
         self.is_set: Any = np.zeros(data.size, bool) if data.size else None
         # Whether the host can read and write it with no call.

@@ -20,8 +20,19 @@ _LONGEST_RUN_COMMENT = 50
 BUFFERS = (
     Help("zeros", Kind.Function, "zeros(count)", "A buffer of zeros."),
     Help("ones", Kind.Function, "ones(count)", "A buffer of ones."),
-    Help("iota", Kind.Function, "iota(count)", "A buffer that holds 0, 1, 2 and so on."),
-    Help("random", Kind.Function, "random(count)", "A buffer of random values, the same in every run."),
+    Help(
+        "iota",
+        Kind.Function,
+        "iota(count)",
+        "A buffer that holds 0, 1, 2 and so on; a start and a step may follow.",
+    ),
+    Help("full", Kind.Function, "full(count, value)", "A buffer of one value."),
+    Help(
+        "random",
+        Kind.Function,
+        "random(count)",
+        "A buffer of random values, the same in every run; a range may follow.",
+    ),
     Help("empty", Kind.Function, "empty(count)", "A buffer for output: the run says what stayed unwritten."),
     Help("load", Kind.Function, "load(file)", 'A buffer from a NumPy file, as in `load("x.npy")`.'),
 )
@@ -41,6 +52,11 @@ _IN_EXPECTATIONS = (
     Help("min", Kind.Function, "min(buffer)", "A buffer's smallest element."),
     Help("max", Kind.Function, "max(buffer)", "A buffer's largest element."),
     Help("abs", Kind.Function, "abs(value)", "The absolute value, of each element for a buffer."),
+    Help("before", Kind.Function, "before(buffer)", "What a buffer held before the run."),
+    Help("matmul", Kind.Function, "matmul(a, b, rows)", "The product of two matrices; `a` has so many rows."),
+    Help("transpose", Kind.Function, "transpose(a, rows)", "A matrix of so many rows, column by column."),
+    Help("cumsum", Kind.Function, "cumsum(buffer)", "The running sums of a buffer."),
+    Help("sorted", Kind.Function, "sorted(buffer)", "A buffer's values from the smallest up."),
     Help("within", Kind.Keyword, "within 1e-4", "The tolerance of the comparison before it."),
     *(buffer for buffer in BUFFERS if buffer.name not in ("random", "empty")),
 )

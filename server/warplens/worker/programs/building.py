@@ -24,7 +24,7 @@ from warplens.worker.running.gpu import compile_faults
 from warplens.worker.running.job import Fault
 from warplens_rules.model.architectures import oldest_compiled
 
-_NATIVE = Path(__file__).with_name("native")
+NATIVE = Path(__file__).with_name("native")
 _RELOCATABLE = "--relocatable-device-code=true"
 _NEEDS_LINKING = re.compile(r"separate compilation mode|requires relocatable|treated as a static definition")
 _OTHER_UNITS_FUNCTION = re.compile(
@@ -43,7 +43,7 @@ _VARIANT = re.compile(r"(?:_v\d)?(?:_pt[sd][sz])?$")
 _REGISTRATION = re.compile(r"__cudaRegisterLinkedBinary\w+", re.ASCII)
 _GET_NVCC = "Install the CUDA toolkit, which needs no GPU, and put its nvcc on PATH."
 _NO_COMPILER = (
-    "A program needs a C++ compiler, and none was found. Install g++ or clang++, as with "
+    "Host code needs a C++ compiler, and none was found. Install g++ or clang++, as with "
     "`sudo apt install g++`. With the CUDA toolkit as well, Thrust and other device libraries run too."
 )
 _HOST_OPTIONS = {
@@ -77,9 +77,9 @@ def _run(*command: str | Path, folder: Path) -> tuple[bool, str]:
 
 
 class Builder:
-    def __init__(self, flags: Flags, folder: Path) -> None:
+    def __init__(self, flags: Flags, folder: Path, uses_nvcc: bool = True) -> None:
         """Raises `Stopped`, as all its methods do."""
-        self._folder, self._toolkit = folder, find_toolkit(flags.toolkit)
+        self._folder, self._toolkit = folder, find_toolkit(flags.toolkit) if uses_nvcc else None
         chosen = Path(os.environ.get("NVCC_CCBIN", ""))
         names = (chosen.name, "g++", "c++", "clang++")
         host = (
@@ -97,7 +97,7 @@ class Builder:
         self.name = "nvcc {}.{}".format(*self._toolkit.version) if self._toolkit else host.name
 
     def build(self, jobs: Sequence[CompileJob]) -> Built:
-        source = _NATIVE / "runtime.cpp"
+        source = NATIVE / "runtime.cpp"
         runtime = CompileJob(
             source.read_text("utf-8"), str(source), Flags(cache_bytes=jobs[0].flags.cache_bytes), "toolkit"
         )
@@ -119,6 +119,20 @@ class Builder:
         executable = self._link([unit.cubin for unit, _ in (*units, own.result())], jobs)
         return Built(executable, self.name, arch, tuple(x.ptx for x, _ in units if x.ptx), is_relocatable)
 
+    def build_jailed(self, job: CompileJob) -> tuple[Path, Path]:
+        """native/jail.c, and a program that does not use the runtime."""
+        source, flags = NATIVE / "jail.c", Flags(cache_bytes=job.flags.cache_bytes)
+        jail = CompileJob(source.read_text("utf-8"), str(source), flags, "toolkit")
+        for name, each in (("jail", jail), ("program", job)):
+            unit, log = self._compile(each)
+            if not unit.cubin:
+                raise self._failure(unit, log)
+            (self._folder / "unit.o").write_bytes(unit.cubin)
+            succeeded, log = _run(self._host, "-pie", "-o", name, "unit.o", folder=self._folder)
+            if not succeeded:
+                raise Stopped(_link_failure(log), log=log)
+        return self._folder / "jail", self._folder / "program"
+
     def _compile(self, job: CompileJob) -> tuple[Compiled, str]:
         """The object file stands in `cubin`. The text is what the compiler has printed."""
         cache, key = (
@@ -128,6 +142,7 @@ class Builder:
         if cached := cache.get(job, key):
             return cached, ""
         is_cuda = not job.path.endswith((".c", ".cc", ".cpp", ".cxx")) or "__global__" in job.source
+        is_cuda |= job.headers is not None
         with staged(job) as stage:
             compile_ = (
                 self._with_nvcc
@@ -182,7 +197,7 @@ class Builder:
         ):
             raise Stopped(Fault("unavailable", f"A program that uses <{library[1]}> needs nvcc. {_GET_NVCC}"))
         host, *options = self._host_command(stage, job)
-        own = ("-include", _NATIVE / "prelude.h", f"-I{_NATIVE / 'stand_ins'}")
+        own = ("-include", NATIVE / "prelude.h", f"-I{NATIVE / 'stand_ins'}")
         files = ("-MD", "-MF", "unit.d", "-E", "-o", "unit.ii", "-x", "c++", stage.source.name)
         succeeded, log = _run(host, *own, *options, *files, folder=stage.folder)
         if not succeeded:

@@ -38,7 +38,7 @@ def captured(rt: Runtime, kernel: Kernel, shape: Configuration, parameters: Sequ
     def pointer(address: int) -> Any:
         if (memory := rt.gpu.owner(address)) is None:
             return 0
-        offset = address - memory.address
+        offset = address - memory.base
         return {"buffer": names[memory], "offset": offset} if offset else names[memory]
 
     arguments = tuple(
@@ -51,11 +51,11 @@ def captured(rt: Runtime, kernel: Kernel, shape: Configuration, parameters: Sequ
         if x.symbol and rt.code.is_declared(x.symbol)
     ]
     analysis = source.analysis
-    name = analysis.span(source.function.name_at)
+    place = analysis.span(source.function.name_at)
     launch = Launch(*shape[:3], tuple(buffers), arguments, b"", ())
     return CpuRun(
-        name.path,
-        name.start,
+        place.path,
+        place.start,
         source.template_arguments,
         launch,
         analysis.program.build,

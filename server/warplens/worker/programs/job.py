@@ -49,4 +49,23 @@ class ProgramOutcome:
     captured: CpuRun | None = None
 
 
+@dataclass(frozen=True)
+class ReferenceCall:
+    """`job` is a slice of the function. `pieces` are the bytes of its arguments, and room for its results."""
+
+    job: CompileJob
+    pieces: tuple[bytes, ...]
+    calls: int
+    files: tuple[str, ...]
+    seconds: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class ReferenceOutcome:
+    pieces: tuple[bytes, ...] = ()
+    fault: Fault | None = None
+
+
+CALL_REFERENCE = Method("warplens.worker.programs.reference:call_reference", ReferenceCall, ReferenceOutcome)
 SIMULATE_PROGRAM = Method("warplens.worker.programs.session:simulate_program", CpuProgram, ProgramOutcome)

@@ -60,7 +60,7 @@ class Block:
 
     @property
     def address(self) -> int:
-        return self.allocation.address
+        return self.allocation.base
 
 
 class BadHostMemory(Exception):

@@ -44,7 +44,7 @@ class NeedsNvcc(Exception):
 
 def as_host_code(text: str) -> str:
     code = _DIRECTIVE.sub(lambda line: " " * len(line[0]), without_literals(text))
-    pieces, position = [], 0
+    pieces, position = list[str](), 0
     for start, end, new in sorted([*_bodies(code), *_launches(code)], key=lambda edit: edit[:2]):
         if start >= position:
             kept = (line if line.startswith("#") else "" for line in text[start:end].split("\n"))

@@ -159,7 +159,7 @@ class Runtime:
         return f"the {block.size} bytes of {kind} memory from {self.binary.where(block.made)}"
 
     def block_of(self, allocation: Allocation) -> Block:
-        block = self.memory.registered.get(allocation.address) or self.memory.near(allocation.address)
+        block = self.memory.registered.get(allocation.base) or self.memory.near(allocation.base)
         assert block
         return block
 

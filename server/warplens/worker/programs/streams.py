@@ -144,17 +144,17 @@ class Streams:
         ]
         if [*map(id, self._guarded)] == [*map(id, touches)]:
             return
-        orders = [(x.address, pages(x.data.size), mmap.PROT_READ | mmap.PROT_WRITE) for x in self._shut]
+        orders = [(x.base, pages(x.data.size), mmap.PROT_READ | mmap.PROT_WRITE) for x in self._shut]
         for touch in sorted(touches, key=lambda touch: touch.writes):
             start = touch.start & -mmap.PAGESIZE
             orders.append(
                 (
-                    touch.allocation.address + start,
+                    touch.allocation.base + start,
                     pages(touch.end - start),
                     0 if touch.writes else mmap.PROT_READ,
                 )
             )
-        self.process.orders(Verb.PROTECT, [*dict.fromkeys(order for order in orders if order[1])])
+        self.process.orders(Verb.PROTECT, [order for order in orders if order[1]])
         self._shut = {touch.allocation: set() for touch in touches}
         self._guarded = touches
 
@@ -169,7 +169,7 @@ class Streams:
             _mind(work, Touch(allocation, writes, offset, offset + 1))
         self._shut[allocation].add(page)
         self.process.order(
-            Verb.PROTECT, allocation.address + page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE * writes
+            Verb.PROTECT, allocation.base + page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE * writes
         )
         return True
 

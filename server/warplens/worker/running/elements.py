@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -107,6 +108,17 @@ def filled(buffer: Buffer, salt: int) -> Bytes:
             values = _random(scalar.kind, rows[:, column]) if buffer.fill == "random" else rows[:, column]
             bits(layout, data, scalar)[start:stop] = to_bits(scalar.kind, values)
     return data
+
+
+def uniform(seed: int, count: int, low: float, high: float, whole: bool) -> Numbers:
+    """From `low` to below `high`."""
+    raw = np.random.PCG64(seed).random_raw(count)
+    if whole:
+        first, end = math.ceil(low), math.ceil(high)
+        return np.asarray(
+            (raw % min(max(end - first, 1), (1 << 64) - 1) + first % (1 << 64)).astype(np.int64)
+        )
+    return np.asarray(low + (high - low) * _random("float64", raw))
 
 
 def _random(kind: str, raw: Numbers) -> Numbers:
