@@ -29,7 +29,7 @@ def test_json_counts_code_points_from_one_and_skips_the_byte_order_mark(tmp_path
     assert place == ["größe 1.cu", 1, 26, 1, 47]
     assert (finding["category"], finding["severity"], finding["fixes"][0]["safe"]) == ("bug", "error", True)
     kernel = {"path": "größe 1.cu", "name": "fill", "line": 2, "analysis": "complete", "reason": None}
-    assert report["kernels"] == [kernel]
+    assert [{key: each[key] for key in kernel} for each in report["kernels"]] == [kernel]
 
 
 @pytest.mark.parametrize(

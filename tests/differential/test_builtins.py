@@ -82,6 +82,8 @@ def test_printf_prints_what_a_gpu_printed():
 
 
 VALUES = {
+    "if (t < 2) o[t] = __shfl_sync(15, t, 3); else o[t] = __shfl_sync(15, 10 * t, 1);": [30, 30, 1, 1],
+    "o[t + 4] = t; cub::CTA_SYNC(); o[t] = o[7 - t];": [3, 2, 1, 0],
     "o[t] = (float)(-1 - t);": [-1, -2, -3, -4],
     "o[t] = __float_as_int(1.00000005960464478f) & 1;": [1] * 4,
     "o[t] = t ? t > 1 ? L'\\x1234' : 'é' : U'\\U0001F600';": [0x1F600, 0xC3A9 - 65536, 0x1234, 0x1234],
@@ -126,9 +128,8 @@ STOPS = {
     'printf("%lld", clock64());': "`clock64`",
     "o[t] = 1 + __shfl_down_sync(15, t, 1);": "reads a lane that takes no part",
     "__shared__ float s[4]; s[t] = fabsf(__shfl_down_sync(15, t, 1)); o[t] = s[t];": "no part",
-    "if (t < 2) o[t] = __shfl_sync(15, 1, 3); else o[t] = __shfl_sync(15, 2, 0);": "two sides of a branch",
     "BlockCopy(o, o + 4);": "`BlockCopy`",
-    "cub::CTA_SYNC();": "`cub::CTA_SYNC`",
+    "cub::ThreadExit();": "`cub::ThreadExit`",
     "int v; if (t < 2) v = t; o[t] = -v + 1;": "before anything was written",
     "int v; if (t < 2) v = t; if (v > 0) o[t] = 1;": "before anything was written",
 }

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.bugs import assert_no_bugs, assert_only
-from tests.support.rules import report
 
 KERNEL = """
     template <class T> __global__ void k(
@@ -53,8 +52,9 @@ def test_a_lone_kernel_gets_sampled_sizes():
         }""")
 
 
-def test_an_accessor_from_code_out_of_sight_is_not_complete():
-    (kernel,) = report("""
-        __global__ void k(at::PackedTensorAccessor64<float, 1> x) { x[threadIdx.x] = 0; }
-        void run() { k<<<1, 32>>>(library::accessor()); }""").kernels
-    assert kernel.analysis == "partial"
+def test_an_accessor_from_code_out_of_sight_is_followed_like_a_pointer():
+    text = """
+        __global__ void k(at::PackedTensorAccessor64<float, 1> x) { x[threadIdx.x / %d] += 1; }
+        void run() { k<<<1, 32>>>(library::accessor()); }"""
+    assert_no_bugs(text % 1)
+    assert_only("data-race", "Updates get lost", text % 2)

@@ -16,7 +16,8 @@ __global__ void fill(int *y)
     y[threadIdx.x] = 2 * threadIdx.x;
 }
 """
-ENDLESS = FILL.replace("y[threadIdx.x] = 2 * threadIdx.x;", "while (*(volatile int *)y) {}")
+# It counts, since a CPU run ends a loop that only waits, as a deadlock.
+ENDLESS = FILL.replace("y[threadIdx.x] = 2 * threadIdx.x;", "for (;;) atomicAdd(y, 1);")
 QUIET = {"runOn": "cpu", "backgroundCompile": False}
 
 

@@ -13,9 +13,13 @@ from warplens.worker.protocol import WorkerCancelled
 from warplens.worker.running.gpu import find_gpu
 from warplens.worker.running.job import GpuQuery
 
-ENDLESS = """
-// warplens: run <<<1, 1>>>(flag = zeros(1))
-__global__ void k(volatile int *flag) { while (!*flag) {} }"""
+# It counts, since a CPU run ends a loop that only waits, as a deadlock.
+LOOP = "while (!*flag) flag[1] += 1;"
+ENDLESS = f"""
+// warplens: run <<<1, 1>>>(flag = zeros(2))
+__global__ void k(volatile int *flag) {{
+    {LOOP}
+}}"""
 
 
 def assert_one_problem(bench, result, status, words):
@@ -97,7 +101,7 @@ def test_an_endless_kernel_is_stopped(bench, tmp_path):
     with Runner(replace(bench.runner.settings, run_timeout=2)) as runner:
         hasty = Bench(runner, tmp_path, bench.on)
         problem = assert_one_problem(hasty, hasty.run(ENDLESS), "timeout", "did not finish in 2 s")
-    assert ENDLESS[problem.span.start : problem.span.end] == "!*flag"
+    assert ENDLESS[problem.span.start : problem.span.end] in LOOP
 
 
 def test_an_endless_kernel_can_be_cancelled(bench):

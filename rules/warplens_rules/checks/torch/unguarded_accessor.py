@@ -17,9 +17,9 @@ __global__ void number(at::PackedTensorAccessor32<int, 1> out)
     out[i] = i;
 }
 
-void number_all(torch::Tensor out)
+void number_all(torch::Tensor out, int n)
 {
-    number<<<(out.size(0) + 255) / 256, 256>>>(out.packed_accessor32<int, 1>());
+    number<<<(n + 255) / 256, 256>>>(out.packed_accessor32<int, 1>());
 }
 ```
 
@@ -34,9 +34,9 @@ __global__ void number(at::PackedTensorAccessor32<int, 1> out)
     if (i < out.size(0)) out[i] = i;
 }
 
-void number_all(torch::Tensor out)
+void number_all(torch::Tensor out, int n)
 {
-    number<<<(out.size(0) + 255) / 256, 256>>>(out.packed_accessor32<int, 1>());
+    number<<<(n + 255) / 256, 256>>>(out.packed_accessor32<int, 1>());
 }
 ```
 """
