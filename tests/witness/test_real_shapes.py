@@ -84,3 +84,21 @@ def test_float_constants_that_overflow_print_no_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert alarms(launched("float far = 1e40; y[i] = fminf(x[i], far + 1.0f / 0.0f);")) == []
+
+
+def test_bins_by_a_scale_that_is_an_argument_collide():
+    body = "int bin = (int)((x[i] - low) * scale); %s;"
+    floats = (", float low, float scale", ", low, scale")
+    assert_alarm(launched(body % "y[bin] += 1", "4, 64", *floats), "warning data-race")
+    quiet = launched(
+        body % "__shared__ float s[8]; s[t % 8] = 0; __syncthreads(); y[i] = s[bin]", "4, 64", *floats
+    )
+    assert (alarms(quiet), analysis_of(quiet)) == ([], "complete")
+
+
+def test_a_counter_of_short_loops_is_no_gap():
+    body = """float kept[16]; int count = 0;
+    for (int a = 0; a < 4; a++) for (int b = 0; b < 4; b++)
+        if (x[i + a] * x[i + a] + x[i + b] * x[i + b] > y[i] * y[i]) kept[count++] = x[i + a] * x[i + b];
+    y[i] = count ? kept[count - 1] : 0;"""
+    assert (alarms(launched(body)), analysis_of(launched(body))) == ([], "complete")

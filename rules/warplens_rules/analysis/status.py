@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from warplens_rules.analysis.following.unreached import unreached_barriers
 from warplens_rules.analysis.race_reach import is_admitted
@@ -46,12 +46,17 @@ def what_is_missing(
         is_replayed = replays and not what_was_not_run([*outcomes, *replays], launches, where)
         if not (is_replayed or (is_followed and settled() >= _ALL_THREE)):
             return reason
-    reached = {node for _, run in replays if isinstance(run, Replayed) for node in run.reached}
-    gaps = [gap for _, run in outcomes for gap in run.gaps.values()]
-    hidden = [gap for gap in gaps if gap.site.node in reached and _is_for_lack_of_data(gap)]
-    gaps = [gap for gap in gaps if gap not in hidden]
+    passed = {node for _, run in replays if isinstance(run, Replayed) for node in run.passed}
+
+    def left(gaps: Iterable[Gap]) -> list[Gap]:
+        return [gap for gap in gaps if not (gap.site.node in passed and _is_for_lack_of_data(gap))]
+
+    seen = [gap for _, run in outcomes for gap in run.gaps.values()]
+    gaps = left(seen)
     # A replay tells of one choice of data, and may have gaps of its own.
-    gaps += [gap for _, run in replays[:1] if hidden or reason for gap in run.gaps.values()]
+    gaps += left(
+        gap for _, run in replays[:1] if len(gaps) < len(seen) or reason for gap in run.gaps.values()
+    )
     for gap in gaps:
         if (rules := _left_open(gap)) is None or not rules <= settled():
             return _placed(gap.site.node, gap.reason, where)

@@ -18,7 +18,7 @@ from warplens_rules.syntax.span import Span
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
-__all__ = ["all_rules", "check", "check_with_gaps", "manual"]
+__all__ = ["all_rules", "check", "check_for_harm", "check_with_gaps", "manual"]
 
 _MOST_SEVERE_FIRST: tuple[Severity, ...] = get_args(Severity)
 
@@ -30,13 +30,18 @@ def check(analysis: Analysis, select: Collection[str] | None = None, ignore: Col
     return with_deep_stack(lambda: _report(analysis, chosen))
 
 
+def check_for_harm(analysis: Analysis, select: Collection[str]) -> Report:
+    """Of the kernels it lists only those that were skipped, which spares the proofs."""
+    return with_deep_stack(lambda: _report(analysis, set(select), tells_gaps=False))
+
+
 def check_with_gaps(analysis: Analysis, select: Collection[str] | None = None) -> Report:
     """Also accounts for each kernel and launch in the text that was not analysed."""
     report = check(analysis, select)
     return with_deep_stack(lambda: with_gaps(analysis, report))
 
 
-def _report(analysis: Analysis, chosen: set[str]) -> Report:
+def _report(analysis: Analysis, chosen: set[str], tells_gaps: bool = True) -> Report:
     run = _Run(analysis)
     rules = [rule for rule in all_rules().values() if rule.name in chosen]
     ignores = Ignores(analysis)
@@ -47,7 +52,7 @@ def _report(analysis: Analysis, chosen: set[str]) -> Report:
         if not ignores.silences(rule.name, finding.span)
     ]
     offers = dict.fromkeys(offer for rule in rules for offer in run.offers(rule))
-    kernels = tuple(run.statuses())
+    kernels = tuple(run.statuses(tells_gaps))
     run.failures |= {f"function {root.name}": _describe(error) for root, error in analysis.failures}
     undecided = {
         rule.name
@@ -111,13 +116,14 @@ class _Run:
                 offered = filter(self._applicable, result.offers if self.reportable(result.span) else ())
                 yield from (Offer(rule.name, result.span, fix) for fix in offered)
 
-    def statuses(self) -> Iterator[KernelStatus]:
+    def statuses(self, tells_gaps: bool) -> Iterator[KernelStatus]:
         for kernel in self._analysis.kernels:
             span = self._analysis.span(kernel.name_at)
             try:
                 # Its replays close gaps, whichever rules were chosen.
                 found_in(self._analysis)
-                yield KernelStatus(kernel.name, span, *self._analysis.status(kernel))
+                if tells_gaps or not self._analysis.outcomes(kernel):
+                    yield KernelStatus(kernel.name, span, *self._analysis.status(kernel))
             except Exception as error:
                 self.failures[f"kernel {kernel.name}"] = _describe(error)
                 yield KernelStatus(kernel.name, span, "skipped", f"an internal error: {_describe(error)}")

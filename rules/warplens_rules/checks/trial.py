@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from warplens_rules.analysis.analysis import Analysis, Cancelled
 from warplens_rules.analysis.runner import Outcome, Runner
 from warplens_rules.analysis.trace_cache import TraceCache
-from warplens_rules.checks.engine import all_rules, check
+from warplens_rules.checks.engine import all_rules, check_for_harm
 from warplens_rules.checks.finding import Edit, Finding, Fix, Report
 from warplens_rules.checks.fixing.edits import Patch
 from warplens_rules.checks.other_targets import EVERY_TARGET, with_other_targets
@@ -258,7 +258,7 @@ class _Trial:
         return with_other_targets(analysis, report, EVERY_TARGET, lambda x: self._check(x, self._alarming))
 
     def _check(self, analysis: Analysis, rules: set[str]) -> Report:
-        report = check(_host_only(analysis) if self._depth == "host" else analysis, rules)
+        report = check_for_harm(_host_only(analysis) if self._depth == "host" else analysis, rules)
         if (cancelled := analysis.runner.cancelled) and cancelled():
             raise Cancelled
         return report

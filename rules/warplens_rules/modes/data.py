@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warplens_rules.values.taint import FIRST_BUFFER, MADE_UP
+from warplens_rules.model.types import DOUBLE, FloatType, Type
+from warplens_rules.semantics.layout import scalars
+from warplens_rules.values.conversions import convert
+from warplens_rules.values.taint import FIRST_BUFFER, MADE_UP, SCALED
+from warplens_rules.values.value import Value
+
+_MOST_MEMBERS = 64
 
 
 class Data(NamedTuple):
@@ -23,6 +30,8 @@ class Data(NamedTuple):
     written: frozenset[int] = frozenset()
     # Tells apart what the host wrote, which is in `Buffer.contents`.
     digest: int = 0
+    # Whether floating-point arguments and constants are made up too, and short loops are run whole.
+    is_thorough: bool = False
 
     def numbers(self, buffer: int, offsets: Any, size: int) -> Any:
         """For an array of byte offsets, the numbers of that size."""
@@ -36,6 +45,29 @@ class Data(NamedTuple):
         for _, at, value in (cell for cell in self.cells if cell[0] == buffer):
             found = np.where(offsets == at, value, found)
         return found
+
+
+def made_up_float(type_: Type, place: int) -> Value:
+    """Near 1, which suits a scale. Of two bounds, the later one is the larger."""
+    return convert(Value(DOUBLE, 1 + place % 64 / 16, SCALED), type_)
+
+
+def with_floats(arguments: Sequence[Value]) -> list[Value]:
+    """With a number in place of each unknown floating-point argument, or such a member of one."""
+    places = count()
+
+    def filled(value: Value) -> Value:
+        if isinstance(value.type, FloatType) and value.data is None and not value.garbage:
+            return made_up_float(value.type, next(places))
+        if value.data.__class__ is not dict:
+            return value
+        whole = value.retyped(value.type)
+        members = islice(scalars(value.type), _MOST_MEMBERS) if value.fill and value.fill.data is None else ()
+        lost = {at: Value(type_, None) for at, type_ in members if isinstance(type_, FloatType)}
+        whole.data = {at: filled(item) for at, item in sorted((lost | value.data).items())}
+        return whole
+
+    return [*map(filled, arguments)]
 
 
 def bit_of(buffer: int) -> int:

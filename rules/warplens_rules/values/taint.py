@@ -39,7 +39,9 @@ IN_WARP, IN_BLOCK, IN_GRID = 8 << _DATA, 16 << _DATA, 32 << _DATA
 BINNED = 64 << _DATA
 # It went through an operator that gives different numbers the same result, as `%` does.
 FOLDED = 128 << _DATA
+# It stems from a floating-point argument or constant that was made up, such as a scale.
+SCALED = 256 << _DATA
 # Each buffer has a bit of its own from here up.
-FIRST_BUFFER = _DATA + 8
+FIRST_BUFFER = _DATA + 9
 MADE_UP = -1 << FIRST_BUFFER
 DATA = -1 << _DATA

@@ -79,6 +79,10 @@ class Grader:
         is_for_sizes = self.trial.kind not in ("data", "model")
         if (is_for_sizes and (fault.taint | steering) & DATA) or self.launch.has_guessed_template:
             return None
+        is_binned = isinstance(fault, facts.Race) and fault.taint & _VARYING[fault.level] and is_update(fault)
+        if (fault.taint | steering | self.run.path) & taints.SCALED and not is_binned:
+            # A scale that nobody chose may take an index, or a branch, anywhere.
+            return None
         match fault:
             case facts.Race():
                 return self._race(fault, steering)

@@ -30,7 +30,7 @@ _MOST_REPLAYED, _MOST_LIMITED = 2, 8
 _MOST_INPUTS = 90
 _MOST_ROWS = 65535
 # The steps whose faults are shown in the kernel's own code, and those shown at the launch.
-_IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "overflow"})
+_IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "overflow", "thorough"})
 _AT_LAUNCH = frozenset({"first", "uncovered", "overflow", "limits"})
 # For each kernel by name, what each step has found.
 _Results = dict[str, dict[str, list[Found]]]
@@ -123,7 +123,7 @@ class _Search:
         if first is None:
             return
         self.scales = Scales(subject, first, self.seen)
-        if steps & {"sizes", "windows", "models"}:
+        if steps & {"sizes", "windows", "models", "thorough"}:
             # They go on with its data.
             steps.add("data")
         for step, find in (
@@ -134,6 +134,7 @@ class _Search:
             ("uncovered", self._uncovered),
             ("models", self._with_models),
             ("overflow", self._overflow),
+            ("thorough", self._thoroughly),
         ):
             yield from ((step, found) for found in (find(first) if step in steps else ()))
 
@@ -185,6 +186,24 @@ class _Search:
         for trial in self.scales.with_data:
             yield from self.scales.weigh(trial)
         yield from self.scales.weigh_wide_data(rising)
+
+    def _thoroughly(self, first: Trial) -> Iterator[Found]:
+        """Only for what is still open, since it takes longer."""
+        subject, rising = self.subject, next(iter(self.scales.with_data), None)
+        if rising is None or not rising.launch.data or not rising.run.gaps or rising.run.stopped:
+            return
+        kernel, launch = rising.launch.kernel, rising.unshaped or rising.launch
+        if self.analysis.status(kernel)[0] == "complete":
+            return
+        subject.allow_more()
+        data = rising.launch.data._replace(is_thorough=True)
+        trial = subject.replay("data", launch, data)
+        if trial is None or not isinstance(trial.run, Replayed):
+            return
+        opposed = probes.contrary(data, trial.run.flow, self.scales.distinct)
+        for each in filter(None, (trial, opposed and subject.replay("data", launch, opposed))):
+            self.analysis.replays[kernel.name].append(Outcome(each.launch, each.run))
+            yield from self.scales.weigh(each)
 
     def _with_sizes(self, first: Trial) -> Iterator[Found]:
         subject, analysis = self.subject, self.analysis

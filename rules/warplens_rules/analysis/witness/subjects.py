@@ -17,7 +17,7 @@ from warplens_rules.analysis.runner import can_run
 from warplens_rules.judge.facts import DivergentBarrier, FailedAssertion, Fault, KernelRun
 from warplens_rules.model.assume_comments import SHAPES
 from warplens_rules.model.types import IntType
-from warplens_rules.modes.data import Data
+from warplens_rules.modes.data import Data, with_floats
 from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.events import Site
@@ -200,6 +200,8 @@ class Subject:
             return None
         sample: Literal["huge", "odd"] = "huge" if kind == "huge" else "odd"
         launch = unshaped = replace(completed(launch), data=data, sample=sample)
+        if data and data.is_thorough:
+            launch = unshaped = replace(launch, arguments=with_floats(launch.arguments))
         if not (launch.grid_shape and launch.block_shape):
             first, options = self.first and self.first.launch, self.analysis.options
             is_lone = launch.origin == "made-up"

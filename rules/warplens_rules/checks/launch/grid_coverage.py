@@ -132,8 +132,9 @@ def _guarded(analysis: Analysis, launch: Launch, run: KernelRun, guard: Guard) -
         or is_taken_over(analysis, launch, run)
     ):
         return
+    missed = f"indices {first} to {guard.limit - 1}" if first < guard.limit - 1 else f"index {first}"
     cause = (
-        f"No thread gets indices {first} to {guard.limit - 1}, which {quoted(analysis, guard.site.node)} "
+        f"No thread gets {missed}, which {quoted(analysis, guard.site.node)} "
         f"on {analysis.where(guard.site.node)} admits"
     )
     if cut is not None:

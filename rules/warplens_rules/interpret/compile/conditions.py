@@ -16,6 +16,7 @@ from warplens_rules.model.types import (
     NO_RANK,
     UNKNOWN,
     ArrayType,
+    FloatType,
     IntType,
     PointerType,
     StructType,
@@ -169,6 +170,9 @@ def conditional(
                 m.unmodelled(node, f"the type of `{written[1 - index].text}` is not known")
             if type_ is not UNKNOWN and type_ is not only.type:
                 only = m.coerce(m.read(only, written[index]), type_, node, f)
+        if as_place is False and only.__class__ is Ref and isinstance(only.type, IntType | FloatType):
+            # The load stands where it is written, as it does when lanes take both sides.
+            return m.read(only, written[index])
         return only if only.__class__ is Ref or not decider.taint else only.retyped(only.type, decider.taint)
 
     def run(m: Interpreter, f: Frame) -> Value:

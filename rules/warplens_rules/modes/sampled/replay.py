@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warplens_rules.interpret.loops import Pace, Progress
 from warplens_rules.judge.facts import KernelRun
 from warplens_rules.model import ir
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import BOOL, DOUBLE, LONG, FloatType, IntType, Type, extent
-from warplens_rules.modes.data import Data, bit_of, buffers_in
+from warplens_rules.modes.data import Data, bit_of, buffers_in, made_up_float
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.sampled.lanes import SampledLanes
 from warplens_rules.modes.sampled.machine import SampledMachine
@@ -33,6 +34,8 @@ from warplens_rules.values.threads import GROUP_STRIDE, Thread, Threads
 from warplens_rules.values.value import Array, Value, lanes_value, number
 
 _MOST_PARTS, _MOST_LOADS_KEPT = 16, 12
+# For this many operations, a thorough replay skips no round of a short loop.
+_PATIENT_FOR = 6_000
 _FOLDS = ("%", "&", ">>", "/")
 _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
@@ -67,8 +70,9 @@ class Replayed(KernelRun):
     located: set[ir.Node] = field(default_factory=set)
 
     @property
-    def reached(self) -> set[ir.Node]:
-        return {*self.located, *self.branches, *self.barriers}
+    def passed(self) -> set[ir.Node]:
+        """The places that it got through with no gap."""
+        return {*self.located, *self.branches, *self.barriers} - {gap.site.node for gap in self.gaps.values()}
 
     def lane_of(self, thread: Thread) -> int:
         (x, y, z), (width, height, depth) = thread.position, self.block
@@ -145,6 +149,10 @@ class ReplayLanes(SampledLanes):
         """The bits of the active lanes, and their taint."""
         ref, size = access.address, extent(type_)
         buffer, offsets = ref.memory, self.threads.spread(access.offsets) + at
+        is_constant = buffer is not None and buffer.space == "constant" and not ref.taint & POSITION
+        if self.data.is_thorough and is_constant and isinstance(type_, FloatType):
+            made = made_up_float(type_, int(offsets[active][0]) // size)
+            return None if (bits := to_bits(made)) is None else (as_int64(bits), made.taint)
         if not isinstance(buffer, Buffer) or buffer.filled == 0 or buffer.slots:
             return None
         own = offsets[active]
@@ -262,6 +270,11 @@ class ReplayMachine(SampledMachine):
     def unmodelled(self, node: ir.Node, what: str) -> None:
         self.lanes.forget_changes()
         super().unmodelled(node, what)
+
+    def pace(self, progress: Progress) -> Pace:
+        pace = super().pace(progress)
+        is_patient = self.lanes.data.is_thorough and self.ops < _PATIENT_FOR and progress.rounds < 8
+        return Pace.SKIP_IF_MANY if pace is Pace.SKIP and is_patient else pace
 
     def skipped(self, mark: LoopMark) -> None:
         """Rounds that were left out may have stored what no round so far has."""
