@@ -53,7 +53,9 @@ from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.nearest import nearest
+from warplens_rules.values.sums import conjuncts
 from warplens_rules.values.taint import CHOSEN
+from warplens_rules.values.terms import Term
 from warplens_rules.values.value import number
 
 if TYPE_CHECKING:
@@ -290,23 +292,39 @@ class Analysis:
 
     def lone(self, kernel: ir.Function, chosen: dict[str, int] | None = None) -> Launch:
         """A launch that no host code makes, with values near the `chosen` that the kernel assumes."""
-        launch, assumed = self._made_up(kernel, chosen), self.preconditions(kernel)
-        if not assumed.conditions:
+        launch, assumed = self.with_samples(kernel, Sampler(chosen=chosen)), self.preconditions(kernel)
+        if not (conditions := [*assumed.terms, *self._asserted(launch)]):
             return launch
         shaped = next(shapes_for(launch, self.options.block, self.options.grid))
         wanted = {name: value.data for name, value in named_values(shaped).items()}
-        values = nearest(wanted, assumed.terms, chosen or ()) or wanted
+        kept = [*(chosen or ()), *(f"{shape}.{axis}" for shape in self._stated for axis in "xyz")]
+        values = nearest(wanted, conditions, kept) or nearest(wanted, assumed.terms, kept) or wanted
         named = {name.partition(".")[0] for each in assumed.terms for name in symbols_in(each)}
         block, grid = (dimensions((values[f"{x}.x"], values[f"{x}.y"], values[f"{x}.z"])) for x in SHAPES)
-        launch = self._made_up(kernel, values)
+        launch = self.with_samples(kernel, Sampler(chosen=values))
         return replace(
             launch,
             block=block if "blockDim" in named else launch.block,
             grid=grid if "gridDim" in named else launch.grid,
         )
 
-    def _made_up(self, kernel: ir.Function, chosen: dict[str, int] | None) -> Launch:
-        sampler, world = Sampler(chosen=chosen), self._units.world(self.program, True)
+    @property
+    def _stated(self) -> list[str]:
+        return [name for name, x in zip(SHAPES, (self.options.block, self.options.grid), strict=True) if x]
+
+    def _asserted(self, launch: Launch) -> list[Term]:
+        """What the kernel asserts of its arguments. A shape that is guessed is fitted by trying."""
+        if not self.options.solves or not any(word in launch.kernel.text for word in ("assert", "assume")):
+            return []
+        from warplens_rules.solve.inquiry import preconditions
+
+        guessed = tuple(f"{name}." for name in SHAPES if name not in self._stated)
+        tests = (test for each in preconditions(self.summary(launch)) for test in conjuncts(each.holds))
+        return [test for test in tests if not any(str(x).startswith(guessed) for x in symbols_in(test))]
+
+    def with_samples(self, kernel: ir.Function, sampler: Sampler) -> Launch:
+        """A launch with no shape, whatever the kernel assumes."""
+        world = self._units.world(self.program, True)
         seen = next((x.instance for x in self.launches_of(kernel)), None)
         instance, guessed = (seen, is_guessed(seen)) if seen else instance_of(kernel, world, sampler)
         return replace(with_constants(sampled_arguments(instance, sampler), sampler), forced=guessed)

@@ -17,6 +17,7 @@ from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import StructType, is_size_type
 from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.modes.sampled.machine import SampledMachine
+from warplens_rules.modes.sampled.pacing import EVERY_ROUND
 from warplens_rules.modes.sampled.replay import ReplayMachine
 from warplens_rules.semantics.entities import Overloads, Pack
 from warplens_rules.values.taint import NOT_FROM_SOURCE
@@ -51,19 +52,22 @@ class Runner:
     def fork(self) -> Runner:
         return Runner(self.options, self._kept | self.used, self.cancelled)
 
-    def run(self, launch: Launch, blocks: Sequence[Shape] | None = None) -> KernelRun:
+    def run(
+        self, launch: Launch, blocks: Sequence[Shape] | None = None, *, every_round: bool = False
+    ) -> KernelRun:
         grid, block, sweep = launch.grid_shape, launch.block_shape, self.options.sweep
         assert grid is not None and block is not None
         names = tuple(buffer.name for buffer in launch.buffers)
         root = launch.instance.scope.world.program.root
         # Other sizes move the ends of loops, and what happens between two rounds shows with round ones.
-        patience = _PATIENCE[sweep and launch.sample == "round"]
+        patience = EVERY_ROUND if every_round else _PATIENCE[sweep and launch.sample == "round"]
         key = (
             launch.key,
             code_behind(launch),
             root,
             names,
             sweep,
+            patience,
             launch.sample,
             launch.data,
             blocks and tuple(blocks),

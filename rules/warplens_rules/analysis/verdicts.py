@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from warplens_rules.judge.facts import DivergentBarrier, Fault, OutOfBounds, Race
 from warplens_rules.model.ir import Node
 
 Verdict: TypeAlias = Literal["proved", "sampled", "unknown"]
 RACES, BARRIERS, BOUNDS = "data-race", "divergent-barrier", "out-of-bounds"
+FAULTS: dict[str, type[Fault]] = {BARRIERS: DivergentBarrier, RACES: Race, BOUNDS: OutOfBounds}
 
 
 @dataclass(frozen=True)

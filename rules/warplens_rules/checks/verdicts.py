@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cache
 
 from warplens_rules.analysis.analysis import Analysis, Cancelled
-from warplens_rules.analysis.verdicts import BARRIERS, BOUNDS, RACES
+from warplens_rules.analysis.verdicts import BARRIERS, BOUNDS, FAULTS, RACES
+from warplens_rules.analysis.witness.search import found_in
 from warplens_rules.checks.catalogue import all_rules
 from warplens_rules.checks.evidence import shared_memory_of
 from warplens_rules.checks.finding import Judgement, KernelStatus, Report
@@ -36,7 +37,8 @@ def with_verdicts(analysis: Analysis, report: Report) -> Report:
         verdicts = analysis.verdicts(kernel)
         judgements = []
         for question, verdict in verdicts.by_rule.items():
-            if may_have_faults and _has_any(analysis, kernel, alarms(question)):
+            is_alarming = may_have_faults and _has_any(analysis, kernel, alarms(question))
+            if is_alarming or _is_refuted(analysis, kernel, question):
                 judgements.append(Judgement(question, "found"))
             elif verdict == "sampled" and status.analysis != "complete" and not analysis.options.solves:
                 judgements.append(Judgement(question, "unknown"))
@@ -58,6 +60,13 @@ def with_verdicts(analysis: Analysis, report: Report) -> Report:
             statuses.append(status)
             failures.append(f"the verdicts of {status.name}: {error!r}")
     return replace(report, kernels=tuple(statuses), failures=(*report.failures, *failures))
+
+
+def _is_refuted(analysis: Analysis, kernel: ir.Function, question: str) -> bool:
+    """Where the shape is given, only what is written down is assumed, so any witness counts."""
+    found = found_in(analysis) if analysis.options.block else ()
+    own = (each for each in found if each.launch.kernel is kernel and each.launch.origin == "made-up")
+    return any(isinstance(each.fault, FAULTS[question]) for each in own)
 
 
 def _has_any(analysis: Analysis, kernel: ir.Function, problems: Iterable[Problem]) -> bool:

@@ -47,6 +47,14 @@ class Model:
             if x.source.op == "load"
         )
         self.loads = sorted(dict.fromkeys(loads), key=lambda load: load[:2])
+        # Those from memory that the kernel also stores to, which may still hold what it did at first.
+        self.later_loads = [
+            Load(
+                x.source.label.partition(" ")[0], self._evaluation.value(x.operands[3]), x.source.type, value
+            )
+            for x, value in given
+            if x.source.op == "common"
+        ]
 
     def value(self, value: Term, thread: int = 0) -> int:
         """A symbol that the question leaves free is as near 0 as it can be."""

@@ -33,6 +33,23 @@ def is_exact(value: Term) -> bool:
     return (value.type is None or value.type.__class__ is IntType) and all(map(is_whole, value.operands))
 
 
+def single_bit(value: Term) -> Term | None:
+    """The `x` of `x & (x - 1)`, which is 0 if `x` has at most one bit set."""
+    for whole, less in (value.operands, value.operands[::-1]) if value.op == "&" else ():
+        if less.op == "-" and less.operands[0] is whole and less.operands[1].number == 1:
+            is_one_type = value.type is less.type and value.type in (whole.type, None)
+            return whole if is_one_type and isinstance(whole.type, IntType) else None
+    return None
+
+
+def powers_of_two(test: Term) -> list[int]:
+    """The values for which a term that has a `single_bit` is 0."""
+    type_ = getattr(single_bit(test), "type", None)
+    assert isinstance(type_, IntType)
+    lowest = [type_.lowest] * (type_.signed and test.type is not None)
+    return [0, *(1 << bit for bit in range(type_.bits - type_.signed)), *lowest]
+
+
 class Encoding(ABC):
     def __init__(self) -> None:
         self.algebra = Algebra()
@@ -196,6 +213,10 @@ class Encoding(ABC):
                 return self.unknown_truth(value, view)
             return -a.equal(self.value(value, view), ())
         first, second = value.operands
+        if op in ("==", "!=") and second.number == 0 and (tested := single_bit(first)):
+            whole = self.converted(tested, first.type, view)
+            cases = (a.equal(whole, number(each)) for each in powers_of_two(first))
+            return a.any_of(cases) * (1 if op == "==" else -1)
         is_plain = value.type is None or first.op in _LOGIC
         if op in ("==", "!=") and second.number == 0 and is_plain:
             return self.truth(first, view) * (1 if op == "!=" else -1)

@@ -27,7 +27,7 @@ from warplens_rules.values.events import Access, Arrive, Event, Reach, Wait
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import Term, built_in, constant, substitution, term
 
-__all__ = ["Inquiry", "Question", "ask", "other"]
+__all__ = ["Inquiry", "Question", "ask", "other", "preconditions"]
 
 # For each kind of question, in the units of a `Reply`.
 _BUDGET, _REPEATED = 900, 0.5

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from warplens_rules.analysis.proving.settings import BLOCK, GRID
 from warplens_rules.model.run_request import Shape
 from warplens_rules.model.types import IntType
 from warplens_rules.modes.symbolic.summary import Summary
-from warplens_rules.solve.encoding import is_whole
+from warplens_rules.solve.encoding import is_whole, powers_of_two, single_bit
+from warplens_rules.solve.inquiry import Inquiry
 from warplens_rules.values.events import Access
+from warplens_rules.values.sums import conjuncts
 from warplens_rules.values.terms import OPPOSITES, Term, built_in
+
+_MOST_CASES = 32
 
 
 def steering(summary: Summary) -> list[Term]:
@@ -89,6 +93,27 @@ def _scalars(value: Term, summary: Summary) -> Iterator[Term]:
         yield from [value] * (summary.memories[value.label].node is not None)
     elif value.op in ("+", "-", "*", "/", "cast", "<<") and not value.coordinates:
         yield from (each for operand in value.operands for each in _scalars(operand, summary))
+
+
+def few_values(inquiry: Inquiry) -> tuple[Term, Sequence[int]] | None:
+    """A parameter that the written conditions hold to a short range or to powers of two, with its values."""
+    s, summary = inquiry.symbols, inquiry.summary
+    written = (*inquiry.context.constraints, *(each.holds for each in inquiry.preconditions))
+    zeros = (x.operands[0] for each in written for x in conjuncts(each) if _is_test_for_zero(x))
+    powers = {symbol: powers_of_two(each) for each in zeros if (symbol := single_bit(each))}
+    named = {part for each in written for part in each.parts}
+    found: list[tuple[Term, Sequence[int]]] = []
+    for symbol in (x for x in steering(summary) if x.op == "parameter" and x in named):
+        low, high = s.algebra.real(s.value(symbol, s.first))
+        if low < high and symbol in powers:
+            found.append((symbol, [each for each in powers[symbol] if low <= each <= high]))
+        elif 0 < high - low <= _MOST_CASES:
+            found.append((symbol, range(int(low), int(high) + 1)))
+    return min(found, key=lambda each: len(each[1]), default=None)
+
+
+def _is_test_for_zero(test: Term) -> bool:
+    return test.op == "==" and test.operands[1].number == 0
 
 
 def blocks_for_arrays(summary: Summary, rank: int) -> list[Shape]:

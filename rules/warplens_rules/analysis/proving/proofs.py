@@ -8,8 +8,9 @@ from itertools import pairwise
 from warplens_rules.model.ir import Node
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.symbolic.summary import Summary
-from warplens_rules.solve.inquiry import Inquiry, Question
+from warplens_rules.solve.inquiry import Inquiry, Question, preconditions
 from warplens_rules.values.events import SEEN, THREADS, Access, Arrive, Fence, Gap, Reach, Wait
+from warplens_rules.values.sums import conjuncts
 from warplens_rules.values.terms import Term
 
 
@@ -24,9 +25,18 @@ def obstacle(summary: Summary, launch: Launch) -> tuple[Node, str] | None:
         is_met = type(event) is Wait and (event.on is SEEN or type(event.on) is Arrive)
         if event.agent is not THREADS or not (is_plain or is_met):
             return event.site.node, "proofs don't cover asynchronous work or split barriers"
+    for node, holds in preconditions(summary):
+        if any(map(_equates_pointers, conjuncts(holds))):
+            return node, "proofs take two pointer parameters to lie apart"
     if summary.escaped:
         return launch.kernel, "a pointer goes where it can't be followed"
     return None
+
+
+def _equates_pointers(test: Term) -> bool:
+    while test.op == "!=" and test.operands[1].number == 0:
+        test = test.operands[0]
+    return test.op == "call" and test.label.startswith("== of ") and test.label.count(" of ") == 2
 
 
 def has_hidden_overlap(summary: Summary, launch: Launch) -> bool:

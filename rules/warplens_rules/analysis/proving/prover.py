@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -12,7 +12,7 @@ from warplens_rules.analysis.made_up import bound_on_threads
 from warplens_rules.analysis.options import Options
 from warplens_rules.analysis.proving import proofs
 from warplens_rules.analysis.proving.inquiries import Inquiries
-from warplens_rules.analysis.proving.natural import blocks_for_arrays, unused_axes
+from warplens_rules.analysis.proving.natural import blocks_for_arrays, few_values, unused_axes
 from warplens_rules.analysis.proving.settings import BLOCK, GRID, Setting, anywhere, in_sight, like, of_launch
 from warplens_rules.analysis.proving.wording import Proof
 from warplens_rules.model.ir import Node
@@ -64,7 +64,7 @@ class Prover:
             implied = None if self.obstacle else self._implied(setting)
             if implied and self._proves(implied, holds):
                 return Cover([(implied, self._inquiries.of(implied))], True)
-            return None
+            return None if self.obstacle else self._by_cases(implied or setting, holds)
         found: list[Setting] = []
         is_general, left = True, _MOST_LAUNCHES
         for general, members in self._kinds():
@@ -92,7 +92,7 @@ class Prover:
         )
         return Cover(proved, is_general) if proved and not any(hidden) else None
 
-    def _each(self, settings: list[Setting], holds: Property, found: list[Setting]) -> bool:
+    def _each(self, settings: Iterable[Setting], holds: Property, found: list[Setting]) -> bool:
         """A launch that is illegal, or that fails the kernel's assertions, does nothing."""
         for setting in settings:
             if self._inquiries.of(setting).is_satisfiable is not False:
@@ -154,6 +154,15 @@ class Prover:
             context = setting.context._replace(constraints=(bounded,))
             setting = replace(setting, context=context, assumes=(f"a block has at most {most} threads",))
         return setting
+
+    def _by_cases(self, setting: Setting, holds: Property) -> Cover | None:
+        """Masks, products and halving loops are easy once the parameter in them has a value."""
+        symbol, values = few_values(self._inquiries.of(setting)) or (None, ())
+        found: list[Setting] = []
+        cases = (setting.with_value(symbol, each) for each in values if symbol)
+        # The attempt without cases may have used up the budget.
+        self._spent = 0
+        return self._cover(found, True) if self._each(cases, holds, found) else None
 
     def _implied(self, setting: Setting) -> Setting | None:
         """With the block that a library, `__launch_bounds__` or the shared arrays were written for."""

@@ -46,6 +46,10 @@ class Setting:
         values |= {x: constant(size) for x, size in zip(sizes, shape, strict=True) if size}
         return replace(self, context=self.context._replace(values=tuple(values.items())))
 
+    def with_value(self, symbol: Term, number: int) -> Setting:
+        values = (*self.context.values, (symbol, constant(number)))
+        return replace(self, context=self.context._replace(values=values))
+
 
 def _fixed(value: Value | None) -> Term | None:
     is_fixed = value is not None and value.data.__class__ is int and not value.taint & NOT_FROM_SOURCE

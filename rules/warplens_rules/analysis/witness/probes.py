@@ -8,7 +8,7 @@ window   a loop that is longer than the distance between the threads that run it
 odd      for a kernel that stands alone, sizes that are multiples of nothing
 large    one size past what a capped grid covers (`limits.py`)
 huge     sizes whose product passes 2^32 (`overflow.py`)
-model    what the solver finds where its proof fails (`models.py`)
+model    what the solver finds where its proof fails (`models.py`, and `stated.py` for a given shape)
 """
 
 from __future__ import annotations

@@ -30,7 +30,7 @@ _MOST_REPLAYED, _MOST_LIMITED = 2, 8
 _MOST_INPUTS = 90
 _MOST_ROWS = 65535
 # The steps whose faults are shown in the kernel's own code, and those shown at the launch.
-_IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "overflow", "thorough"})
+_IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "stated", "overflow", "thorough"})
 _AT_LAUNCH = frozenset({"first", "uncovered", "overflow", "limits"})
 # For each kernel by name, what each step has found.
 _Results = dict[str, dict[str, list[Found]]]
@@ -113,6 +113,7 @@ class _Search:
     def __init__(self, subject: Subject, seen: set[object]) -> None:
         self.subject, self.analysis, self.seen = subject, subject.analysis, seen
         self.data: Data | None = None
+        self.kinds: set[type] = set()
 
     def take(self, steps: set[str]) -> Iterator[tuple[str, Found]]:
         subject = self.subject
@@ -123,6 +124,9 @@ class _Search:
         if first is None:
             return
         self.scales = Scales(subject, first, self.seen)
+        if "stated" in steps and self._is_stated:
+            # It adds only what they don't find.
+            steps |= _IN_KERNEL
         if steps & {"sizes", "windows", "models", "thorough"}:
             # They go on with its data.
             steps.add("data")
@@ -135,8 +139,22 @@ class _Search:
             ("models", self._with_models),
             ("overflow", self._overflow),
             ("thorough", self._thoroughly),
+            ("stated", self._as_stated),
         ):
-            yield from ((step, found) for found in (find(first) if step in steps else ()))
+            for found in find(first) if step in steps else ():
+                self.kinds.add(type(found.fault))
+                yield step, found
+
+    @property
+    def _is_stated(self) -> bool:
+        base = self.subject.base
+        return base.origin == "made-up" and bool(self.analysis.options.block) and not base.forced
+
+    def _as_stated(self, first: Trial) -> Iterator[Found]:
+        if self._is_stated:
+            from warplens_rules.analysis.witness.stated import refutations
+
+            yield from refutations(self.subject, first, self.kinds)
 
     def _overflow(self, first: Trial) -> Iterator[Found]:
         if "overflow" not in self.seen and (found := overflow(self.subject)):

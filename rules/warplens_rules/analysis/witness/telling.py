@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -26,7 +26,11 @@ def with_sizes(source: Launch | Trace, taint: int) -> str:
     """As in "with `n = 1`"; empty for none."""
     inputs = (item for item in source.inputs if item.bit & taint and (item.is_size or item.value))
     operands = (operand_for(source, x) if isinstance(source, Launch) else Operand(None, x) for x in inputs)
-    named = [f"`{each} = {each.input.value}`" for each in operands if each.input][:_MOST_NAMED]
+    return with_numbers((str(each), each.input.value) for each in operands if each.input)
+
+
+def with_numbers(numbers: Iterable[tuple[str, int]]) -> str:
+    named = [f"`{name} = {value}`" for name, value in numbers][:_MOST_NAMED]
     return f"with {_listed(named)}" if named else ""
 
 

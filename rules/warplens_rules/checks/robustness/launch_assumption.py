@@ -124,7 +124,8 @@ def _replayed(analysis: Analysis, found: Found) -> Iterator[Problem]:
         yield from _problem(analysis, launch, message, need)
     elif found.run is not None:
         harm = describe_fault(fault, found.run, analysis.where)
-        message = f"`{launch.kernel.name}` needs `{need}`. {when}, {harm[0].lower()}{harm[1:]}"
+        lack = f"needs `{need}`" if need else "needs a condition on its inputs"
+        message = f"`{launch.kernel.name}` {lack}. {when}, {harm[0].lower()}{harm[1:]}"
         yield from _problem(analysis, launch, message, need, fault.site)
 
 

@@ -21,6 +21,8 @@ _LONG_RUN = 2_500
 # For loops that can't be skipped. One that halves a size takes fewer operations than this.
 _LONG_COMPUTATION, _BLIND_ROUNDS = 400, 3
 _MOST_PHASES = 17
+# The patience that skips no round, for as long as the budget allows.
+EVERY_ROUND = 3
 
 
 class LoopMark(NamedTuple):
@@ -41,6 +43,8 @@ class Pacing:
         m, log, (then, table_entries, _) = self._lanes.m, self._log, progress.mark
         if progress.rounds == 1 and self._run.path & SAMPLED:
             self._note_step(progress)
+        if self._patience == EVERY_ROUND and m.ops < m.budget // 2:
+            return Pace.GO_ON
         if m.ops > _LONG_RUN:
             self._patience = 1
         if not (progress.code.limits and progress.code.counters) and self._shows_nothing(progress):
