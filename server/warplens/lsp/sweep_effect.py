@@ -24,10 +24,10 @@ class SweepEffect:
     @classmethod
     def between(cls, quick: Snapshot, swept: Snapshot) -> SweepEffect:
         before, after = quick.report.findings, swept.report.findings
-        known, kept = {(_place(f), f.severity, f.message) for f in before}, set(map(_place, after))
+        known, kept = {(_place(f), f.severity) for f in before}, set(map(_place, after))
         return cls(
             swept,
-            added=tuple(f for f in after if (_place(f), f.severity, f.message) not in known),
+            added=tuple(f for f in after if (_place(f), f.severity) not in known),
             removed=tuple(f for f in before if _place(f) not in kept),
         )
 
