@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.rules import analyse
-from warplens_rules.checks.engine import check
-from warplens_rules.checks.statuses import with_gaps
+from warplens_rules.checks.engine import check_with_gaps
 from warplens_rules.model import ir
 from warplens_rules.syntax.preprocessing.macros import TOKEN
 from warplens_rules.syntax.preprocessing.source import Source
@@ -74,7 +73,7 @@ def renamed(tokens, text, chooser):
 
 def result_of(text, starts):
     analysis = analyse(text, offers=False)
-    report = with_gaps(analysis, check(analysis))
+    report = check_with_gaps(analysis)
     assert report.failures == ()
     return {
         *((bisect_right(starts, x.span.start), x.rule, x.severity) for x in report.findings),

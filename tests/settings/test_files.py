@@ -57,3 +57,9 @@ def test_an_oversized_file_is_refused(tmp_path):
         file.truncate(MAX_FILE_SIZE + 1)
     with pytest.raises(Refusal, match="larger than the limit"):
         read_text(str(tmp_path / "big.cu"))
+
+
+def test_gitignore_patterns_need_no_plain_text(tmp_path):
+    write(tmp_path, dict.fromkeys(["a1.cu", "ab.cu", "#b.cu", "x/y/z/c.cu", "x/d.h", "e.h", "f g.cu"], ""))
+    write(tmp_path, {".gitignore": "a[0-9].cu\n\\#b.cu\nx/**/c.cu  \n?.?\n!/e.h\nf\\ g.cu\n"})
+    assert listed(tmp_path) == ["ab.cu", "e.h"]

@@ -12,6 +12,7 @@ from warplens_rules.checks.ignores import EVERY_RULE, Ignores
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.statuses import with_gaps
 from warplens_rules.checks.tree import functions_around
+from warplens_rules.checks.verdicts import with_verdicts
 from warplens_rules.interpret.stack import with_deep_stack
 from warplens_rules.syntax.span import Span
 
@@ -25,24 +26,28 @@ _MOST_SEVERE_FIRST: tuple[Severity, ...] = get_args(Severity)
 
 def check(analysis: Analysis, select: Collection[str] | None = None, ignore: Collection[str] = ()) -> Report:
     """Runs the selected rules, or all, less the ignored ones. Raises ValueError for an unknown name."""
-    chosen = {rule_named(name).name for name in (all_rules() if select is None else select)}
-    chosen -= {rule_named(name).name for name in ignore}
-    return with_deep_stack(lambda: _report(analysis, chosen))
+    chosen = _named(select) - _named(ignore)
+    return with_deep_stack(lambda: _report(analysis, _Run(analysis), chosen))
 
 
 def check_for_harm(analysis: Analysis, select: Collection[str]) -> Report:
     """Of the kernels it lists only those that were skipped, which spares the proofs."""
-    return with_deep_stack(lambda: _report(analysis, set(select), tells_gaps=False))
+    return with_deep_stack(lambda: _report(analysis, _Run(analysis), set(select), tells_gaps=False))
 
 
 def check_with_gaps(analysis: Analysis, select: Collection[str] | None = None) -> Report:
-    """Also accounts for each kernel and launch in the text that was not analysed."""
-    report = check(analysis, select)
-    return with_deep_stack(lambda: with_gaps(analysis, report))
+    """Also gives verdicts, and accounts for each kernel and launch in the text that was not analysed."""
+    run, chosen = _Run(analysis), _named(select)
+    return with_deep_stack(
+        lambda: with_gaps(analysis, with_verdicts(analysis, _report(analysis, run, chosen), run.all_problems))
+    )
 
 
-def _report(analysis: Analysis, chosen: set[str], tells_gaps: bool = True) -> Report:
-    run = _Run(analysis)
+def _named(names: Collection[str] | None) -> set[str]:
+    return {rule_named(name).name for name in (all_rules() if names is None else names)}
+
+
+def _report(analysis: Analysis, run: _Run, chosen: set[str], tells_gaps: bool = True) -> Report:
     rules = [rule for rule in all_rules().values() if rule.name in chosen]
     ignores = Ignores(analysis)
     findings = [
@@ -145,6 +150,13 @@ class _Run:
             for cause in self._problems(all_rules()[name])
             if cause.severity in ("error", "warning")
         )
+
+    def all_problems(self, rule: Rule) -> list[Problem]:
+        """Raises RuntimeError if the rule has failed, and so may have missed some."""
+        found = list(self._problems(rule))
+        if rule.name in self.failures:
+            raise RuntimeError(f"{rule.name}: {self.failures[rule.name]}")
+        return found
 
     def _problems(self, rule: Rule) -> Iterator[Problem]:
         return (result for result in self._results_of(rule) if isinstance(result, Problem))

@@ -12,7 +12,6 @@ from warplens_rules.analysis.runner import can_run
 from warplens_rules.analysis.status import UNPARSED
 from warplens_rules.checks.finding import Gap, KernelStatus, Report
 from warplens_rules.checks.tree import called_name, functions_in_file, remembered, tree_of
-from warplens_rules.checks.verdicts import with_verdicts
 from warplens_rules.model import ir
 from warplens_rules.model.chunk import SourceChunk
 from warplens_rules.model.program import defined_functions
@@ -28,7 +27,6 @@ _LONGEST_CONDITION = 80
 
 
 def with_gaps(analysis: Analysis, report: Report) -> Report:
-    report = with_verdicts(analysis, report)
     unparsed = [*_unparsed_functions(analysis), *_overrun_macros(analysis)]
     unseen = [*_hidden(analysis, "kernel"), *_unparsed(analysis, "kernel"), *_quoted_kernels(analysis)]
     skipped = [

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
-from warplens_rules.analysis.analysis import Analysis, Cancelled
+from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.analysis.verdicts import BARRIERS, BOUNDS, FAULTS, RACES
 from warplens_rules.analysis.witness.search import found_in
-from warplens_rules.checks.catalogue import all_rules
+from warplens_rules.checks.catalogue import rule_named
 from warplens_rules.checks.evidence import shared_memory_of
 from warplens_rules.checks.finding import Judgement, KernelStatus, Report
-from warplens_rules.checks.rule import Problem
+from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.model import ir
 
 # The rules whose alarms answer each question.
@@ -24,14 +24,15 @@ _RULES = {
 _WEAKEST_FIRST = ("found", "unknown", "sampled", "proved")
 
 
-def with_verdicts(analysis: Analysis, report: Report) -> Report:
+def with_verdicts(
+    analysis: Analysis, report: Report, problems: Callable[[Rule], Iterable[Problem]]
+) -> Report:
     """A fault counts though its finding is ignored, or is left out as the consequence of another."""
 
     @cache
     def alarms(question: str) -> list[Problem]:
-        rules = [all_rules()[name] for name in _RULES[question] if name in all_rules()]
-        problems = (each for rule in rules for each in rule.check(analysis) if isinstance(each, Problem))
-        return [each for each in problems if each.severity in ("error", "warning")]
+        found = (each for name in _RULES[question] for each in problems(rule_named(name)))
+        return [each for each in found if each.severity in ("error", "warning")]
 
     def judged(status: KernelStatus, kernel: ir.Function) -> KernelStatus:
         verdicts = analysis.verdicts(kernel)
@@ -54,8 +55,6 @@ def with_verdicts(analysis: Analysis, report: Report) -> Report:
     for status in report.kernels:
         try:
             statuses.append(status if status.analysis == "skipped" else judged(status, kernels[status.span]))
-        except Cancelled:
-            raise
         except Exception as error:
             statuses.append(status)
             failures.append(f"the verdicts of {status.name}: {error!r}")

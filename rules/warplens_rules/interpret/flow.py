@@ -10,8 +10,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from warplens_rules.interpret.frames import Frame
 from warplens_rules.model.ir import Node
 from warplens_rules.model.types import CV, NO_RANK, ArrayType, Type, extent, pointer_to
@@ -19,6 +17,7 @@ from warplens_rules.values.conversions import join, select, truth
 from warplens_rules.values.events import Doubt, Site
 from warplens_rules.values.memory import Memory, Space
 from warplens_rules.values.taint import EXCHANGED, LOADED, LOST, POSITION, UNMODELLED, VARYING
+from warplens_rules.values.threads import ascending
 from warplens_rules.values.value import Array, Mask, Ref, Value, both, either, unknown_from, without
 
 Action = Callable[[Any, Frame], Any]
@@ -290,7 +289,7 @@ class Flow:
 
     def _by_offset(self, offsets: Any) -> list[tuple[int, Mask]]:
         """The active lanes grouped by offset; nothing if there are too many groups."""
-        distinct = np.unique(offsets if self.mask is True else offsets[self.mask]).tolist()
+        distinct = ascending(offsets if self.mask is True else offsets[self.mask]).tolist()
         if len(distinct) > self.most_private_indices:
             return []
         return [(at, both(self.mask, offsets == at)) for at in distinct]

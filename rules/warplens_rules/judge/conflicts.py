@@ -12,7 +12,7 @@ from warplens_rules.judge.precedence.timeline import grouped
 from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import EXCHANGED, UNMODELLED, VARYING
-from warplens_rules.values.threads import CLUSTER_SHIFT, GROUP_STRIDE, Threads
+from warplens_rules.values.threads import CLUSTER_SHIFT, GROUP_STRIDE, Threads, ascending
 from warplens_rules.values.value import Array, unknown_from
 
 # An access of many bytes is followed for this many cells in each lane, or else in all lanes together.
@@ -178,7 +178,7 @@ class Conflicts:
         if among_themselves:
             hits = np.flatnonzero(repeated & (owners[1:] != owners[:-1]))
             pairs = which[hits] * len(writers) + which[hits + 1]
-            for pair in np.unique(pairs)[:_MOST_PAIRS].tolist() if hits.size else ():
+            for pair in ascending(pairs)[:_MOST_PAIRS].tolist() if hits.size else ():
                 at = hits[pairs == pair]
                 one, other = divmod(pair, len(writers))
                 yield Pair(writers[one], lanes[at], writers[other], lanes[at + 1])
@@ -199,7 +199,7 @@ class Conflicts:
             at = np.where(owners[start] != owner[reading], start, end)
             clash = owners[at] != owner[reading]
             at, reading = at[clash], reading[clash]
-            for index in np.unique(which[at])[:_MOST_PAIRS].tolist() if at.size else ():
+            for index in ascending(which[at])[:_MOST_PAIRS].tolist() if at.size else ():
                 chosen = which[at] == index
                 yield Pair(writers[index], lanes[at[chosen]], reader, reading[chosen])
 

@@ -25,7 +25,7 @@ from warplens_rules.model import ir
 from warplens_rules.values.events import Access, Reach
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.taint import CLAMPED, EXCHANGED, LOADED, SIGNALLED, UNMODELLED, VARYING
-from warplens_rules.values.threads import Thread
+from warplens_rules.values.threads import Thread, ascending
 from warplens_rules.values.value import at_lane, first_lane, number
 
 _NAMES: tuple[Level, ...] = ("warp", "block", "grid")
@@ -262,7 +262,7 @@ class Races:
             lanes = np.flatnonzero(threads.spread(atomic.guard)[: threads.per_block])
             rivals = [x for x in known if x.stores and x.epochs == atomic.epochs and x.serial < atomic.serial]
             reached = sum(
-                np.unique(threads.spread(x.offsets)[threads.spread(x.guard)]).size * x.size for x in rivals
+                ascending(threads.spread(x.offsets)[threads.spread(x.guard)]).size * x.size for x in rivals
             )
             if lanes.size > 1 and taints[0] & threads.in_block and size and reached >= size:
                 lane = first_lane(rivals[0].guard) % threads.per_block

@@ -22,7 +22,7 @@ from warplens_rules.model.program import Program
 from warplens_rules.model.workspace import Workspace
 
 _FOLDER = Path(__file__).with_name("models")
-_SETTING = re.compile(r"^// (namespaces|names|headers|sides): (.*)", re.MULTILINE)
+_SETTING = re.compile(r"\n// (namespaces|names|headers|sides): (.*)")
 
 
 @cache
@@ -32,15 +32,21 @@ def _texts() -> dict[str, str]:
 
 
 @cache
+def _settings(file: str) -> dict[str, list[str]]:
+    settings: dict[str, list[str]] = {}
+    for key, listed in _SETTING.findall("\n" + _texts()[file]):
+        settings.setdefault(key, []).extend(listed.split())
+    if settings.keys() <= {"sides"}:
+        settings["namespaces"] = [Path(file).stem]
+    return settings
+
+
+@cache
 def triggers(kind: str, device: bool) -> dict[str, list[str]]:
     """The models for each of the `namespaces`, `names` or `headers`."""
     found: dict[str, list[str]] = {}
-    for file, text in _texts().items():
-        settings: dict[str, list[str]] = {}
-        for key, listed in _SETTING.findall(text):
-            settings.setdefault(key, []).extend(listed.split())
-        if settings.keys() <= {"sides"}:
-            settings["namespaces"] = [Path(file).stem]
+    for file in _texts():
+        settings = _settings(file)
         if ("device" if device else "host") in settings.get("sides", ["device"]):
             for word in settings.get(kind, ()):
                 found.setdefault(word, []).append(file)

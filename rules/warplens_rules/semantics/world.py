@@ -70,6 +70,7 @@ class World:
         self.modelled: set[Chunk] = set()
         self.new_directives: list[SourceChunk] = []
         self._scopes: dict[Path, Scope] = {}
+        self._declarations: dict[str, Sequence[Declaration]] = {}
 
     def scope(self, namespace: Path = ()) -> Scope:
         scope = self._scopes.get(namespace)
@@ -78,6 +79,12 @@ class World:
         return scope
 
     def declarations(self, name: str) -> Sequence[Declaration]:
+        found = self._declarations.get(name)
+        if found is None:
+            found = self._declarations[name] = self._own_and_supplied(name)
+        return found
+
+    def _own_and_supplied(self, name: str) -> Sequence[Declaration]:
         own = self.program.declarations(name, self.device)
         if name in self._modelled_names and not own:
             self._read_models(self._modelled_names[name])
@@ -106,6 +113,7 @@ class World:
         for file in files:
             if file not in self._models:
                 model = self._models[file] = self.library.models.read(file)
+                self._declarations.clear()
                 self.new_directives += [
                     x for x in model.using_directives(self.device) if x not in self.modelled
                 ]

@@ -29,6 +29,11 @@ class Thread(NamedTuple):
     block: Shape
 
 
+def ascending(numbers: Any) -> Any:
+    """Each once. Asked for no counts, `np.unique` imports `numpy.ma`, which a keystroke would wait for."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
 def all_blocks(grid: Shape) -> list[Shape]:
     return [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
 

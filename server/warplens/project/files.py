@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,8 +23,10 @@ MAX_LISTED_ENTRIES = 300_000
 
 # Changes whenever a file does; None for a missing one.
 Stamp: TypeAlias = tuple[int, int, int, int] | None
-# Each .gitignore in force, outermost first, with the folder that its patterns start at.
-_Ignores: TypeAlias = tuple[tuple[str, "GitIgnoreSpec"], ...]
+# Each .gitignore in force, outermost first: the folder that its patterns start at, and each pattern with
+# some text that a path needs to match it. Compiling and trying all would take most of a listing's time.
+_Ignores: TypeAlias = tuple[tuple[str, list[tuple[str, str]]], ...]
+_NOT_LITERAL = re.compile(r"^!|[*?/\s]|[\[\\].*")
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -61,7 +65,8 @@ def read_text(path: str, limit: int = MAX_FILE_SIZE) -> str | None:
         raise Refusal(f"can't read {path}: {error.strerror}") from error
 
 
-def patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+@lru_cache(maxsize=256)
+def patterns(*lines: str) -> GitIgnoreSpec:
     """Patterns in the syntax of .gitignore. As in git, a malformed one matches nothing."""
     from pathspec import GitIgnoreSpec
 
@@ -203,12 +208,14 @@ def _ignores_of(folder: Path, name: str = ".gitignore") -> _Ignores:
     except Refusal:
         return ()
     lines = [line for line in (text or "").splitlines() if line and not line.startswith("#")]
-    return ((str(folder).rstrip(os.sep) + os.sep, patterns(lines)),) if lines else ()
+    needs = [(line, max(_NOT_LITERAL.split(line), key=len)) for line in lines]
+    return ((str(folder).rstrip(os.sep) + os.sep, needs),) if lines else ()
 
 
 def _ignored(path: str, ignores: _Ignores) -> bool:
-    for folder, spec in reversed(ignores):
-        verdict = spec.check_file(path[len(folder) :]).include
-        if verdict is not None:
+    for folder, needs in reversed(ignores):
+        relative = path[len(folder) :]
+        lines = [line for line, needed in needs if needed in relative]
+        if lines and (verdict := patterns(*lines).check_file(relative).include) is not None:
             return verdict
     return False

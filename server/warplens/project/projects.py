@@ -94,7 +94,7 @@ class Project:
     def _matches(self, lines: Sequence[str], path: str) -> bool:
         if not lines or not Path(path).is_relative_to(self.root):
             return False
-        return patterns(lines).match_file(Path(path).relative_to(self.root))
+        return patterns(*lines).match_file(Path(path).relative_to(self.root))
 
 
 def _layer(file: str, *, is_user: bool) -> Layer:

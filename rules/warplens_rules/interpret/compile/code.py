@@ -10,6 +10,7 @@ from warplens_rules.interpret.interpreter import Interpreter
 from warplens_rules.model import ir
 from warplens_rules.model.types import CV, KEYWORD_TYPES
 from warplens_rules.semantics.entities import CALLABLE, Pack, Qualified, identity
+from warplens_rules.semantics.nesting import Nesting
 from warplens_rules.semantics.resolve import resolve_qualified
 from warplens_rules.semantics.world import DIRECTIVES, Scope
 from warplens_rules.values.value import BY_REFERENCE, BY_RVALUE_REFERENCE, RVALUE, Ref, Value, number
@@ -28,6 +29,10 @@ def kept_on(node: ir.Node | ir.Chunk, key: str, make: Callable[[], T]) -> T:
     if found is None:
         found = node.__dict__[key] = make()
     return found
+
+
+def nesting_of(body: ir.Node) -> Nesting:
+    return kept_on(body, "_nesting", lambda: Nesting(body))
 
 
 def mentioned(nodes: Iterable[ir.Node], names: Locals) -> list[ir.Declaration]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from warplens_rules.interpret.compile.code import Locals
+from warplens_rules.interpret.compile.code import Locals, nesting_of
 from warplens_rules.model import ir
 from warplens_rules.semantics.nesting import Nesting
 
@@ -40,7 +40,7 @@ def cycle_of(loop: ir.Loop, names: Locals, candidates: Collection[str], assigned
     writes = [x for x in parts if isinstance(x, (ir.Assign, ir.Step)) and x.target.text in candidates]
     if not writes or any(isinstance(node, (ir.Continue, ir.Goto)) for node in parts):
         return Cycle([], [])
-    nesting, inner, reads = Nesting(loop), Nesting(loop.body), dict[str, set[str]]()
+    nesting, inner, reads = Nesting(loop), nesting_of(loop.body), dict[str, set[str]]()
     for write in writes:
         deciders = _deciders(write, nesting, loop)
         inside = [node for each in deciders or () for node in each.walk()]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, mentioned
+from warplens_rules.interpret.compile.code import Code, Effect, Locals, cost, mentioned, nesting_of
 from warplens_rules.interpret.compile.conditions import TypeAlone, type_alone
 from warplens_rules.interpret.compile.cycles import Cycle, cycle_of
 from warplens_rules.interpret.compile.expressions import condition, effect, full_expression, operand, value
 from warplens_rules.model import ir
-from warplens_rules.semantics.nesting import Nesting, contains
+from warplens_rules.semantics.nesting import contains
 from warplens_rules.syntax.cached import cached_property
 
 _WRITERS = (ir.Assign, ir.Step, ir.Unary)
@@ -26,7 +26,7 @@ class Changes:
     """What a piece of code may assign to outside itself, and the calls that it makes."""
 
     def __init__(self, body: ir.Node, names: Locals, head: Sequence[ir.Node] = ()) -> None:
-        self.names, self._inner = names, Nesting(body)
+        self.names, self._inner = names, nesting_of(body)
         inside = [n for part in (body, *head) for n in part.walk()]
         self.calls = [(n, [*map(self.root, (n.callee, *n.arguments))]) for n in inside if type(n) is ir.Call]
         roots = [(n, self.root(x, way)) for n in inside for x, way in _targets(n)]
@@ -76,7 +76,7 @@ class LoopCode:
             return True
         counters = {counter.name for counter in self.counters}
         parts = [n for part in (self.node.step, self.node.body) if part for n in part.walk()]
-        inner = Nesting(self.node.body)
+        inner = nesting_of(self.node.body)
         writes = ((_assigned_name(n), n) for n in parts if isinstance(n, _WRITERS))
         if any(name in self.tested - counters and not inner.local(name, n) for name, n in writes if name):
             return True
@@ -226,7 +226,7 @@ def _affine_variables(loop: ir.Loop, names: Locals) -> dict[ir.Declaration, list
     writes = [(name, n) for n in inside if isinstance(n, _WRITERS) and (name := _assigned_name(n))]
     changing = {name for name, _ in writes} | {n.name for n in inside if isinstance(n, ir.Variable)}
     if len(writes) > 1:
-        inner = Nesting(loop.body)
+        inner = nesting_of(loop.body)
         writes = [(name, n) for name, n in writes if not inner.local(name, n)]
     always = [*_split(loop.step, ",")] if loop.step else []
     if "continue" not in loop.text or not any(isinstance(n, ir.Continue) for n in _walk_level(loop.body)):

@@ -11,6 +11,7 @@ from warplens_rules.interpret.compile.code import kept_on
 from warplens_rules.library.instructions.table import Definition, Form, Op, Step, instruction
 from warplens_rules.library.lanes import Lanes
 from warplens_rules.model import ir
+from warplens_rules.values.threads import ascending
 from warplens_rules.values.transfers import Breach, Misuse
 from warplens_rules.values.value import Array, Mask, Value, both
 
@@ -81,7 +82,7 @@ def by_number(mask: Mask, data: Any) -> Iterator[tuple[int, Mask]]:
     if data.__class__ is not Array:
         yield data, mask
         return
-    for number in np.unique(data if mask is True else data[mask]).tolist():
+    for number in ascending(data if mask is True else data[mask]).tolist():
         yield number, both(mask, data == number)
 
 

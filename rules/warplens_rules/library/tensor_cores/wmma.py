@@ -152,11 +152,16 @@ def _word(argument: Any) -> str:
 def _held(call: Call, index: int) -> _Held | None:
     given = call.given[index]
     type_ = given.type
-    if (
-        not isinstance(type_, StructType)
-        or "x" not in type_.fields
-        or len(getattr(type_.scope, "arguments", ())) != 6
-    ):
+    if not isinstance(type_, StructType) or len(getattr(type_.scope, "arguments", ())) != 6:
+        return None
+    if (kind := type_.scope.cache.get(_Held) or _kind_of(type_)) is None:
+        return None
+    type_.scope.cache[_Held] = kind
+    return _Held(given if isinstance(given, Ref) else call.m.temporary(given, call.node), *kind)
+
+
+def _kind_of(type_: StructType) -> tuple[Fragment, bool | None, ArrayType] | None:
+    if "x" not in type_.fields:
         return None
     use, *sizes, element, layout = type_.scope.arguments
     m, n, k = (number(each) if isinstance(each, Value) else None for each in sizes)
@@ -171,8 +176,7 @@ def _held(call: Call, index: int) -> _Held | None:
         or fragment.bytes % 4
     ):
         return None
-    ref = given if isinstance(given, Ref) else call.m.temporary(given, call.node)
-    return _Held(ref, fragment, {"row_major": True, "col_major": False}.get(_word(layout)), array)
+    return fragment, {"row_major": True, "col_major": False}.get(_word(layout)), array
 
 
 def _elements(call: Call, held: _Held, role: str) -> list[Value]:

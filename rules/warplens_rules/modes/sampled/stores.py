@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from warplens_rules.values.threads import ascending
+
 _MOST_CELLS = 1 << 16
 
 
@@ -31,7 +33,7 @@ class Stores:
         self.size = size
         at, present = self._find(keys)
         if not present.all():
-            new = np.unique(keys[~present])
+            new = ascending(keys[~present])
             before = self._keys.searchsorted(new)
             self._keys = np.insert(self._keys, before, new)
             self._bits, self._known = (np.insert(each, before, 0) for each in (self._bits, self._known))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 
 from warplens_rules.interpret.machine import Machine
 from warplens_rules.library.host.api import member_at
@@ -52,9 +53,14 @@ class Accesses:
         self._root = paths.trace.root
         # How many elements the rounds that are being skipped would append to each vector.
         self.growth: dict[Allocation, Value] = {}
+        self._named_scalars: dict[Type, list[tuple[int, str, Type]]] = {}
 
     def free_value(self, name: str, type_: Type) -> Value:
         """A value that comes from out of sight."""
+        if isinstance(type_, IntType):
+            value = Value(type_, None)
+            value.origin = Symbol(name, sampled=is_size_type(type_))
+            return value
         if type_.name == HANDLE.name:
             return Value(type_, Tensor.handed_in(name))
         if template_name(type_) in VECTORS:
@@ -75,14 +81,18 @@ class Accesses:
             memory.foreign = memory.may_be_null = True
             value.data, value.memory = 0, memory
         elif type_.is_aggregate:
-            value.data, value.fill = {}, Value(type_, None)
-            for offset, scalar in scalars(type_):
-                if len(value.data) >= _MOST_FREE_SCALARS:
-                    break
-                value.data[offset] = self.free_value(name + member_at(type_, offset)[0], scalar)
-        elif isinstance(type_, (IntType, OpaqueType)):
+            value.data = {at: self.free_value(name + way, part) for at, way, part in self._scalars_of(type_)}
+            value.fill = Value(type_, None)
+        elif isinstance(type_, OpaqueType):
             value.origin = Symbol(name, sampled=is_size_type(type_))
         return value
+
+    def _scalars_of(self, type_: Type) -> list[tuple[int, str, Type]]:
+        """The first ones, each with its offset and the way to it."""
+        if type_ not in self._named_scalars:
+            first = islice(scalars(type_), _MOST_FREE_SCALARS)
+            self._named_scalars[type_] = [(at, member_at(type_, at)[0], part) for at, part in first]
+        return self._named_scalars[type_]
 
     def free_arguments(self, callee: Instance, prefix: str = "") -> list[Value]:
         given: list[Value] = []

@@ -38,6 +38,8 @@ _VERSIONS = {
     r"boost/": "BOOST_VERSION=108800",
     r"opencv2/": "CV_VERSION_MAJOR=4 CV_VERSION_MINOR=12 CV_MAJOR_VERSION=4 CV_MINOR_VERSION=12",
 }
+# It spares most files the compiling of each pattern.
+_HAS_VERSION = re.compile("|".join(_VERSIONS))
 # The toolkit, NVIDIA's other libraries, PyTorch, and the C and C++ libraries of Linux.
 _INSTALLED = re.compile(
     r"[^.]*$|(?:cub|thrust|cuda|nv|nvtx3|crt|cooperative_groups|torch|ATen|c10|sys|linux|arpa|netinet)/"
@@ -70,7 +72,8 @@ def _definitions() -> list[tuple[str, list[str]]]:
 @lru_cache(maxsize=1024)
 def library_macros(header: str) -> tuple[Macro, ...]:
     """`header` is spelled without its quotes or angle brackets."""
-    listed = " ".join(macros for pattern, macros in _VERSIONS.items() if re.match(pattern, header))
+    versions = _VERSIONS if _HAS_VERSION.match(header) else {}
+    listed = " ".join(macros for pattern, macros in versions.items() if re.match(pattern, header))
     written = [" ".join(each) for each in _spellings(listed)]
     written += [each for pattern, macros in _definitions() if re.match(pattern, header) for each in macros]
     return tuple(filter(None, map(parse_definition, written)))

@@ -40,6 +40,7 @@ class Passage:
         # What others work out from this text, kept here so that it lives exactly as long.
         self.derived: dict[Any, Any] = {}
         self._excerpts: dict[int, Excerpt] = {}
+        self._spans: dict[tuple[int, int], Span] = {}
         self._starts = [0, *accumulate(len(piece.expanded.text) for piece in pieces[:-1])]
 
     @cached_property
@@ -72,6 +73,12 @@ class Passage:
         return self._excerpts[start]
 
     def span(self, start: int, end: int) -> Span:
+        found = self._spans.get((start, end))
+        if found is None:
+            found = self._spans[start, end] = self._span(start, end)
+        return found
+
+    def _span(self, start: int, end: int) -> Span:
         first = bisect_right(self._starts, start) - 1
         last = max(bisect_left(self._starts, end) - 1, first)
         path = self.pieces[first].path
