@@ -1,4 +1,13 @@
+import compileall
+
 import pytest
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE each server, worker and command would compile all the source again."""
+    if not hasattr(config, "workerinput"):
+        for folder in ("rules", "server"):
+            compileall.compile_dir(config.rootpath / folder, quiet=2)
 
 
 @pytest.fixture(autouse=True)
