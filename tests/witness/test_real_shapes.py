@@ -102,3 +102,19 @@ def test_a_counter_of_short_loops_is_no_gap():
         if (x[i + a] * x[i + a] + x[i + b] * x[i + b] > y[i] * y[i]) kept[count++] = x[i + a] * x[i + b];
     y[i] = count ? kept[count - 1] : 0;"""
     assert (alarms(launched(body)), analysis_of(launched(body))) == ([], "complete")
+
+
+def test_an_assertion_after_a_read_is_no_late_guard():
+    text = """#include <cassert>
+    __global__ void k(const float *x, float *y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        float first = x[i];
+        %s y[i] = first;
+    }
+    """
+    assert alarms(text % "assert(i < n);") == []
+    assert_alarm(text % "if (i < n)", "out-of-bounds")
+
+
+def test_the_toolkit_s_float_constants_are_known():
+    assert analysis_of(launched("if (x[i] < CUDART_INF && x[i] > CUDART_PIO2_F) y[i] = 0;")) == "complete"

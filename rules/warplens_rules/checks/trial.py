@@ -187,6 +187,7 @@ class _Trial:
         self._analysis = analysis
         self._depth = depth
         self._report = report
+        self._results: dict[frozenset[Proposal], set[Finding] | None] = {}
         self._text = analysis.text(analysis.path)
         # Rules that are switched off count too: a fix must not do harm that only they would see.
         rules = all_rules().values()
@@ -196,13 +197,20 @@ class _Trial:
 
     def sift(self, batch: Sequence[Proposal], accepted: Sequence[Proposal] = ()) -> list[Proposal]:
         """`accepted`, and all of the batch that passes together with it."""
-        uncured = self._uncured([*accepted, *batch]) if batch else set()
+        together = frozenset((*accepted, *batch))
+        if together not in self._results:
+            self._results[together] = self._uncured([*accepted, *batch]) if batch else set()
+        uncured = self._results[together]
         if uncured == set():
             return [*accepted, *batch]
         if uncured and (len(rest := [each for each in batch if each.finding not in uncured]) < len(batch)):
             return self.sift(rest, accepted)
         if len(batch) == 1:
             return [*accepted]
+        # An alarm's fix is the likeliest to uncover another alarm.
+        alarms = [each for each in batch if each.finding and _is_alarm(each.finding)]
+        if 0 < len(alarms) < len(batch):
+            return self.sift(alarms, self.sift([each for each in batch if each not in alarms], accepted))
         middle = len(batch) // 2
         return self.sift(batch[middle:], self.sift(batch[:middle], accepted))
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
 
+import numpy as np
+
 from warplens_rules.model import types
 from warplens_rules.model.formats import tensor_maps
 from warplens_rules.model.types import (
@@ -84,7 +86,6 @@ _INTEGERS = {
 }
 DOUBLE_CONSTANTS = {
     "M_PI": math.pi,
-    "CUDART_PI": math.pi,
     "M_PI_2": math.pi / 2,
     "M_PI_4": math.pi / 4,
     "M_1_PI": 1 / math.pi,
@@ -97,6 +98,13 @@ DOUBLE_CONSTANTS = {
     "M_LOG10E": math.log10(math.e),
     "M_SQRT2": math.sqrt(2),
     "M_SQRT1_2": math.sqrt(0.5),
+}
+# Those of `math_constants.h` that it has for both `float` and `double`.
+_TOOLKIT_FLOATS = {
+    "INF": math.inf, "NAN": math.nan, "ZERO": 0.0, "NEG_ZERO": -0.0, "ONE": 1.0, "THIRD": 1 / 3,
+    "PI": math.pi, "PIO2": math.pi / 2, "PIO4": math.pi / 4, "2_OVER_PI": 2 / math.pi,
+    "SQRT_TWO": math.sqrt(2), "SQRT_HALF": math.sqrt(0.5), "LN2": math.log(2), "LNT": math.log(10),
+    "L2E": math.log2(math.e), "L2T": math.log2(10), "LG2": math.log10(2), "LGE": math.log10(math.e),
 }
 _CONSTANTS: dict[str, tuple[Type, Any]] = {
     **{name: (types.INT, value) for name, value in _INTEGERS.items()},
@@ -114,7 +122,11 @@ _CONSTANTS: dict[str, tuple[Type, Any]] = {
     "DBL_EPSILON": (types.DOUBLE, sys.float_info.epsilon),
     "INFINITY": (types.FLOAT, math.inf),
     "HUGE_VALF": (types.FLOAT, math.inf),
-    "CUDART_INF_F": (types.FLOAT, math.inf),
+    **{f"CUDART_{name}": (types.DOUBLE, value) for name, value in _TOOLKIT_FLOATS.items()},
+    **{f"CUDART_{name}_F": (types.FLOAT, float(np.float32(x))) for name, x in _TOOLKIT_FLOATS.items()},
+    "CUDART_MAX_NORMAL_F": (types.FLOAT, FLOAT_MAX),
+    "CUDART_NORM_HUGE_F": (types.FLOAT, FLOAT_MAX),
+    "HUGE_VAL": (types.DOUBLE, math.inf),
     "NAN": (types.FLOAT, math.nan),
     **{name: (types.DOUBLE, value) for name, value in DOUBLE_CONSTANTS.items()},
 }

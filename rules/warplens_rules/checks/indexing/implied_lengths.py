@@ -11,11 +11,11 @@ from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from warplens_rules.analysis.runner import Outcome
-from warplens_rules.checks.evidence import launch_sentence, node_in_file, related
+from warplens_rules.checks.evidence import function_of, launch_sentence, node_in_file, related
 from warplens_rules.checks.fixing.edits import quoted
 from warplens_rules.checks.indexing.formulas import Access, Indices, indices_of
 from warplens_rules.checks.rule import Problem
-from warplens_rules.checks.tree import contains, remembered
+from warplens_rules.checks.tree import called_name, contains, remembered, tree_of
 from warplens_rules.judge.facts import OutOfBounds
 from warplens_rules.model import ir
 from warplens_rules.model.types import is_size_type
@@ -29,6 +29,7 @@ from warplens_rules.values.value import Value, number
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
+_ASSERTIONS = ("assert", "CUDA_KERNEL_ASSERT", "__builtin_assume", "__assume")
 _FROM_OUTSIDE = frozenset({"parameter", "load", "unknown"})
 
 
@@ -59,7 +60,8 @@ def past_implied_lengths(
             # The call that reads is what has to move, where the guard stands beside it.
             beside = (x for x in (site.node, *reversed(site.calls)) if x.at.chunk is guard.node.at.chunk)
             node = node_in_file(analysis, site._replace(node=next(beside, site.node)))
-            if node and _turns_threads_away(guard, alike) and not _has_room(access, alike):
+            is_guard = _turns_threads_away(guard, alike) and not _is_asserted(analysis, guard.node)
+            if node and is_guard and not _has_room(access, alike):
                 yield Problem(
                     "warning",
                     analysis.span(node),
@@ -85,6 +87,13 @@ def _turns_threads_away(guard: _Guard, outcomes: Sequence[Outcome]) -> bool:
     runs = (run for launch, run in outcomes if not launch.guessed_grid and not launch.forced)
     seen = [each for run in runs for each in run.guards.values() if each.site.node is guard.node]
     return not seen or any(each.rejects for each in seen)
+
+
+def _is_asserted(analysis: Analysis, test: ir.Node) -> bool:
+    """An assertion turns no thread away. It says that there is none past the end."""
+    function = function_of(analysis, test)
+    around = tree_of(function).ancestors(test) if function and test in tree_of(function).parent else ()
+    return any(isinstance(each, ir.Call) and called_name(each) in _ASSERTIONS for each in around)
 
 
 def _has_room(access: Access, outcomes: Sequence[Outcome]) -> bool:
