@@ -118,3 +118,48 @@ def test_an_assertion_after_a_read_is_no_late_guard():
 
 def test_the_toolkit_s_float_constants_are_known():
     assert analysis_of(launched("if (x[i] < CUDART_INF && x[i] > CUDART_PIO2_F) y[i] = 0;")) == "complete"
+
+
+def test_a_kernel_that_only_flattens_its_threads_may_have_one_row():
+    text = """
+    __global__ void k(int *next, int *out) {
+        __shared__ int work[128];
+        if (threadIdx.x == 0) work[0] = atomicAdd(next, 1);
+        __syncthreads();
+        int first = work[0], t = threadIdx.y * blockDim.x + threadIdx.x;
+        __syncthreads();
+        work[t] = first;
+    }
+    """
+    assert alarms(text) == []
+
+
+def test_a_count_that_passes_through_floats_loses_no_fraction():
+    text = """
+    __global__ void k(const %s *x, int *out) {
+        __shared__ float scratch[32];
+        int total = 0;
+        scratch[threadIdx.x] = x[threadIdx.x];
+        __syncthreads();
+        for (int j = 0; j < 32; j++) total += scratch[j];
+        out[threadIdx.x] = total;
+    }
+    """
+    expect(text % "int", "narrowing-accumulator")
+    assert len(report(text % "float", "narrowing-accumulator").findings) == 1
+
+
+def test_a_loop_that_retries_a_swap_is_no_gap():
+    body = """int *most = (int *)y, seen = 0, expected;
+    do { expected = seen; seen = atomicCAS(most, expected, max(expected, index[i])); }
+    while (seen != expected);"""
+    (kernel,) = report(launched(body), "data-race").kernels
+    assert kernel.reason is None
+
+
+def test_the_place_of_a_minimum_is_known_in_a_short_row():
+    body = """int best = 0;
+    for (int j = 1; j < n; j++) if (x[i * n + j] < x[i * n + best]) best = j;
+    y[i] = x[i * n + best];"""
+    text = launched(body, "4, 64", ", int n", ", n")
+    assert (alarms(text), analysis_of(text)) == ([], "complete")

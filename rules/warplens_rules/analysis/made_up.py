@@ -207,7 +207,7 @@ def shapes_for(launch: Launch, block: Shape | None = None, grid: Shape | None = 
     candidates = [known] if known else [*_BLOCKS[rank], *_blocks_like_arrays(launch, rank)]
     if rank >= 2 and not known and "threadIdx.y" not in _FLATTENING.sub("", text):
         # Neither a helper that numbers the threads of any block, nor z alone, says that this one has rows.
-        candidates.append(_BLOCKS[1][0])
+        candidates[1:1] = _BLOCKS[1][:2]
     if limit and not known:
         fitting = [shape for shape in candidates if shape[0] * shape[1] * shape[2] <= limit]
         candidates = [(limit, 1, 1) if rank < 2 else (32, max(limit // 32, 1), 1), *fitting]

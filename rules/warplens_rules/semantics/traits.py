@@ -86,6 +86,7 @@ _INTEGERS = {
 }
 DOUBLE_CONSTANTS = {
     "M_PI": math.pi,
+    "CUDART_PI": math.pi,
     "M_PI_2": math.pi / 2,
     "M_PI_4": math.pi / 4,
     "M_1_PI": 1 / math.pi,
@@ -101,10 +102,24 @@ DOUBLE_CONSTANTS = {
 }
 # Those of `math_constants.h` that it has for both `float` and `double`.
 _TOOLKIT_FLOATS = {
-    "INF": math.inf, "NAN": math.nan, "ZERO": 0.0, "NEG_ZERO": -0.0, "ONE": 1.0, "THIRD": 1 / 3,
-    "PI": math.pi, "PIO2": math.pi / 2, "PIO4": math.pi / 4, "2_OVER_PI": 2 / math.pi,
-    "SQRT_TWO": math.sqrt(2), "SQRT_HALF": math.sqrt(0.5), "LN2": math.log(2), "LNT": math.log(10),
-    "L2E": math.log2(math.e), "L2T": math.log2(10), "LG2": math.log10(2), "LGE": math.log10(math.e),
+    "INF": math.inf,
+    "NAN": math.nan,
+    "ZERO": 0.0,
+    "NEG_ZERO": -0.0,
+    "ONE": 1.0,
+    "THIRD": 1 / 3,
+    "PI": math.pi,
+    "PIO2": math.pi / 2,
+    "PIO4": math.pi / 4,
+    "2_OVER_PI": 2 / math.pi,
+    "SQRT_TWO": math.sqrt(2),
+    "SQRT_HALF": math.sqrt(0.5),
+    "LN2": math.log(2),
+    "LNT": math.log(10),
+    "L2E": math.log2(math.e),
+    "L2T": math.log2(10),
+    "LG2": math.log10(2),
+    "LGE": math.log10(math.e),
 }
 _CONSTANTS: dict[str, tuple[Type, Any]] = {
     **{name: (types.INT, value) for name, value in _INTEGERS.items()},

@@ -29,6 +29,7 @@ _MOST_REPLAYED, _MOST_LIMITED = 2, 8
 # More would take the bits that tell of data.
 _MOST_INPUTS = 90
 _MOST_ROWS = 65535
+_SHORT_LOOP = 6
 # The steps whose faults are shown in the kernel's own code, and those shown at the launch.
 _IN_KERNEL = frozenset({"first", "data", "sizes", "windows", "models", "stated", "overflow", "thorough"})
 _AT_LAUNCH = frozenset({"first", "uncovered", "overflow", "limits"})
@@ -210,18 +211,26 @@ class _Search:
         subject, rising = self.subject, next(iter(self.scales.with_data), None)
         if rising is None or not rising.launch.data or not rising.run.gaps or rising.run.stopped:
             return
-        kernel, launch = rising.launch.kernel, rising.unshaped or rising.launch
+        data, kernel = rising.launch.data._replace(is_thorough=True), rising.launch.kernel
+        for launch in self._for_thoroughness(rising):
+            subject.allow_more()
+            trial = subject.replay("data", launch, data)
+            if trial is None or not isinstance(trial.run, Replayed):
+                return
+            opposed = probes.contrary(data, trial.run.flow, self.scales.distinct)
+            for each in filter(None, (trial, opposed and subject.replay("data", launch, opposed))):
+                self.analysis.replays[kernel.name].append(Outcome(each.launch, each.run))
+                yield from self.scales.weigh(each)
+
+    def _for_thoroughness(self, rising: Trial) -> Iterator[Launch]:
+        """The launch as it is, and then with sizes that make its loops short."""
+        subject, kernel = self.subject, rising.launch.kernel
         if self.analysis.status(kernel)[0] == "complete":
             return
-        subject.allow_more()
-        data = rising.launch.data._replace(is_thorough=True)
-        trial = subject.replay("data", launch, data)
-        if trial is None or not isinstance(trial.run, Replayed):
-            return
-        opposed = probes.contrary(data, trial.run.flow, self.scales.distinct)
-        for each in filter(None, (trial, opposed and subject.replay("data", launch, opposed))):
-            self.analysis.replays[kernel.name].append(Outcome(each.launch, each.run))
-            yield from self.scales.weigh(each)
+        yield rising.unshaped or rising.launch
+        if subject.sizes and self.analysis.status(kernel)[0] != "complete":
+            values = subject.fitted({item.name: _SHORT_LOOP for item in subject.sizes})
+            yield from filter(None, [subject.launches(values)[0]] if values else [])
 
     def _with_sizes(self, first: Trial) -> Iterator[Found]:
         subject, analysis = self.subject, self.analysis

@@ -57,7 +57,7 @@ def remedy(witness: Witness[Race], barrier: str) -> Remedy:
             else "write to a second buffer, or move one access to a second kernel"
         )
         return Remedy(f"{also}No barrier orders blocks: {change}.")
-    if race.overwrites:
+    if race.overwrites and barrier == BLOCK_BARRIER:
         return Remedy(
             f"The write replaces what {analysis.where(race.overwrites)} stored before anything has read it, "
             "so a barrier would only hide the fault. Write to a stage that has been used up."

@@ -186,9 +186,26 @@ def _has_fraction(tree: Tree, typer: Typer, value: ir.Expr, follows_calls: bool 
             parts = value.arguments
         case ir.Name() if (given := tree.only_value(value) or _only_assigned(tree, value)) is not None:
             parts = (given,)
+        case ir.Index() if (given := _just_stored(tree, value)) is not None:
+            parts = (given,)
         case _:
             return True
     return any(_has_fraction(tree, typer, part, follows_calls) for part in parts)
+
+
+def _just_stored(tree: Tree, element: ir.Index) -> ir.Expr | None:
+    """What the array's last use before this one stores, as when counts pass through scratch memory."""
+    array = tree.variable(element.base)
+    earlier = [use for use in tree.uses(array) if use.at.end <= element.at.start] if array else []
+    place = tree.parent[max(earlier, key=lambda use: use.at.start)] if earlier else None
+    store = tree.parent[place] if isinstance(place, ir.Index) else None
+    is_plain = isinstance(store, ir.Assign) and store.target is place and not store.operator
+    # A literal only clears it, and what is added later may come through another name.
+    return (
+        store.value
+        if isinstance(store, ir.Assign) and is_plain and not isinstance(store.value, ir.Number)
+        else None
+    )
 
 
 def _is_whole_table(analysis: Analysis, tree: Tree, term: ir.Expr) -> bool:

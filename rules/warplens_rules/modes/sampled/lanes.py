@@ -14,11 +14,14 @@ from warplens_rules.modes.lanes import DeviceLanes
 from warplens_rules.modes.sampled.pointees import Pointees
 from warplens_rules.values.events import Access
 from warplens_rules.values.memory import Buffer
-from warplens_rules.values.taint import LOADED, VARYING
+from warplens_rules.values.taint import LOADED, SIGNALLED, VARYING
 from warplens_rules.values.value import Value, both, unknown_from
 
 
 class SampledLanes(DeviceLanes):
+    # How many times a compare-and-swap has expected a value that an atomic gave.
+    retries = 0
+
     def _loaded(self, ref: Value) -> Value:
         value = Value(ref.type, None, ref.taint | LOADED)
         value.sources = ref.sources if ref.data is None else (LoadedAt(ref.data),)
@@ -76,4 +79,5 @@ class SampledLanes(DeviceLanes):
         self.judge.freshness.write(ref, access.guard, value)
 
     def apply(self, atomic: Access, operands: list[Value]) -> Value:
+        self.retries += atomic.operation == "CAS" and bool(operands[0].taint & SIGNALLED)
         return Value(atomic.address.type, None, atomic.address.taint | LOADED | VARYING)

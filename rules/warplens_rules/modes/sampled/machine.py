@@ -177,10 +177,15 @@ class SampledMachine(Machine):
 
     def repeat_unknown(self, condition: Value, node: ir.Node, round_: Action, f: Frame) -> None:
         entered, stores = self.clock, self.judge.log.stores
+        retries, met = self.lanes.retries, self.judge.order.last_meeting
         if condition.taint & SIGNALLED:
             self.lanes.heed_signal(node, repeats=True)
         super().repeat_unknown(condition, node, round_, f)
         idles = stores == self.judge.log.stores and all(memory.born > entered for memory in self.written)
+        only_retries = 0 < self.lanes.retries - retries == self.judge.log.stores - stores
+        if only_retries and met == self.judge.order.last_meeting:
+            # It only swaps again with the value that it has just got, so its rounds are all alike.
+            return
         if condition.taint & SIGNALLED and idles:
             reason = "only real values would show whether a wait for other threads ends"
             self.facts.leave_open(self.site(node), reason, for_values=True)
