@@ -49,6 +49,6 @@ int main(int count, char **words) {
     if (is("exit")) exit(3);  // exit
     if (is("echo")) fill<<<1, 8>>>(device + 4), printf("%s %c%c\n", words[2], getchar(), fgetc(fopen("data.txt", "r")));
     if (is("wait") && fork()) printf("%d\n", getpid());
-    while (is("wait")) sleep(1);
+    while (is("wait") || is("endless-host")) sleep(1);  // endless-host
     puts("the end");
 }

@@ -26,7 +26,10 @@ __global__ void count_up(T *x, int n, int = 0) {
 __device__ int weight(cg::thread_block block) { return weights[block.thread_rank()]; }
 __global__ void weigh() {
     atomicAdd(&tally::total, weight(cg::this_thread_block()));
-    if (threadIdx.x == 0) shared_count += 1;
+    unsigned all;
+    // As CUB's sorts spell it.
+    asm("{ .reg .pred p; setp.eq.u32 p, 0, 0; vote.ballot.sync.b32 %0, p, 15; }" : "=r"(all));
+    if (threadIdx.x == 0) shared_count += all == 15;
 }
 __global__ void twice(int *x) { x[threadIdx.x] *= 2; }
 __global__ void twice(View view) { ((float *)((char *)view.cells + blockIdx.x * view.pitch))[threadIdx.x] *= 2; }

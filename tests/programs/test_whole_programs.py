@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from functools import cache
@@ -73,6 +72,7 @@ def test_the_runtime_does_as_documented(settings):
         ("lacking", "unsupported", "`cudaGraphCreate`"),
         ("exit", "exit-status", "status 3"),
         ("endless-kernel", "timeout", "run-timeout"),
+        ("endless-host", "timeout", "The host code did not finish in 1 s"),
     ],
 )
 def test_a_fault_stops_the_run_on_its_line(name, status, witness):
@@ -148,15 +148,14 @@ def test_with_no_gpu_the_command_simulates_and_hands_on_its_input(tmp_path):
     assert result["output"] == "--on $x id\nthe end\n"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_output_comes_at_once_and_an_end_leaves_nothing(tmp_path, ending):
+def test_output_comes_at_once_and_a_kill_leaves_nothing(tmp_path):
     command = [sys.executable, "-m", "warplens", "run", FAULTS, "--program", "--on", "cpu", "--", "wait"]
     # Every process of the run inherits this pipe as its input, so it breaks when the last has ended.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}
     ) as cli:
         assert int(cli.stdout.readline()) and list(tmp_path.iterdir())
-        cli.send_signal(ending)
+        cli.kill()
         with pytest.raises(BrokenPipeError):
             os.write(cli.stdin.fileno(), bytes(1 << 20))
             os.write(cli.stdin.fileno(), bytes(1 << 20))

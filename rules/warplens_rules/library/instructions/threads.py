@@ -109,9 +109,11 @@ def _shuffle(form: Form) -> Step:
     return run
 
 
-@instruction("vote.sync")
+@instruction("vote")
 def _vote(form: Form) -> Step:
     form.takes(3)
+    # CUB writes it after the mode.
+    form.words("sync")
     type_, mode = form.type(), form.pick({word: word for word in ("all", "any", "uni", "ballot")})
 
     def run(op: Op) -> None:

@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -142,6 +143,14 @@ class Process:
                     self._process.wait(_POLL_SECONDS)
             if self.status is not None:
                 raise Ended
+
+    def frames(self) -> tuple[int, ...]:
+        """Where the host code is now. It can't go on after this."""
+        self._process.send_signal(signal.SIGXCPU)
+        self._line.settimeout(1)
+        with contextlib.suppress(OSError, struct.error):
+            return _MESSAGE.unpack(self._line.recv(_MESSAGE.size))[22:]
+        return ()
 
     def _mind_time(self, waited: float, is_idle: bool) -> None:
         now = time.monotonic()

@@ -16,6 +16,7 @@ from warplens.worker.channel import report_progress
 from warplens.worker.programs.building import Builder
 from warplens.worker.programs.errors import Code, error_text
 from warplens.worker.programs.job import CpuProgram, ProgramOutcome, Stopped
+from warplens.worker.programs.process import Overdue
 from warplens.worker.running.job import Fault, Outcome
 from warplens.worker.running.output import capped
 
@@ -54,6 +55,8 @@ def simulate_program(request: CpuProgram) -> ProgramOutcome:
         runtime, stops = Runtime(request, built, gpu, files), tuple[Fault, ...]()
         try:
             runtime.process.run()
+        except Overdue as overdue:
+            stops = (replace(overdue.faults[0], places=runtime.binary.places(runtime.process.frames())),)
         except Stopped as stopped:
             stops = stopped.faults
         except Captured as found:
