@@ -163,3 +163,39 @@ def test_the_place_of_a_minimum_is_known_in_a_short_row():
     y[i] = x[i * n + best];"""
     text = launched(body, "4, 64", ", int n", ", n")
     assert (alarms(text), analysis_of(text)) == ([], "complete")
+
+
+def test_a_shape_from_a_caller_has_only_the_axes_that_its_kernel_uses():
+    text = """
+    __global__ void k(float *y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] += 1;
+    }
+    struct Config { int id; dim3 blocks; int threads; };
+    struct Step { Config config; float *y; int n; void run(); };
+    void Step::run() { k<<<config.blocks, config.threads>>>(y, n); }
+    void run(dim3 blocks, float *y, int n) { k<<<blocks, 64>>>(y, n); }
+    """
+    assert (alarms(text), analysis_of(text)) == ([], "complete")
+
+
+def test_scratch_memory_in_a_parameter_that_is_freed_again_is_not_lost():
+    text = """
+    bool fails();
+    void use(float *given) {
+        bool own = false;
+        if (given == nullptr) { own = true; cudaMalloc(&given, 64); }
+        if (own && !fails()) cudaFree(given);
+    }
+    void run(float *given) { use(given); }
+    """
+    expect(text, "lifetime")
+
+
+def test_a_copy_of_a_caller_s_large_object_has_no_unset_pointer():
+    text = """
+    struct State { int table[200]; char *host, *device; };
+    void fetch(State state) { cudaMemcpy(state.host, state.device, 8, cudaMemcpyDeviceToHost); }
+    void run(State *state) { fetch(*state); }
+    """
+    expect(text, "lifetime")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from warplens_rules.interpret.frames import Frame
@@ -21,6 +22,8 @@ from warplens_rules.values.host_records import Allocation, LostAllocation
 from warplens_rules.values.value import NOTHING, ZERO, Ref, Value
 
 _LONG_RECURSION, _LONG_SET_UP = 400, 1_500
+
+_FREES = re.compile(r"(?:::)?(?:cudaFree\w*|free)")
 
 
 class Entry(NamedTuple):
@@ -134,9 +137,11 @@ def _works_on_sizes(prototype: Instance, given: list[Value]) -> bool:
 
 
 def _escapes(parameter: ir.Variable, function: ir.Function) -> bool:
-    """Whether the pointer is returned or kept in another variable."""
+    """Whether the pointer is returned, kept in another variable or freed on some path."""
     for node in function.walk():
         value = node.value if isinstance(node, (ir.Assign, ir.Return)) else getattr(node, "initial", None)
+        if isinstance(node, ir.Call) and node.arguments and _FREES.fullmatch(node.callee.text):
+            value = node.arguments[0]
         for each in value.items if isinstance(value, ir.Braces) else (value,):
             while isinstance(each, ir.Cast):
                 each = each.operand

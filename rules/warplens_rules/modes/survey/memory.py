@@ -20,6 +20,7 @@ from warplens_rules.library.host.host import Host
 from warplens_rules.library.host.torch import HANDLE, Tensor, is_tensor
 from warplens_rules.model import ir
 from warplens_rules.model.types import (
+    DIM3,
     UNKNOWN,
     UNSIGNED_LONG,
     IntType,
@@ -45,6 +46,13 @@ from warplens_rules.values.value import Ref, Value, ref_at
 
 _MOST_FREE_SCALARS = 128
 _MOST_SLOTS = 512
+
+
+def _lies_in_shape(type_: Type, offset: int) -> bool:
+    type_ = innermost(type_)
+    offset %= extent(type_)
+    fields = (x for x in getattr(type_, "fields", {}).values() if 0 <= offset - x.offset < extent(x.type))
+    return type_ is DIM3 or any(_lies_in_shape(each.type, offset - each.offset) for each in fields)
 
 
 class Accesses:
@@ -81,10 +89,18 @@ class Accesses:
             memory.foreign = memory.may_be_null = True
             value.data, value.memory = 0, memory
         elif type_.is_aggregate:
-            value.data = {at: self.free_value(name + way, part) for at, way, part in self._scalars_of(type_)}
+            parts = self._scalars_of(type_)
+            value.data = {at: self._free_part(name + way, part, type_, at) for at, way, part in parts}
             value.fill = Value(type_, None)
         elif isinstance(type_, OpaqueType):
             value.origin = Symbol(name, sampled=is_size_type(type_))
+        return value
+
+    def _free_part(self, name: str, type_: Type, whole: Type, offset: int) -> Value:
+        """A launch's shape is no size: samples would give it all three axes, whatever its kernel uses."""
+        value = self.free_value(name, type_)
+        if isinstance(value.origin, Symbol) and _lies_in_shape(whole, offset):
+            value.origin = Symbol(name, sampled=False)
         return value
 
     def _scalars_of(self, type_: Type) -> list[tuple[int, str, Type]]:
@@ -121,6 +137,9 @@ class Accesses:
         if memory is not None and memory.foreign and ref.data.__class__ is int and memory.fill is None:
             self._materialise(memory, ref)
         value = Machine.load(self.m, ref, node)
+        if memory is not None and memory.foreign and value.data.__class__ is dict and value.fill is None:
+            # What a caller's object has past the inputs that are named is unknown, and not unset.
+            value.fill = Value(ref.type, None)
         if value.data.__class__ is dict and ref.type.size is None:
             for item in value.data.values():
                 share(item)
@@ -134,7 +153,7 @@ class Accesses:
             if memory.get(offset, type_) is None:
                 index, inside = divmod(offset, extent(memory.type))
                 name = memory.name + (f"[{index}]" if index else "") + member_at(memory.type, inside)[0]
-                memory.put(offset, self.free_value(name, type_), extent(type_))
+                memory.put(offset, self._free_part(name, type_, memory.type, inside), extent(type_))
 
     def store(self, ref: Ref, value: Value, node: ir.Node) -> None:
         memory, target = ref.memory, value.memory
