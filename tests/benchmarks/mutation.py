@@ -23,16 +23,15 @@ from warplens.project.checker import Checker
 from warplens.project.files import CUDA_SUFFIXES, absolute, sources_under
 from warplens.project.projects import Projects
 from warplens_rules.analysis.status import what_was_not_run
-from warplens_rules.checks.engine import all_rules, check
+from warplens_rules.analysis.verdicts import FAULTS
+from warplens_rules.checks.engine import all_rules, check_for_harm
 from warplens_rules.checks.evidence import witnesses
-from warplens_rules.judge.facts import DivergentBarrier, OutOfBounds, Race
 from warplens_rules.syntax.limits import Refusal
 
 KINDS = ("barrier", "guard")
 TARGET = 0.93
 CAUGHT, MISSED, HARMLESS = "caught", "missed", "harmless"
 WRONGLY_PROVED = "WRONGLY PROVED"
-FAULTS = {"data-race": Race, "divergent-barrier": DivergentBarrier, "out-of-bounds": OutOfBounds}
 REFUTES = {"warp-synchronous": "data-race", "memory-order": "data-race"}
 
 
@@ -54,7 +53,7 @@ def sampled(mutants, count, seed):
 
 def alarms(analysis):
     """The rule and line of each bug-category error and warning."""
-    report = check(analysis, [name for name, rule in all_rules().items() if rule.category == "bug"])
+    report = check_for_harm(analysis, [name for name, rule in all_rules().items() if rule.category == "bug"])
     for failure in report.failures:
         print(f"  crash: {analysis.path}: {failure}")
     lines = analysis.lines(analysis.path)
@@ -73,6 +72,8 @@ def about(checker, path, places):
     """The analysis, with the solver, of the file's kernels at those places alone."""
     analysis = checker.analyse(path, solves=True)
     analysis.kernels = [each for at, each in enumerate(analysis.kernels) if at in places]
+    # Every kernel that the file launches would be replayed.
+    analysis.all_launches = [each for kernel in analysis.kernels for each in analysis.launches_of(kernel)]
     return analysis
 
 
@@ -94,13 +95,15 @@ def judge(checker, path, mutants):
             yield mutant, HARMLESS, reason
             continue
         places = tuple(at for at, each in enumerate(original.kernels) if each in kernels)
-        if places not in known:
-            known[places] = alarms(about(checker, path, places))
         reader.overlays = {path: mutant.applied_to(text)}
         analysis = about(checker, path, places)
-        new, proofs = {rule for rule, _ in alarms(analysis) - known[places]}, proved(analysis)
+        raised = alarms(analysis)
         shown = {rule for rule, kind in FAULTS.items() if any(witnesses(analysis, kind))}
+        proofs = proved(analysis) if shown or mutant.kind == "barrier" else set()
         reader.overlays = {}
+        if raised and places not in known:
+            known[places] = alarms(about(checker, path, places))
+        new = {rule for rule, _ in raised - known.get(places, set())}
         # A guard that admits its bound is reported even if no launch in sight has a thread there.
         if wrong := proofs & shown & {REFUTES.get(rule, rule) for rule in new}:
             yield mutant, WRONGLY_PROVED, ", ".join(sorted(wrong))
