@@ -3,8 +3,7 @@
 import pytest
 
 from tests.support.rules import analyse
-from warplens_rules.checks.engine import check
-from warplens_rules.checks.statuses import with_gaps
+from warplens_rules.checks.engine import check_with_gaps
 
 RULES = ["data-race", "divergent-barrier", "warp-synchronous", "launch-assumption"]
 
@@ -17,7 +16,7 @@ __global__ void k(int *out, int *in, int n, int m, bool flag) {{
     {body}
 }}"""
     analysis = analyse(text, solves=True, **shape)
-    report = with_gaps(analysis, check(analysis, RULES))
+    report = check_with_gaps(analysis, RULES)
     assert not report.failures
     return report.kernels[0].verdicts[0].verdict, report.findings
 

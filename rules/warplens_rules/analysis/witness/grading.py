@@ -40,6 +40,7 @@ _VARYING = {
 _LEAVES, _LEAVES_ALL = re.compile(r"\b(?:return|goto|break|continue)\b"), re.compile(r"\b(?:return|goto)\b")
 # Data that reaches this many times an array's length would overrun it by far, if nothing held it.
 _FAR = 4
+_FEWEST_BINS = 64
 
 
 def _holds(branch: ir.Node, node: ir.Node) -> bool:
@@ -77,7 +78,9 @@ class Grader:
         if steering & taints.SIGNALLED or (self.launch.forced and self.launch.origin != "made-up"):
             return None
         is_for_sizes = self.trial.kind not in ("data", "model")
-        if (is_for_sizes and (fault.taint | steering) & DATA) or self.launch.has_guessed_template:
+        if is_for_sizes and (fault.taint | steering) & DATA:
+            return None
+        if self.launch.has_guessed_template and not self._parts_at_a_ragged_end(fault):
             return None
         is_binned = isinstance(fault, facts.Race) and fault.taint & _VARYING[fault.level] and is_update(fault)
         if (fault.taint | steering | self.run.path) & taints.SCALED and not is_binned:
@@ -205,7 +208,8 @@ class Grader:
         if memory.foreign or memory.size is None or (not memory.size and memory.space == "shared"):
             return None
         if fault.taint & MADE_UP:
-            return "bug" if self._is_held_too_loosely(fault) else None
+            is_bug = self._is_held_too_loosely(fault) or self._lacks_bins(fault, steering)
+            return "bug" if is_bug else None
         sizes = self.inputs(involved)
         if steering & DATA:
             # Data may mark the edge of a buffer, and may keep a counter below an array's length.
@@ -244,6 +248,18 @@ class Grader:
         is_whole = all(isinstance(load.value.type, IntType) for load in loads)
         is_held = fault.taint & (taints.CLAMPED | THRESHOLD) or bounds or self._has_a_modulus(fault)
         return bool(is_near and is_held and farthest * step >= _FAR * size * (1 if is_whole else 0))
+
+    def _lacks_bins(self, fault: facts.OutOfBounds, steering: int) -> bool:
+        """A histogram of raw bytes needs 256 bins. One with only a few counts labels, which stay small."""
+        size, step = fault.memory.size or 0, extent(fault.type)
+        if not self.flow or steering & DATA or self.inputs(fault.taint | fault.memory.size_taint):
+            return False
+        loads = [load for index in buffers_in(fault.taint) for load in self.flow.loads[index]]
+        is_raw = all(x.value.type.size == 1 for x in loads) and not fault.taint & (taints.FOLDED | BOUND)
+        is_count = fault.writes and fault.offset > 0 and isinstance(fault.type, IntType)
+        return (
+            bool(loads) and is_raw and is_count and _FEWEST_BINS * step <= size <= fault.furthest < 256 * step
+        )
 
     def _has_a_modulus(self, fault: facts.OutOfBounds) -> bool:
         """A quotient only grows more slowly than its data, while a remainder stays put."""
@@ -305,6 +321,12 @@ class Grader:
             return None
         is_tied = not fault.taint & taints.BLOCK and not self._loops_around(fault.site)
         return None if self.launch.guessed_block and is_tied and fault.taint & SAMPLED & ~DATA else "bug"
+
+    def _parts_at_a_ragged_end(self, fault: facts.Fault) -> bool:
+        """A barrier that only a size's remainder splits is split whatever tile a template is given."""
+        is_new = self.trial.kind == "odd" and not self.first.run.of(facts.DivergentBarrier)
+        has_size = any(each.is_size for each in self.inputs(fault.taint))
+        return isinstance(fault, facts.DivergentBarrier) and is_new and has_size
 
     def _mask(self, fault: facts.BadWarpMask, steering: int) -> Worth | None:
         if fault.kind not in ("source", "absent", "caller") or not self._has_own_block:

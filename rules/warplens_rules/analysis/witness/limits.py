@@ -89,7 +89,8 @@ def _is_asked_for(launch: Launch, item: Input, what: str) -> bool:
         x.size_taint & item.bit for x in launch.buffers
     )
     bare = launch.block if what.startswith("block") else (launch.shared,)
-    return item.source != "tensor" and not is_passed and any(x.origin == item for x in bare)
+    is_extent = item.source == "tensor" or item.name.endswith("]")
+    return not is_extent and not is_passed and any(x.origin == item for x in bare)
 
 
 def _past_limit(subject: Subject, item: Input, what: str, static: int) -> Found | None:

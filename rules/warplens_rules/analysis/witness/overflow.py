@@ -16,7 +16,7 @@ from warplens_rules.modes.launch import Input, Launch, taint_of
 from warplens_rules.modes.survey.trace import Trace
 from warplens_rules.values.events import Site
 from warplens_rules.values.host_records import Allocated
-from warplens_rules.values.taint import LOADED, SAMPLED
+from warplens_rules.values.taint import BLOCK, LOADED, SAMPLED
 from warplens_rules.values.value import Value
 
 # Just past what an `unsigned` and an `int` count. Much larger buffers are in no GPU.
@@ -35,10 +35,20 @@ def _widest(first: Trial) -> tuple[int, list[Input]]:
     spans = [(prod((*run.grid, *run.block)), taint_of(launch.grid))] * (not launch.guessed_grid)
     for index, use in run.uses.items():
         taint = use.taint | along(launch, use.taint)
+        for guard in (x for x in run.guards.values() if launch.buffers[index] in x.covers):
+            if guard.bound_taint & SAMPLED & ~taint_of(launch.grid) and guard.index_taint & BLOCK:
+                # Where a fixed grid strides over its work, only the loop's bound says how far it gets.
+                widths = (x.value for x in launch.inputs_of(use.taint & ~guard.bound_taint) if x.is_size)
+                spans.append((guard.bound * prod(widths), taint | guard.bound_taint))
         spans.append(((use.high or 0) // extent(use.type or launch.buffers[index].type), taint))
     spans += [((x.size or 0) // extent(x.type), x.size_taint) for x in launch.buffers]
     sized = [(reach, [x for x in launch.inputs_of(taint) if x.is_size]) for reach, taint in spans]
-    return max(((reach, inputs) for reach, inputs in sized if inputs), key=lambda x: x[0], default=(0, []))
+    # A size that is the block's can't grow far.
+    held = 0
+    for size in launch.block:
+        held |= size.origin.bit if isinstance(size.origin, Input) else 0
+    growing = (each for each in sized if any(not item.bit & held for item in each[1]))
+    return max(growing, key=lambda x: x[0], default=(0, []))
 
 
 def _huge_values(subject: Subject, first: Trial, wanted_reach: int) -> dict[str, int] | None:

@@ -7,7 +7,18 @@ from dataclasses import dataclass
 
 from warplens_rules.checks.indexing.formulas import Access, Indices
 from warplens_rules.model import ir
-from warplens_rules.values.sums import factors, is_linear, minus, normal, origin, plus, products, stride
+from warplens_rules.values.sums import (
+    factors,
+    in_units,
+    is_linear,
+    minus,
+    normal,
+    origin,
+    plus,
+    products,
+    stride,
+    times,
+)
 from warplens_rules.values.terms import COORDINATES, ONE, ZERO, Term, term
 
 
@@ -86,6 +97,46 @@ class Inclusive:
             if own.isdisjoint(factors(rest)) and len(tests) == 1:
                 return access if self.bound_is_count and not self.bound_is_index else None
         return None
+
+    def overrun_of_rows(self) -> tuple[Access, bool] | None:
+        """An access in which the index is a row or a column, and whether its own formula has that extent.
+
+        A flat array may well have an entry past a count, as offsets do. A matrix hardly has such a row.
+        """
+        index, bound = self.index, self.bound
+        is_count = bound.is_uniform and bound.number is None and () not in products(bound)
+        if not (is_count and index.coordinates) or "size" in bound.kinds or products(index).get(()) == 1:
+            return None
+        placed = [(each, *parts) for each in self.guarded if (parts := _as_multiple(each.index, index))]
+        if any(min(products(rest).values(), default=0) < 0 for _, _, rest in placed):
+            return None
+        is_parallel = not index.kinds.isdisjoint(("thread", "block"))
+        for access, scale, rest in (each for each in placed if self._is_only_test(each[0])):
+            if times(scale, bound) in (stride(rest, each) for each in factors(rest) if not each.is_uniform):
+                return access, True
+            if is_parallel and scale is not ONE and self.bound_is_count and not self.bound_is_index:
+                return access, False
+        return None
+
+    def _is_only_test(self, access: Access) -> bool:
+        """But for a lower limit."""
+        parts = {part for each in access.guards for part in each.parts}
+        strict = (x.operands[0] for x in parts if x.op == "<" and x.operands[1] is self.bound)
+        if any(self.index.coordinates <= each.coordinates for each in strict):
+            # A loop that starts at the index tests it again.
+            return False
+        tests = (x for x in parts if x.op in ("<", "<=", "==", "!=") and self.index in x.operands)
+        return sum(x.op[0] != "<" or x.operands[0] is self.index for x in tests) == 1
+
+
+def _as_multiple(total: Term, index: Term) -> tuple[Term, Term] | None:
+    """The `scale` and the `rest` of `scale * index + rest`. A scale such as `n + 1` knows of the bound."""
+    for product, count in products(index).items():
+        if len(product) == 1 and not product[0].is_uniform and count > 0:
+            scale = in_units(stride(total, product[0]), count)
+            is_plain = scale and scale.is_uniform and [n > 0 for n in products(scale).values()] == [True]
+            return (scale, minus(total, times(scale, index))) if scale and is_plain else None
+    return None
 
 
 def _choices(value: Term) -> tuple[Term, ...]:

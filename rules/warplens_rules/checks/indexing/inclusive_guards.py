@@ -19,6 +19,8 @@ from warplens_rules.values.taint import BLOCK, SAMPLED, THREAD
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
 
+_ORDERS = ("<", "<=", ">", ">=")
+
 
 def admitted_bounds(analysis: Analysis) -> Iterator[tuple[Witness[UnderGuard], Guard]]:
     for launch, run in analysis.all_outcomes:
@@ -45,6 +47,22 @@ def admitted_counts(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary
                     test = inclusive(indices_of(analysis.summary(launch)), node)
                     if access := test and test.overrun_of_count():
                         yield kernel, node, access.memory
+
+
+def admitted_rows(analysis: Analysis) -> Iterator[tuple[ir.Function, ir.Binary, Memory]]:
+    """Where the formula of an access tells, though no run has had a thread at the bound."""
+    for kernel in analysis.kernels:
+        for launch, run in {x.launch.key[1]: x for x in reversed(analysis.outcomes(kernel))}.values():
+            indices = indices_of(analysis.summary(launch))
+            has_lengths = any(x.size and not (x.foreign or x.symbol) for x in launch.buffers)
+            for node in (x for x in indices.values if isinstance(x, ir.Binary) and x.operator in _ORDERS):
+                test = inclusive(indices, node) if analysis.has(node) else None
+                access, is_own_extent = (test and test.overrun_of_rows()) or (None, False)
+                guards = (guard for site, guard in run.guards.items() if site.node is node)
+                if access is None or any(_is_last_on_host(analysis, x, launch, test) for x in guards):
+                    continue
+                if is_own_extent or (access.memory.space == "global" and not has_lengths):
+                    yield kernel, node, access.memory
 
 
 def _counts_back_to(test: Inclusive | None, access: UnderGuard) -> int | None:

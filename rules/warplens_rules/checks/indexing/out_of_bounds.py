@@ -6,7 +6,7 @@ bound, is a warning even where no size is in sight. It is quiet where the code s
 it is computed as `n - 1`, is used as a subscript, has 1 added, or ends a range with a free start. An access
 that goes wrong only for sampled sizes, with no guard on them at all, is left to `launch-assumption`, unless
 the size comes from a user or a tensor. A loaded index counts where the host plainly wrote it, or where the
-kernel bounds it too loosely, as in `bins[x % 17]` for 16 bins.
+kernel bounds it too loosely, as in `bins[x % 17]` for 16 bins, or counts raw bytes in fewer than 256.
 
 Where no allocation is in sight, the kernel's own guard or count gives the length. It is a warning to read an
 element before the test `i < n` that its use waits for, to stage a whole last tile of which a test admits only
@@ -61,8 +61,14 @@ from typing import TYPE_CHECKING
 from warplens_rules.checks.evidence import Witness, function_of, once_each, related, witnesses
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_after, quoted, replace
+from warplens_rules.checks.indexing.bounds import index_and_bound
 from warplens_rules.checks.indexing.implied_lengths import past_implied_lengths
-from warplens_rules.checks.indexing.inclusive_guards import admitted_bounds, admitted_counts, is_dynamic
+from warplens_rules.checks.indexing.inclusive_guards import (
+    admitted_bounds,
+    admitted_counts,
+    admitted_rows,
+    is_dynamic,
+)
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import tree_of
 from warplens_rules.judge.facts import Guard, OutOfBounds, UnderGuard
@@ -144,16 +150,21 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         if guard.site.node not in explained:
             explained.add(guard.site.node)
             yield from _inclusive(analysis, edge, guard)
-    for kernel, test, memory in admitted_counts(analysis):
+    judged = {witness.launch.kernel for witness in bugs}
+    rows = (each for each in admitted_rows(analysis) if each[0] not in judged)
+    for kernel, test, memory in (*admitted_counts(analysis), *rows):
+        if test in explained:
+            continue
+        explained.add(test)
+        bound = quoted(analysis, index_and_bound(test)[1])
         yield Problem(
             "warning",
             analysis.span(test),
-            f"{quoted(analysis, test)} lets the thread whose index equals {quoted(analysis, test.right)} "
+            f"{quoted(analysis, test)} lets the thread whose index equals {bound} "
             f"through to `{memory.name}`, one past the end. {_EXCLUDE_IT}",
             fixes=_mend(analysis, test),
             subjects=(kernel,),
         )
-    judged = {witness.launch.kernel for witness in bugs}
     for kernel in dict.fromkeys(launch.kernel for launch, _ in analysis.all_outcomes):
         if kernel not in judged:
             yield from past_implied_lengths(analysis, kernel, analysis.outcomes(kernel))
