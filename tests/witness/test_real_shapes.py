@@ -199,3 +199,39 @@ def test_a_copy_of_a_caller_s_large_object_has_no_unset_pointer():
     void run(State *state) { fetch(*state); }
     """
     expect(text, "lifetime")
+
+
+def test_a_device_vector_may_be_made_of_plain_device_pointers():
+    text = """#include <thrust/device_vector.h>
+    void run() { float *x; cudaMalloc(&x, 64); cudaMemset(x, 0, 64); %s<float> copy(x, x + 16); }
+    """
+    expect(text % "thrust::device_vector", "memory-space")
+    assert len(report(text % "std::vector", "memory-space").findings) == 1
+
+
+def test_a_kernel_that_only_numbers_the_grid_s_rows_may_have_one_in_a_block():
+    text = """
+    __global__ void k(const float *x, float *y, int rows) {
+        __shared__ float staged[100];
+        int row = blockDim.y * blockIdx.y + threadIdx.y, t = blockIdx.x * blockDim.x + threadIdx.x;
+        if (row >= rows) return;
+        if (t < 100) staged[t] = x[row * 100 + t];
+        __syncthreads();
+        if (t < 100) y[row * 100 + t] = staged[99 - t];
+    }
+    """
+    assert alarms(text) == []
+
+
+def test_rows_of_a_loaded_length_are_no_gap():
+    text = launched("for (int j = index[i]; j < index[i + 1]; j++) y[j] *= x[bytes[j]];")
+    assert (alarms(text), analysis_of(text)) == ([], "complete")
+
+
+def test_a_flag_that_is_out_of_sight_may_choose_the_right_release():
+    text = """
+    bool is_pinned();
+    void run() { float *x = new float[8]; if (is_pinned()) cudaFreeHost(x); %s }
+    """
+    expect(text % "else delete[] x;", "lifetime")
+    assert len(report(text % "", "lifetime").findings) == 1

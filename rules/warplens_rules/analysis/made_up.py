@@ -39,7 +39,12 @@ _BLOCKS: dict[int, tuple[Shape, ...]] = {
     2: ((16, 16, 1), (32, 8, 1), (32, 32, 1), (32, 4, 1), (8, 8, 1)),
     3: ((8, 8, 4), (8, 8, 8), (32, 2, 2), (4, 4, 4)),
 }
-_FLATTENING = re.compile(r"blockDim\.x\s*\*\s*threadIdx\.y|threadIdx\.y\s*\*\s*blockDim\.x")
+_ROW = r"(?:blockDim\.y\s*\*\s*blockIdx\.y|blockIdx\.y\s*\*\s*blockDim\.y)"
+# What numbers the threads of a block, or the rows of the grid, however many rows a block has.
+_FLATTENING = re.compile(
+    r"blockDim\.x\s*\*\s*threadIdx\.y|threadIdx\.y\s*\*\s*blockDim\.x"
+    rf"|{_ROW}\s*\+\s*threadIdx\.y|threadIdx\.y\s*\+\s*{_ROW}"
+)
 _ADDED_TO_INDEX = re.compile(r"threadIdx\.x\s*\+\s*(\w+)\s*;|=\s*(\w+)\s*\+\s*(?:block|thread)[ID]")
 _MOST_THREADS = 1024
 _MOST_FIELDS = 64

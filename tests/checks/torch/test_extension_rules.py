@@ -248,7 +248,8 @@ DISPATCH = 'AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "k", [&] { %s });'
             "error: `y` holds",
         ),
         (f"if (x.dtype() == torch::kFloat64) {{ {LAUNCH} }}", "warning: `x` holds `double`"),
-        (DISPATCH % LAUNCH, "warning: The dispatch admits several types for `x`"),
+        (DISPATCH % LAUNCH, "information: The dispatch admits several types for `x`"),
+        (DISPATCH % f"y.data_ptr<scalar_t>(); {LAUNCH}", "warning: The dispatch admits several types"),
     ],
 )
 def test_the_wrong_element_type(body, words):

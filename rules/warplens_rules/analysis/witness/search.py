@@ -211,26 +211,25 @@ class _Search:
         subject, rising = self.subject, next(iter(self.scales.with_data), None)
         if rising is None or not rising.launch.data or not rising.run.gaps or rising.run.stopped:
             return
-        data, kernel = rising.launch.data._replace(is_thorough=True), rising.launch.kernel
-        for launch in self._for_thoroughness(rising):
+        for launch, data in self._for_thoroughness(rising, rising.launch.data._replace(is_thorough=True)):
             subject.allow_more()
             trial = subject.replay("data", launch, data)
             if trial is None or not isinstance(trial.run, Replayed):
-                return
+                continue
             opposed = probes.contrary(data, trial.run.flow, self.scales.distinct)
             for each in filter(None, (trial, opposed and subject.replay("data", launch, opposed))):
-                self.analysis.replays[kernel.name].append(Outcome(each.launch, each.run))
+                self.analysis.replays[launch.kernel.name].append(Outcome(each.launch, each.run))
                 yield from self.scales.weigh(each)
 
-    def _for_thoroughness(self, rising: Trial) -> Iterator[Launch]:
-        """The launch as it is, and then with sizes that make its loops short."""
-        subject, kernel = self.subject, rising.launch.kernel
-        if self.analysis.status(kernel)[0] == "complete":
+    def _for_thoroughness(self, rising: Trial, data: Data) -> Iterator[tuple[Launch, Data]]:
+        """The launch as it is, and then with sizes and data that make its loops short."""
+        subject, launch = self.subject, rising.unshaped or rising.launch
+        if self.analysis.status(launch.kernel)[0] == "complete":
             return
-        yield rising.unshaped or rising.launch
-        if subject.sizes and self.analysis.status(kernel)[0] != "complete":
-            values = subject.fitted({item.name: _SHORT_LOOP for item in subject.sizes})
-            yield from filter(None, [subject.launches(values)[0]] if values else [])
+        yield launch, data
+        if self.analysis.status(launch.kernel)[0] != "complete":
+            values = subject.sizes and subject.fitted({item.name: _SHORT_LOOP for item in subject.sizes})
+            yield (values and subject.launches(values)[0]) or launch, data._replace(start=0, step=1)
 
     def _with_sizes(self, first: Trial) -> Iterator[Found]:
         subject, analysis = self.subject, self.analysis

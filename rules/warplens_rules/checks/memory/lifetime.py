@@ -37,6 +37,7 @@ code as it is.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -145,7 +146,8 @@ def _releases(analysis: Analysis) -> Iterator[Problem]:
             continue
         right = _deallocator(memory)
         if right is not None and right != event.function.removesuffix("Async"):
-            yield from _mismatch(seen, memory, right, len(needed[node]) == 1)
+            if not _is_guessed_way(seen, right):
+                yield from _mismatch(seen, memory, right, len(needed[node]) == 1)
         elif event.earlier is not None:
             yield from _second_release(seen, memory, event.earlier)
         elif right and event.pointer.data and not event.pointer.taint & NOT_FROM_SOURCE:
@@ -154,6 +156,20 @@ def _releases(analysis: Analysis) -> Iterator[Problem]:
                 "Free the pointer that the allocation gave.",
                 more=birthplace(analysis, memory),
             )
+
+
+def _is_guessed_way(seen: Seen[Release], right: str) -> bool:
+    """Whether a test that was not decided chose it, over the right release of the same pointer."""
+    node = seen.event.site.node
+    operand = (
+        node.arguments[0] if isinstance(node, ir.Call) and node.arguments else getattr(node, "operand", node)
+    )
+    spelt = re.escape(right).replace(r"\[", r"\s*\[")
+    other = rf"\b{spelt}[\s(]*{re.escape(operand.text)}\s*[);]"
+    return (
+        bool(seen.event.context or seen.event.path & CHOSEN)
+        and re.search(other, node.at.chunk.text) is not None
+    )
 
 
 def _mismatch(seen: Seen[Release], memory: Memory, right: str, only_kind: bool) -> Iterator[Problem]:

@@ -2,7 +2,8 @@
 
 `data_ptr<T>` and the accessors throw unless `T` is the tensor's element type. The rule knows that type from
 the options that made the tensor, and from the checks and branches on the way. Inside a dispatch on a tensor's
-type, a fixed `T` for that tensor throws for all the other types.
+type, a fixed `T` for that tensor throws for all the other types. That is only information where the dispatch
+never uses `scalar_t`.
 
 ## Example
 
@@ -47,12 +48,14 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from warplens_rules.checks.evidence import function_of
+from warplens_rules.checks.finding import Severity
 from warplens_rules.checks.fixing.edits import fixes, quoted, replace
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.torch.extension import uses_torch
 from warplens_rules.checks.tree import Tree, called_name, tree_of, typer_of
 from warplens_rules.library.host.torch import WrongElement
 from warplens_rules.model import ir, types
+from warplens_rules.syntax.text import words
 
 if TYPE_CHECKING:
     from warplens_rules.analysis.analysis import Analysis
@@ -93,8 +96,11 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
         )
         right = held or "scalar_t"
         edits = replace(analysis, written, right) if isinstance(tree.parent[call], ir.Cast) else None
+        severity: Severity = "error" if held and not event.context else "warning"
+        if not held and not _names_its_type(tree, call):
+            severity = "information"
         yield Problem(
-            "error" if held and not event.context else "warning",
+            severity,
             analysis.span(call),
             f"{cause} Ask for `{right}`, or convert the tensor.",
             fixes=fixes(f"Ask for `{right}`", edits, safe=False),
@@ -112,6 +118,14 @@ def _is_in_every_case(tree: Tree, call: ir.Call) -> bool:
     return len(inside) < len(around) and not any(
         isinstance(x, (ir.If, ir.Conditional, ir.Switch)) for x in inside
     )
+
+
+def _names_its_type(tree: Tree, call: ir.Call) -> bool:
+    """A dispatch that makes no use of its type was written for one, which callers may well keep to."""
+    dispatch = next(
+        x for x in tree.ancestors(call) if isinstance(x, ir.Call) and called_name(x).startswith("AT_DISPATCH")
+    )
+    return "scalar_t" in words(dispatch.text)
 
 
 RULE = Rule("tensor-element-type", "bug", _check)

@@ -193,7 +193,7 @@ def _copy_elements(h: Host, vector: Vector, source: Vector, node: ir.Node) -> No
         h.log.wait(node, DEFAULT_STREAM)
 
 
-def _count(h: Host, values: list[Value], node: ir.Node) -> Value:
+def _count(h: Host, values: list[Value], node: ir.Node, takes_device_memory: bool = False) -> Value:
     """How many elements a vector gets from these arguments."""
     first = values[0] if values else ZERO
     if first.type is BRACES:
@@ -203,7 +203,9 @@ def _count(h: Host, values: list[Value], node: ir.Node) -> Value:
         return count.retyped(count.type, first.taint & NOT_FROM_SOURCE)
     bounds = [bare(value) for value in values[:2]]
     if len(bounds) == 2 and all(isinstance(bound.type, PointerType) for bound in bounds):
-        if first.memory is not None and first.data != values[1].data:
+        # Thrust hands a range of plain pointers to the runtime's copy, which takes device memory too.
+        is_copied = takes_device_memory and first.memory is not None and first.memory.space == "global"
+        if first.memory is not None and first.data != values[1].data and not is_copied:
             h.heap.touch(first, node, False)
         return binary("-", bounds[1], bounds[0])
     counts = isinstance(first.type, IntType) or isinstance(first.origin, Symbol)
@@ -211,7 +213,9 @@ def _count(h: Host, values: list[Value], node: ir.Node) -> Value:
 
 
 def _filled_vector(h: Host, type_: Type, values: list[Value], node: ir.Node, f: Frame) -> Vector:
-    vector = _allocated_vector(h, type_, _count(h, values, node), node, f)
+    element = getattr(values[0].type, "target", None) if values else None
+    is_on_device = template_name(type_) == "device_vector" and element is _argument(type_, 0)
+    vector = _allocated_vector(h, type_, _count(h, values, node, is_on_device), node, f)
     if values and isinstance(values[0].data, Vector):
         _copy_elements(h, vector, values[0].data, node)
     elif template_name(type_).endswith("_vector") or any(isinstance(value.data, Owner) for value in values):
