@@ -235,3 +235,22 @@ def test_a_flag_that_is_out_of_sight_may_choose_the_right_release():
     """
     expect(text % "else delete[] x;", "lifetime")
     assert len(report(text % "", "lifetime").findings) == 1
+
+
+def test_a_buffer_for_a_vector_that_is_filled_elsewhere_is_not_empty():
+    text = """#include <vector>
+    __global__ void k(float *y) { y[0] = 1; }
+    struct Scene {
+        std::vector<int> items; float *y;
+        Scene() {}
+        void add(int item) { items.push_back(item); }
+        void prepare() { cudaMalloc(&y, items.size() * sizeof(float)); }
+        void run() { k<<<1, 1>>>(y); }
+    };
+    """
+    assert alarms(text) == []
+
+
+def test_wide_vectors_with_a_stated_alignment_are_known():
+    text = "__global__ void k(double4_32a *y) { y[threadIdx.x].w = 0; }"
+    assert analysis_of(text) == "complete"

@@ -266,6 +266,12 @@ VECTORS = {
     for prefix, element in _VECTOR_ELEMENTS.items()
     for count in (1, 2, 3, 4)
 }
+VECTORS |= {
+    f"{prefix}4_{alignment}a": _vector(f"{prefix}4_{alignment}a", element, 4, alignment)
+    for prefix, element in _VECTOR_ELEMENTS.items()
+    if element.size == 8
+    for alignment in (16, 32)
+}
 DIM3 = _vector("dim3", UNSIGNED, 3)
 HALF2 = _vector("__half2", HALF, 2)
 BFLOAT162 = _vector("__nv_bfloat162", BFLOAT16, 2)

@@ -209,7 +209,7 @@ class _Search:
     def _thoroughly(self, first: Trial) -> Iterator[Found]:
         """Only for what is still open, since it takes longer."""
         subject, rising = self.subject, next(iter(self.scales.with_data), None)
-        if rising is None or not rising.launch.data or not rising.run.gaps or rising.run.stopped:
+        if rising is None or not rising.launch.data or rising.run.stopped:
             return
         for launch, data in self._for_thoroughness(rising, rising.launch.data._replace(is_thorough=True)):
             subject.allow_more()

@@ -106,6 +106,7 @@ def _is_blank(value: Value) -> bool:
         number(held) == 0
         or (held.data is None and held.origin is None)
         or getattr(held.memory, "freed", None) is not None
+        or getattr(held.memory, "size", None) == 0
     )
 
 
