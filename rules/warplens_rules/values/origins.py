@@ -58,7 +58,7 @@ class Scaled(NamedTuple):
 class PastAxis(NamedTuple):
     """The origin of an address whose index into `node` leaves that axis of a tensor, in some lanes."""
 
-    index: Value
+    subscript: Value
     extent: Value
     node: ir.Node
 

@@ -70,7 +70,7 @@ class _Refuter:
         base = subject.base
         self._scalars = {x: value for x in scalars_of(base.instance) if (value := _argument(base, x))}
         pointers = ((x.name, value.memory) for x, value in self._scalars.items())
-        self._buffers = {name: each.index for name, each in pointers if each in base.buffers}  # type: ignore[union-attr]
+        self._buffers = {name: each.index for name, each in pointers if each in base.buffers}
         self._distinct = {self._buffers[x] for x in subject.assumed.distinct if x in self._buffers}
         is_followed = self._analysis.verdicts(base.kernel).obstacle is None
         self._inquiry = self._analysis.inquiry(base) if is_followed else None

@@ -60,7 +60,7 @@ def _subscript(call: Call, pointer: Value, sizes: list[Value], index: Value) -> 
     displace(pointer, place, binary("*", index, stride) if row else index, extent(element))
     place.origin = past
     if past and isinstance(place, Ref):
-        place.subscript = (past.index, array_of(element, past.extent.data), past.node)
+        place.subscript = (past.subscript, array_of(element, past.extent.data), past.node)
     return accessor(row, place, sizes[1:]) if row else place
 
 
