@@ -10,9 +10,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from warplens_rules.analysis.following.instantiations import parsed
+from warplens_rules.analysis.following.instantiations import explicit, parsed
 from warplens_rules.analysis.host_data import HostData
 from warplens_rules.analysis.launch_view import LaunchView, ParameterView
+from warplens_rules.analysis.lone import asserted, meeting
 from warplens_rules.analysis.made_up import (
     dimensions,
     from_comment,
@@ -52,10 +53,7 @@ from warplens_rules.semantics.world import World
 from warplens_rules.syntax.lines import LineIndex
 from warplens_rules.syntax.span import Span
 from warplens_rules.values.formulas import symbols_in
-from warplens_rules.values.nearest import nearest
-from warplens_rules.values.sums import conjuncts
 from warplens_rules.values.taint import CHOSEN
-from warplens_rules.values.terms import Term
 from warplens_rules.values.value import number
 
 if TYPE_CHECKING:
@@ -272,7 +270,11 @@ class Analysis:
             if found and kernel in self.kernels and are_idle(found) and (starts := range_starts(kernel)):
                 # A range whose two ends got the same sample is empty.
                 found.append(self.runner.best_fit(self.lone(kernel, starts)))
-            self._outcomes[kernel] = found
+            # No values may have been found that keep to the comments.
+            self._outcomes[kernel] = [
+                Outcome(launch, run if assumed.admit(launch) else replace(run, faults=[]))
+                for launch, run in found
+            ]
         return self._outcomes[kernel]
 
     @cached_property
@@ -293,12 +295,15 @@ class Analysis:
     def lone(self, kernel: ir.Function, chosen: dict[str, int] | None = None) -> Launch:
         """A launch that no host code makes, with values near the `chosen` that the kernel assumes."""
         launch, assumed = self.with_samples(kernel, Sampler(chosen=chosen)), self.preconditions(kernel)
-        if not (conditions := [*assumed.terms, *self._asserted(launch)]):
+        options, conditions = self.options, [*assumed.terms]
+        if options.solves and ("assert" in kernel.text or "assume" in kernel.text):
+            conditions += asserted(self.summary(launch), options)
+        if not conditions:
             return launch
         shaped = next(shapes_for(launch, self.options.block, self.options.grid))
         wanted = {name: value.data for name, value in named_values(shaped).items()}
-        kept = [*(chosen or ()), *(f"{shape}.{axis}" for shape in self._stated for axis in "xyz")]
-        values = nearest(wanted, conditions, kept) or nearest(wanted, assumed.terms, kept) or wanted
+        tried = (meeting(wanted, each, chosen or (), options) for each in (conditions, assumed.terms))
+        values = next(filter(None, tried), wanted)
         named = {name.partition(".")[0] for each in assumed.terms for name in symbols_in(each)}
         block, grid = (dimensions((values[f"{x}.x"], values[f"{x}.y"], values[f"{x}.z"])) for x in SHAPES)
         launch = self.with_samples(kernel, Sampler(chosen=values))
@@ -308,26 +313,19 @@ class Analysis:
             grid=grid if "gridDim" in named else launch.grid,
         )
 
-    @property
-    def _stated(self) -> list[str]:
-        return [name for name, x in zip(SHAPES, (self.options.block, self.options.grid), strict=True) if x]
-
-    def _asserted(self, launch: Launch) -> list[Term]:
-        """What the kernel asserts of its arguments. A shape that is guessed is fitted by trying."""
-        if not self.options.solves or not any(word in launch.kernel.text for word in ("assert", "assume")):
-            return []
-        from warplens_rules.solve.inquiry import preconditions
-
-        guessed = tuple(f"{name}." for name in SHAPES if name not in self._stated)
-        tests = (test for each in preconditions(self.summary(launch)) for test in conjuncts(each.holds))
-        return [test for test in tests if not any(str(x).startswith(guessed) for x in symbols_in(test))]
-
-    def with_samples(self, kernel: ir.Function, sampler: Sampler) -> Launch:
-        """A launch with no shape, whatever the kernel assumes."""
+    def with_samples(self, kernel: ir.Function, sampler: Sampler, given: tuple[Any, ...] = ()) -> Launch:
+        """A launch with no shape, whatever the kernel assumes. `given` are template arguments."""
         world = self._units.world(self.program, True)
-        seen = next((x.instance for x in self.launches_of(kernel)), None)
-        instance, guessed = (seen, is_guessed(seen)) if seen else instance_of(kernel, world, sampler)
+        seen = None if given else next((x.instance for x in self.launches_of(kernel)), None)
+        instance, guessed = (seen, is_guessed(seen)) if seen else instance_of(kernel, world, sampler, given)
         return replace(with_constants(sampled_arguments(instance, sampler), sampler), forced=guessed)
+
+    def each_instantiation(self, kernel: ir.Function) -> list[Launch]:
+        """The `lone` launch, and one for each further explicit instantiation."""
+        first = self.lone(kernel)
+        written = explicit(kernel, first.instance.scope.world.scope(kernel.scope)) if kernel.template else ()
+        launches = (first, *(self.with_samples(kernel, Sampler(), each) for each in written))
+        return [*{each.key[1]: each for each in reversed(launches)}.values()][::-1]
 
     def preconditions(self, kernel: ir.Function) -> Preconditions:
         if kernel not in self._preconditions:
@@ -364,7 +362,8 @@ class Analysis:
         from warplens_rules.analysis.proving.prover import Prover
 
         if kernel not in self._provers:
-            launches = [each for each in self.launches_of(kernel) if can_run(each)] or [self.lone(kernel)]
+            launches = [each for each in self.launches_of(kernel) if can_run(each)]
+            launches = launches or self.each_instantiation(kernel)
             inquiries = Inquiries(self.preconditions(kernel), self.runner.cancelled)
             self._provers[kernel] = Prover(launches, inquiries, self.options)
         return self._provers[kernel]

@@ -41,7 +41,7 @@ class Cover(NamedTuple):
 
 
 class Prover:
-    """`launches` are those in sight, or one that is made up."""
+    """`launches` are those in sight, or one that is made up for each instantiation."""
 
     def __init__(self, launches: Sequence[Launch], inquiries: Inquiries, options: Options) -> None:
         self._launches, self._inquiries, self._options = launches, inquiries, options
@@ -58,13 +58,12 @@ class Prover:
     def cover(self, holds: Property) -> Cover | None:
         self._spent = 0
         if self.is_alone:
-            setting = self._anywhere(self._launches[0])
-            if self._proves(setting, holds):
-                return Cover([(setting, self._inquiries.of(setting))], True)
-            implied = None if self.obstacle else self._implied(setting)
-            if implied and self._proves(implied, holds):
-                return Cover([(implied, self._inquiries.of(implied))], True)
-            return None if self.obstacle else self._by_cases(implied or setting, holds)
+            proved: list[Proof] = []
+            for launch in self._launches:
+                if (cover := self._cover_alone(launch, holds)) is None:
+                    return None
+                proved += cover.proofs
+            return Cover(proved, True)
         found: list[Setting] = []
         is_general, left = True, _MOST_LAUNCHES
         for general, members in self._kinds():
@@ -155,13 +154,23 @@ class Prover:
             setting = replace(setting, context=context, assumes=(f"a block has at most {most} threads",))
         return setting
 
+    def _cover_alone(self, launch: Launch, holds: Property) -> Cover | None:
+        setting = self._anywhere(launch)
+        if self._proves(setting, holds):
+            return Cover([(setting, self._inquiries.of(setting))], True)
+        implied = None if self.obstacle else self._implied(setting)
+        if implied and self._proves(implied, holds):
+            return Cover([(implied, self._inquiries.of(implied))], True)
+        return None if self.obstacle else self._by_cases(implied or setting, holds)
+
     def _by_cases(self, setting: Setting, holds: Property) -> Cover | None:
         """Masks, products and halving loops are easy once the parameter in them has a value."""
         symbol, values = few_values(self._inquiries.of(setting)) or (None, ())
         found: list[Setting] = []
         cases = (setting.with_value(symbol, each) for each in values if symbol)
-        # The attempt without cases may have used up the budget.
-        self._spent = 0
+        if values:
+            # The attempt without cases may have used up the budget.
+            self._spent = 0
         return self._cover(found, True) if self._each(cases, holds, found) else None
 
     def _implied(self, setting: Setting) -> Setting | None:

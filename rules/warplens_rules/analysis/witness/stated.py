@@ -33,7 +33,7 @@ from warplens_rules.values.formulas import symbols_in
 from warplens_rules.values.taint import BLOCK, BOUND, MADE_UP, MATCH
 from warplens_rules.values.value import Value
 
-_MOST_MODELS, _MOST_OPEN = 6, 2
+_MOST_MODELS, _MOST_OPEN, _MOST_INSTANTIATIONS = 6, 2, 4
 # The operations for the replays of one kind of fault.
 _BUDGET = 60_000
 
@@ -48,11 +48,13 @@ class _Candidate(NamedTuple):
 
 def refutations(subject: Subject, first: Trial, found: Collection[type]) -> Iterator[Found]:
     """At most one for each verdict. `found` has the kinds of fault that are already reported."""
-    verdicts = subject.analysis.verdicts(first.launch.kernel)
+    kernel = first.launch.kernel
+    verdicts, bases = subject.analysis.verdicts(kernel), subject.analysis.each_instantiation(kernel)
     for rule, kind in FAULTS.items():
         is_shown = kind in found or any(_is_reported(each, first) for each in first.run.of(kind))
         if rule not in verdicts.settled and not is_shown:
-            yield from islice(_Refuter(subject, first, rule).search(), 1)
+            refuters = (_Refuter(subject, first, base, rule) for base in bases[:_MOST_INSTANTIATIONS])
+            yield from islice((each for refuter in refuters for each in refuter.search()), 1)
 
 
 def _is_reported(fault: Fault, first: Trial) -> bool:
@@ -65,9 +67,9 @@ def _argument(launch: Launch, scalar: Scalar) -> Value | None:
 
 
 class _Refuter:
-    def __init__(self, subject: Subject, first: Trial, rule: str) -> None:
+    def __init__(self, subject: Subject, first: Trial, base: Launch, rule: str) -> None:
         self._subject, self._analysis, self._first, self._rule = subject, subject.analysis, first, rule
-        base = subject.base
+        self._base = base
         self._scalars = {x: value for x in scalars_of(base.instance) if (value := _argument(base, x))}
         pointers = ((x.name, value.memory) for x, value in self._scalars.items())
         self._buffers = {name: each.index for name, each in pointers if each in base.buffers}
@@ -99,14 +101,16 @@ class _Refuter:
                 elif model is OPEN and not (left := left - 1):
                     break
         options = self._analysis.options
+        is_first = self._base.key[1] == self._subject.base.key[1]
+        if not (options.grid and is_first) or self._rule == BOUNDS:
+            return
         for sizes in ({}, {item.name: 1 for item in self._subject.sizes}):
             launch = self._analysis.lone(self._subject.base.kernel, sizes)
             numbers = tuple((item.name, item.value) for item in launch.inputs)
-            if options.grid and self._rule != BOUNDS:
-                yield _Candidate(next(shapes_for(launch, options.block, options.grid)), numbers=numbers)
+            yield _Candidate(next(shapes_for(launch, options.block, options.grid)), numbers=numbers)
 
     def _of_model(self, inquiry: Inquiry, model: Model, threads: int) -> _Candidate:
-        base, s = self._subject.base, inquiry.symbols
+        base, s = self._base, inquiry.symbols
         numbers = {
             each: model.value(each.symbol)
             for each in self._scalars
@@ -119,7 +123,7 @@ class _Refuter:
         for buffer in (each for each in base.buffers if each.symbol):
             loads = (x for x in model.loads if x.memory == buffer.name and x.offset in buffer.slots)
             chosen |= {y.name: x.value for x in loads for y in base.inputs_of(buffer.slots[x.offset].taint)}
-        launch = self._analysis.with_samples(base.kernel, Sampler(chosen=chosen))
+        launch = self._analysis.with_samples(base.kernel, Sampler(chosen=chosen), base.instance.arguments)
         for scalar, value in self._scalars.items():
             if isinstance(scalar.type, PointerType) and model.symbols.get(is_set(scalar.name)) == 0:
                 _pass(launch, scalar, Value(scalar.type, 0))
@@ -138,7 +142,7 @@ class _Refuter:
     def _data(self, candidate: _Candidate) -> Iterator[Data]:
         """A model says nothing of what other threads load, nor of what passes through shared memory."""
         free = [each for each in self._buffers.values() if each not in self._distinct]
-        stored = {each.name for each in self._analysis.summary(self._first.launch).stored}
+        stored = {each.name for each in self._analysis.summary(self._base).stored}
         written = self._first.written | {index for name, index in self._buffers.items() if name in stored}
         rising = Data(cells=candidate.cells, written=written)
         yield rising

@@ -267,17 +267,19 @@ def _scales(code: LoopCode) -> bool:
 
 
 def _finds_scaling(code: LoopCode) -> bool:
-    """Whether the loop multiplies or divides a variable of its test, which itself changes nothing."""
+    """Whether the loop multiplies or divides a variable of its test, which itself changes nothing.
+
+    A tree whose levels are counted shifts other variables, between its barriers.
+    """
     loop = code.node
     if not _has_plain_test(loop):
         return False
     for node in (each for part in (loop.step, loop.body) if part for each in part.walk()):
-        if (
-            isinstance(node, ir.Assign)
-            and isinstance(node.target, ir.Name)
-            and node.target.text in code.tested
-        ):
-            is_scaled = isinstance(node.value, ir.Binary) and node.value.operator in _SCALINGS
-            if node.operator in _SCALINGS or (is_scaled and not node.operator):
+        if isinstance(node, ir.Assign) and isinstance(node.target, ir.Name):
+            name, value = node.target.text, node.value
+            operator = node.operator or (value.operator if isinstance(value, ir.Binary) else "")
+            is_own = node.operator or (isinstance(value, ir.Binary) and value.left.text == name)
+            is_level = operator in ("<<", ">>") and is_own and "sync" in loop.text
+            if is_level or (operator in _SCALINGS and name in code.tested):
                 return True
     return False

@@ -27,6 +27,8 @@ TRUE, FALSE = 1, -1
 Range: TypeAlias = tuple[int, int]
 Kind: TypeAlias = Literal["free", "cases", "quotient", "remainder", "and"]
 _FEW_VALUES = 4
+# Of a choice between choices, such as a step that some threads double at each level of a tree.
+_MOST_NESTED_VALUES = 12
 
 
 @dataclass(eq=False, slots=True)
@@ -117,8 +119,10 @@ class Algebra:
         real = real or hull(map(self.real, polys))
         usual = meet(hull(map(self.usual, polys)), real)
         atom = Atom("cases", None, polys, real, usual, self.has_data(*polys), tests=tests)
-        numbers = [each for p in polys if (each := as_number(p)) is not None]
-        atom.values = tuple(sorted(set(numbers))) if len(numbers) == len(polys) else ()
+        options = [self.values(p) if (only := as_number(p)) is None else [only] for p in polys]
+        numbers = {each for values in options for each in values}
+        is_few = len(numbers) <= max(len(polys), _MOST_NESTED_VALUES)
+        atom.values = tuple(sorted(numbers)) if all(options) and is_few else ()
         own = self.enter(cases, atom)
         atom.facts += [self.any_of([-test, self.equal(own, p)]) for test, p in cases]
         return own
