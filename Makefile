@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-editors lint
+.PHONY: bytecode demo test test-editors lint
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,13 +20,17 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The tests start many processes. Where Python may write no bytecode, each would compile all the sources.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q rules server
+
+test: lint bytecode
 	$(BIN)/pytest --numprocesses auto --ignore tests/editors
 
 # The editors take 1.5 GB, so all checkouts share them.
 export WARPLENS_TEST_EDITORS ?= $(HOME)/.cache/warplens-editor-tests
 
-test-editors: $(READY)
+test-editors: bytecode
 	tests/editors/install.sh "$(WARPLENS_TEST_EDITORS)"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[editor-tests]'
 	cd editors/vscode && npm install --silent --ignore-scripts && npm run check && npm run package

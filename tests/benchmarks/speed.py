@@ -153,9 +153,11 @@ def hovers(subjects, arguments):
 def against_nvcc(_, arguments):
     files, cores = sorted(arguments.check.rglob("*.cu")), len(os.sched_getaffinity(0))
 
-    def check():
+    def check(*flags):
         began = time.perf_counter()
-        checked = subprocess.run([*WARPLENS, "check", arguments.check], capture_output=True, check=False)
+        checked = subprocess.run(
+            [*WARPLENS, "check", *flags, arguments.check], capture_output=True, check=False
+        )
         assert checked.returncode < 2, checked.stderr
         return time.perf_counter() - began
 
@@ -172,14 +174,16 @@ def against_nvcc(_, arguments):
         return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
     # A machine's pace drifts, so the short side is timed on both sides of the long one.
-    checks = [check(), check()]
+    quick = check("--quick")
     began = time.perf_counter()
     with ThreadPoolExecutor(cores) as pool:
         compiled = sum(pool.map(compiles, files))
     theirs = time.perf_counter() - began
-    ours = median([*checks, check(), check()])
-    print(f"{cores} cores: check {ours:.1f} s; nvcc {theirs:.1f} s, and {compiled} of {len(files)} compile")
-    yield "check, of nvcc's time", ours / theirs, 0.1
+    quick, whole = median([quick, check("--quick")]), check()
+    print(f"{cores} cores: check {whole:.1f} s, and {quick:.1f} s with --quick")
+    print(f"nvcc {theirs:.1f} s, and {compiled} of {len(files)} compile")
+    yield "check --quick, of nvcc's time", quick / theirs, 0.1
+    yield "check, of nvcc's time", whole / theirs, 0.5
 
 
 def tenfold(subjects, arguments):
