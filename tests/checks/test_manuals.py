@@ -50,7 +50,10 @@ def test_the_advice_is_quiet_and_has_no_other_bug(rule):
 @needs_nvcc
 @pytest.mark.parametrize("rule", all_rules())
 def test_the_advice_and_the_fixed_example_compile(rule):
-    assert_compiles(example(rule, "Instead"))
+    texts = [example(rule, "Instead")]
     findings = report(example(rule, "Example"), rule).findings
     if findings and all(finding.fixes for finding in findings):
-        assert_compiles(fixed(example(rule, "Example"), rule))
+        texts.append(fixed(example(rule, "Example"), rule))
+    # A fix often gives the very text of the advice.
+    for text in dict.fromkeys(texts):
+        assert_compiles(text)
