@@ -31,9 +31,9 @@ def test_code_that_is_not_followed_stays_a_gap():
 
 
 def test_a_store_that_no_data_reached_stays_a_gap():
-    assert (
-        "nor whether threads meet" in status("if (at[i] * at[i] == 49 * n) x[at[i + 1]] = i;", solves=True)[1]
-    )
+    body = "if (at[i] * at[i] == %d * %d * n) x[at[i + 1]] = i;"
+    assert "nor whether threads meet" in status(body % (1001, 1001), solves=True)[1]
+    assert status(body % (7, 7), solves=True) == ("complete", None)
 
 
 def test_a_range_of_indices_is_a_loop_to_the_solver():
