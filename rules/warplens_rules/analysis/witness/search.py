@@ -22,7 +22,7 @@ from warplens_rules.modes.data import Data
 from warplens_rules.modes.launch import Launch, taint_of
 from warplens_rules.modes.sampled.replay import Replayed
 from warplens_rules.values.events import Site
-from warplens_rules.values.taint import SAMPLED
+from warplens_rules.values.taint import MADE_UP, SAMPLED
 
 # Of a kernel's launches, this many are replayed, and this many are held to the GPU's limits.
 _MOST_REPLAYED, _MOST_LIMITED = 2, 8
@@ -219,7 +219,9 @@ class _Search:
             opposed = probes.contrary(data, trial.run.flow, self.scales.distinct)
             for each in filter(None, (trial, opposed and subject.replay("data", launch, opposed))):
                 self.analysis.replays[launch.kernel.name].append(Outcome(each.launch, each.run))
-                yield from self.scales.weigh(each)
+                # What the sizes alone break is for the other steps, which know how to grade those.
+                faults = [x for x in each.run.faults if each.values == rising.values or x.taint & MADE_UP]
+                yield from self.scales.weigh(each, faults)
 
     def _for_thoroughness(self, rising: Trial, data: Data) -> Iterator[tuple[Launch, Data]]:
         """The launch as it is, and then with sizes and data that make its loops short."""

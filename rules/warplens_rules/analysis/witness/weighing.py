@@ -30,9 +30,9 @@ class Scales:
         names = subject.assumed.distinct
         self.distinct = sum(bit_of(x.index) for x in launch.buffers if parameter_of(launch, x.index) in names)
 
-    def weigh(self, trial: Trial) -> Iterator[Found]:
+    def weigh(self, trial: Trial, only: list[Fault] | None = None) -> Iterator[Found]:
         grader = Grader(trial, self.first)
-        for fault in trial.run.faults:
+        for fault in trial.run.faults if only is None else only:
             if trial.kind != "data" or not fault.taint & MADE_UP:
                 self.subject.faulted.add(fault.site)
             # One mistake shows at several accesses to its memory.
