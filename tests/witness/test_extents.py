@@ -18,6 +18,17 @@ def test_bytes_that_are_labels_or_are_held_to_the_bins():
     assert alarms(launched(COUNT.format(128, "bytes[i]", "if (bytes[i] < 128)"))) == []
 
 
+def test_bins_that_a_mask_picks_are_read_with_no_barrier():
+    body = """__shared__ int bins[64];
+    bins[t] = 0;
+    __syncthreads();
+    for (int j = 0; j < index[0]; j++) atomicAdd(&bins[index[i + j] >> 2 & 63], 1);
+    {}
+    y[i] = bins[t];"""
+    assert_alarm(launched(body.format("")), "warning data-race")
+    assert alarms(launched(body.format("__syncthreads();"))) == []
+
+
 def test_a_fixed_grid_that_strides_over_rows_can_overflow():
     body = "for (int row = blockIdx.x; row < rows; row += gridDim.x) y[row * width + t] = 0;"
     (found,) = findings(launched(body, "256, 64", ", int rows, int width", ", rows, width"))

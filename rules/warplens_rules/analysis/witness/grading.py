@@ -193,7 +193,9 @@ class Grader:
             # A table that some threads fill, while others already look things up in it.
             is_table = memory.space == "shared" and "extern" not in getattr(memory.node, "specifiers", ())
             is_open = not (steering & (MATCH | BOUND) and steering & _VARYING["block"])
-            return "bug" if is_table and race.level == "block" and are_equal and is_open else None
+            # A mask or a remainder spreads any data over the table.
+            is_ordinary = are_equal or (race.taint & taints.FOLDED and not self.inputs(race.taint))
+            return "bug" if is_table and race.level == "block" and is_ordinary and is_open else None
         if is_update(race) and not steering & MATCH and not race.taint & taints.CLAMPED:
             if are_equal and race.taint & taints.BINNED:
                 return "bug"

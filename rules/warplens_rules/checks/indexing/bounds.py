@@ -108,8 +108,11 @@ class Inclusive:
         if not (is_count and index.coordinates) or "size" in bound.kinds or products(index).get(()) == 1:
             return None
         placed = [(each, *parts) for each in self.guarded if (parts := _as_multiple(each.index, index))]
-        if any(min(products(rest).values(), default=0) < 0 for _, _, rest in placed):
+        taken = [[each for each, n in products(rest).items() if n < 0] for _, _, rest in placed]
+        if any(all(x.is_uniform for x in each) for terms in taken for each in terms):
+            # An access at `index - 1` shows that the count starts at 1.
             return None
+        placed = [each for each, terms in zip(placed, taken, strict=True) if not terms]
         is_parallel = not index.kinds.isdisjoint(("thread", "block"))
         for access, scale, rest in (each for each in placed if self._is_only_test(each[0])):
             if times(scale, bound) in (stride(rest, each) for each in factors(rest) if not each.is_uniform):
