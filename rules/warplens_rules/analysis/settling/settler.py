@@ -72,7 +72,8 @@ class _Attempt:
 
 
 # A sampled run is kept while nothing that it depends on changes, and these with it, by their data.
-_KEPT: WeakKeyDictionary[KernelRun, dict[Any, tuple[Data, list[_Attempt]]]] = WeakKeyDictionary()
+# Their cost counts again each time, so that the budget reaches the same kernels as in a fresh analysis.
+_KEPT: WeakKeyDictionary[KernelRun, dict[Any, tuple[Data, list[_Attempt], int]]] = WeakKeyDictionary()
 
 
 class Settler:
@@ -193,16 +194,18 @@ class Settler:
     ) -> tuple[Data, list[_Attempt]]:
         """A fence that one side lacks shows only if that side goes first, so both get their turn."""
         key = (data.launch.key, *map(crc32, data.bytes.values()), len(data.made_up))
-        kept = _KEPT.setdefault(sampled, {})
+        kept, before = _KEPT.setdefault(sampled, {}), self._spent
         if key not in kept:
             lanes = prod(data.launch.block_shape or ()) * len(blocks) if blocks else _lanes(data.launch)
-            before, attempts = self._spent, [self._attempt(data, Plan(), blocks, lanes)]
+            attempts = [self._attempt(data, Plan(), blocks, lanes)]
             # Each strand costs as much as all lanes in lockstep.
             strands = min(_RUN_BUDGET // 2 // max(self._spent - before, 1), _MOST_STRANDS)
             if sampled.signals and attempts[0].halt is None and min(lanes, strands) > 1:
                 attempts.append(self._attempt(data, _backwards(data.launch, lanes, strands), blocks, lanes))
-            kept[key] = replace(data, bytes={}), attempts
-        return kept[key]
+            kept[key] = replace(data, bytes={}), attempts, self._spent - before
+        data, attempts, cost = kept[key]
+        self._spent = before + cost
+        return data, attempts
 
     def _attempt(self, data: Data, plan: Plan, blocks: list[Shape] | None, lanes: int) -> _Attempt:
         weight, halt = _weight(lanes), None
