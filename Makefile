@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: bytecode demo test test-editors lint
+.PHONY: demo test test-editors lint
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,17 +20,13 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests start many processes. Where Python may write no bytecode, each would compile all the sources.
-bytecode: $(READY)
-	$(BIN)/python -m compileall -q rules server
-
-test: lint bytecode
+test: lint
 	$(BIN)/pytest --numprocesses auto --ignore tests/editors
 
 # The editors take 1.5 GB, so all checkouts share them.
 export WARPLENS_TEST_EDITORS ?= $(HOME)/.cache/warplens-editor-tests
 
-test-editors: bytecode
+test-editors: $(READY)
 	tests/editors/install.sh "$(WARPLENS_TEST_EDITORS)"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[editor-tests]'
 	cd editors/vscode && npm install --silent --ignore-scripts && npm run check && npm run package

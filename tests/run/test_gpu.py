@@ -142,14 +142,14 @@ def test_an_older_architecture_runs_through_its_ptx(gpu):
 
 def test_the_comparison_with_the_cpu_shows_the_first_difference(gpu):
     assert "agree" in gpu.runner.compare(gpu.plan(SAXPY.read_text())).passed[-1]
-    # The GPU fuses this product and sum, and so keeps bits that the simulation rounds away.
+    # The GPU's fast sine is far off for so large an angle, and the simulation's is not.
     plan = gpu.plan("""
-        // warplens: run <<<1, 3>>>(x = {1, 1, 4097}, c = -16785408, y = empty(3))
-        __global__ void k(const float *x, float c, float *y) {
-            y[threadIdx.x] = x[threadIdx.x] * x[threadIdx.x] + c;
+        // warplens: run <<<1, 3>>>(x = {0, 0, 123456789}, y = empty(3))
+        __global__ void k(const float *x, float *y) {
+            y[threadIdx.x] = __sinf(x[threadIdx.x]);
         }""")
     (problem,) = gpu.runner.compare(plan).problems
-    assert problem.message.startswith("`y[2]` is 1.0 on the GPU and 0.0 on the CPU")
+    assert problem.message.startswith("`y[2]` is ") and "1 of 3 elements differ" in problem.message
 
 
 FAULTY = """
