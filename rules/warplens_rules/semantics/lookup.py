@@ -306,6 +306,7 @@ def member(struct: StructType, name: str, types_only: bool = False, dependent_ba
             else (_inherited(struct, name, types_only, dependent_bases))
         )
     own = [d for d in declared if "friend" not in d.specifiers and not getattr(d, "imports", False)]
+    own = own or _defined_outside(struct, name)
     if not own or scope is None:
         imports = any(getattr(d, "imports", False) for d in declared)
         return _inherited(struct, name, types_only, dependent_bases or imports)
@@ -351,6 +352,21 @@ def _overloads_of_bases(struct: StructType, name: str) -> Iterator[Overloads]:
     for base, _ in struct.bases:
         if isinstance(base, StructType) and isinstance(found := member(base, name), Overloads):
             yield from (found, *found.others)
+
+
+def _defined_outside(struct: StructType, name: str) -> list[ir.Declaration]:
+    """`struct Outer::Inner {...};`, which `Outer` only announces."""
+    outer, scope = struct.declaration, struct.scope
+    if outer is None or scope is None or outer.template is not None or name not in outer.at.chunk.identifiers:
+        return []
+    world = scope.world
+    return [
+        each
+        for each in world.declarations(name)
+        if isinstance(each, ir.Struct)
+        and each.scope[-1:] == (outer.name,)
+        and home_of(each, world) == (*home_of(outer, world), outer.name)
+    ]
 
 
 def _inherited(struct: StructType, name: str, types_only: bool, dependent_bases: bool) -> Any:

@@ -18,6 +18,7 @@ from warplens_rules.values.taint import BLOCK, FOLDED, MADE_UP, NOT_FROM_SOURCE
 
 _MOST_PER_LAUNCH = 6
 _LARGEST_LEAST = 8
+_WIDEST_ELEMENT = 32
 
 
 class Scales:
@@ -80,7 +81,8 @@ class Scales:
 
     def _is_always(self, trial: Trial, fault: Fault) -> bool:
         if trial.kind != "data":
-            return len(self.with_sizes) > 1 and all(each.like(fault) for each in self.with_sizes)
+            is_steady = len(self.with_sizes) > 1 and all(each.like(fault) for each in self.with_sizes)
+            return is_steady and not self._ends_with_wide_strides(trial, fault)
         assert isinstance(trial.run, Replayed)
         if not any(trial.run.flow.loads.values()):
             return True
@@ -89,6 +91,17 @@ class Scales:
             return False
         other = self._with(trial, start=67, step=301)
         return other is not None and other.like(fault) is not None
+
+    def _ends_with_wide_strides(self, trial: Trial, fault: Fault) -> bool:
+        """An input that bounds nothing is a stride. It may count bytes, and so be far above every size."""
+        launch = trial.launch
+        bounds = trial.run.path | taint_of(launch.grid) | taint_of(launch.block)
+        strides = [item.name for item in launch.inputs_of(fault.taint & ~bounds) if item.is_size]
+        if not strides:
+            return False
+        wide = dict.fromkeys(strides, _WIDEST_ELEMENT * max(trial.values.values()))
+        other = self.subject.attempt(trial.kind, self.subject.fitted(trial.values | wide, strides))
+        return other is not None and not other.like(fault)
 
     def _sizes_of(self, trial: Trial, fault: Fault) -> list[Input]:
         grader = Grader(trial, self.first)

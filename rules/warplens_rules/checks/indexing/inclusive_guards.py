@@ -11,6 +11,7 @@ from warplens_rules.checks.indexing.formulas import indices_of
 from warplens_rules.checks.tree import contains, tree_of
 from warplens_rules.judge.facts import Guard, UnderGuard
 from warplens_rules.model import ir
+from warplens_rules.model.program import defined_functions
 from warplens_rules.model.types import extent, innermost
 from warplens_rules.modes.launch import Launch
 from warplens_rules.values.memory import Buffer, Memory
@@ -91,20 +92,28 @@ def _culprit(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive |
 
 
 def _is_last_on_host(analysis: Analysis, guard: Guard, launch: Launch, test: Inclusive | None) -> bool:
-    """Whether the host has taken one from a size, or adds one to the variable that it passes."""
+    """Whether the host has taken one from a size, or adds one to the variable or field that it passes."""
     sizes = (each.value for each in launch.inputs_of(guard.bound_taint) if each.is_size and each.value > 2)
     if any((guard.bound + 1) % size == 0 for size in sizes):
         return True
     call = launch.site and launch.site.node
-    caller = function_of(analysis, call) if call else None
-    if caller is None or test is None:
+    if call is None or test is None:
+        return False
+    # The launch may stand in another file.
+    hosts = defined_functions(getattr(call.at.chunk, "declarations", ()))
+    caller = function_of(analysis, call) or next((x for x in hosts if contains(x, call)), None)
+    if caller is None:
         return False
     tree, pairs = tree_of(caller), zip(launch.kernel.parameters, getattr(call, "arguments", ()), strict=False)
-    passed = next((tree.variable(given) for each, given in pairs if each.name == test.bound.label), None)
-    sums = (tree.parent[use] for use in (tree.uses(passed) if passed else ()))
+    passed = next((given for each, given in pairs if each.name == test.bound.label), None)
+    if not isinstance(passed, ir.Name | ir.Member | ir.Index):
+        return False
     return any(
-        isinstance(each, ir.Binary) and each.operator == "+" and getattr(each.right, "value", None) == 1
-        for each in sums
+        each.operator == "+"
+        and getattr(each.right, "value", None) == 1
+        and each.left.text.split() == passed.text.split()
+        and tree.variable(each.left) is tree.variable(passed)
+        for each in tree.all(ir.Binary)
     )
 
 

@@ -155,6 +155,8 @@ def _always_zero(analysis: Analysis, launch: Launch, run: KernelRun) -> Iterator
         # A grid that is merely too small for its blocks is `grid-coverage`'s.
         if name == "blockIdx" and (axis == 0 or (THREAD_AXES[axis] in run.built_ins and run.block[axis] > 1)):
             continue
+        if _grows_with_other_sizes(analysis, launch, name, axis):
+            continue
         loss = _loss(analysis, launch, run, bit)
         if loss is not None and loss not in reported and is_only_launch(analysis, launch):
             reported.add(loss)
@@ -166,6 +168,15 @@ def _always_zero(analysis: Analysis, launch: Launch, run: KernelRun) -> Iterator
                 f"from `{name}.x`."
             )
             yield from _problem(analysis, launch, run.built_ins[bit], launch.site, message, ())
+
+
+def _grows_with_other_sizes(analysis: Analysis, launch: Launch, name: str, axis: int) -> bool:
+    """An extent that a loop works out from a size carries no taint of that size."""
+    others = (x for x in analysis.launches_of(launch.kernel) if x.site == launch.site)
+    shapes = (
+        x.block_shape if name == "threadIdx" else x.grid_shape for x in others if x.sample != launch.sample
+    )
+    return any(shape and shape[axis] > 1 for shape in shapes)
 
 
 def _loss(analysis: Analysis, launch: Launch, run: KernelRun, bit: int) -> str | None:

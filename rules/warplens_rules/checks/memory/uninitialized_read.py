@@ -54,6 +54,7 @@ from warplens_rules.judge.wording import element, sentence, thread
 from warplens_rules.library.device.modelling import is_of_model
 from warplens_rules.model import ir
 from warplens_rules.values.memory import Buffer
+from warplens_rules.values.taint import SAMPLED
 
 
 def _check(analysis: Analysis) -> Iterator[Problem]:
@@ -80,9 +81,27 @@ def _is_real(witness: Witness[Uninitialised]) -> bool:
     given = (item for value in launch.arguments for item in launch.inputs_of(value.taint))
     if memory.space == "local" and any(item.is_result for item in given):
         return False
+    if memory.space == "local" and _misses_every_case(witness):
+        return False
     # Sampled sizes decide how much was written before, unless nothing was.
     return (witness.fault.untouched and launch.sample == "round") or (
         witness.basis == "admitted" and not launch.inputs
+    )
+
+
+def _misses_every_case(witness: Witness[Uninitialised]) -> bool:
+    """Whether a switch would have set it for each value that it lists, but was given a sample."""
+
+    def sets_it(case: ir.Node) -> bool:
+        targets = (each.target for each in case.walk() if isinstance(each, ir.Assign))
+        return any(each.text == witness.fault.memory.name for each in targets)
+
+    return any(
+        isinstance(branch, ir.Switch)
+        and taint & SAMPLED
+        and all(case.label for case in branch.cases)
+        and all(sets_it(case) for case in branch.cases if case.statements)
+        for branch, taint in witness.run.branches.items()
     )
 
 
