@@ -36,10 +36,16 @@ def wrapping_options(reading: Reading, path: str) -> list[str]:
 
 
 def demanded_options(reading: Reading, path: str) -> list[str]:
-    """The first choice of an `#if` in the file at `path` whose `#else` is taken and is an `#error`."""
+    """The option that leads past an `#error` which is taken in the file at `path`, to the other branch."""
     source = reading.sources.get(path)
     if source is None:
         return []
+    for test, refusal, rest in zip(*(source.directives[at:] for at in range(3)), strict=False):
+        is_demand = (test.keyword, refusal.keyword, rest.keyword) == ("ifndef", "error", "else")
+        if is_demand and not reading.leaving_out(path, refusal.start):
+            options = [name for name in _options(test.rest) if name not in reading.changes]
+            if options and not _OTHER_VENDOR.search(options[0]):
+                return options
     refusals = {
         first.start
         for first, second in pairwise(source.directives)
