@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,12 @@ def test_a_working_day(start, expect, project):
         expect(text).to_contain_text("1,024 threads")
         for place, result in (("i % 8", "unsigned i ="), ("* 256", "blockIdx.x * blockDim.x")):
             code.go_to(project / "stripes.cu", place)
-            code.command("Auto Fix")
+            # VS Code drops a request for actions when the diagnostics change meanwhile.
+            for _ in range(5):
+                code.command("Auto Fix")
+                with suppress(AssertionError):
+                    expect(text).to_contain_text(result, timeout=10_000)
+                    break
             expect(text).to_contain_text(result)
 
         code.open("saxpy.cu")

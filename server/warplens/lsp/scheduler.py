@@ -224,7 +224,7 @@ class Scheduler:
 
     async def _solve(self, document: Document) -> None:
         """Comes last, so that nothing waits for the solver."""
-        solved = await self._thread.run_when_calm(self._job(document, sweep=True, solves=True))
+        solved = await self._thread.run_when_idle(self._job(document, sweep=True, solves=True))
         self._show(SweepEffect.between(self._results[document.uri].snapshot, solved), announce=False)
 
     async def _sweep(self, quick: Snapshot) -> SweepEffect:
