@@ -63,14 +63,14 @@ from warplens_rules.checks.evidence import function_of, related
 from warplens_rules.checks.finding import Fix
 from warplens_rules.checks.fixing.edits import fixes, insert_before, source_text
 from warplens_rules.checks.host_evidence import name
-from warplens_rules.checks.logic.summaries import accesses
+from warplens_rules.checks.logic.summaries import stores_to
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.checks.tree import Tree, contains, tree_of
 from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.survey.trace import Launched, Trace
 from warplens_rules.values.events import Access
-from warplens_rules.values.host_records import Allocation, Bulk, Record, Transfer
+from warplens_rules.values.host_records import Bulk, Record, Transfer
 from warplens_rules.values.memory import Memory
 from warplens_rules.values.value import number
 
@@ -107,19 +107,11 @@ def _raises(access: Access) -> bool:
     return access.kind == "write" and bool(amount)
 
 
-def _names_in_kernel(launch: Launch, memory: Memory) -> set[str]:
-    if isinstance(memory, Allocation) and memory.symbol:
-        return {memory.symbol.name}
-    index = launch.allocations.index(memory) if memory in launch.allocations else -1
-    given = zip(launch.kernel.parameters, launch.arguments, strict=False)
-    return {parameter.name for parameter, value in given if getattr(value.memory, "index", None) == index}
-
-
 def _left_raised(analysis: Analysis, launch: Launch, copy: Transfer, memory: Memory) -> Iterator[Problem]:
     assert launch.site
-    node, names = launch.site.node, _names_in_kernel(launch, memory)
+    node = launch.site.node
     function = function_of(analysis, node)
-    tree = tree_of(function) if function and names else None
+    tree = tree_of(function) if function else None
     loop = tree.enclosing(node, ir.Loop) if tree else None
     if not tree or not loop or copy.site.node not in tree.parent or not contains(loop, copy.site.node):
         return
@@ -128,10 +120,8 @@ def _left_raised(analysis: Analysis, launch: Launch, copy: Transfer, memory: Mem
     elsewhere = [each for each in loop.walk() if isinstance(each, ir.Name) and each.identifier in handles]
     if any(not contains(node, each) and not contains(copy.site.node, each) for each in elsewhere):
         return
-    summary = analysis.summary(launch)
-    stores = [x for x in accesses(summary) if x.kind != "read" and x.address.memory.name in names]  # type: ignore[union-attr]
-    is_known = not any(each is None or each.name in names for each in summary.escaped)
-    if not (stores and is_known and all(_raises(each) and each.offsets.is_uniform for each in stores)):
+    stores = stores_to(analysis, launch, memory)
+    if not (stores and all(_raises(each) and each.offsets.is_uniform for each in stores)):
         return
     test = _test_for_going_on(tree, loop, _identifiers(copy.nodes["target"]), copy.site.node)
     if test is None and not any(each.operation == "Add" for each in stores):

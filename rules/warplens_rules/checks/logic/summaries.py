@@ -9,6 +9,8 @@ from warplens_rules.model import ir
 from warplens_rules.modes.launch import Launch
 from warplens_rules.modes.symbolic.summary import Summary
 from warplens_rules.values.events import Access
+from warplens_rules.values.host_records import Allocation
+from warplens_rules.values.memory import Memory
 from warplens_rules.values.terms import Term
 
 
@@ -28,6 +30,23 @@ def branch_tests(summary: Summary) -> dict[ir.Node, Term]:
 
 def accesses(summary: Summary) -> list[Access]:
     return [event for event in summary.events if isinstance(event, Access) and event.address.memory]
+
+
+def stores_to(analysis: Analysis, launch: Launch, memory: Memory) -> list[Access]:
+    """Those of the launch to the host's `memory`. Empty unless they are all known."""
+    if isinstance(memory, Allocation) and memory.symbol:
+        names = {memory.symbol.name}
+    else:
+        index = launch.allocations.index(memory) if memory in launch.allocations else -1
+        given = zip(launch.kernel.parameters, launch.arguments, strict=False)
+        names = {each.name for each, value in given if getattr(value.memory, "index", None) == index}
+    if not names:
+        return []
+    summary = analysis.summary(launch)
+    if any(each is None or each.name in names for each in summary.escaped):
+        return []
+    stores = (each for each in accesses(summary) if each.kind != "read")
+    return [each for each in stores if each.address.memory and each.address.memory.name in names]
 
 
 def is_inside(access: Access, outer: ir.Node) -> bool:

@@ -43,7 +43,7 @@ from dataclasses import replace
 from warplens_rules.analysis.analysis import Analysis
 from warplens_rules.checks.evidence import Witness, related
 from warplens_rules.checks.host_evidence import run_of
-from warplens_rules.checks.logic.summaries import accesses
+from warplens_rules.checks.logic.summaries import stores_to
 from warplens_rules.checks.rule import Problem, Rule
 from warplens_rules.judge.facts import Uninitialised
 from warplens_rules.judge.wording import element, sentence, thread
@@ -68,14 +68,9 @@ def _check(analysis: Analysis) -> Iterator[Problem]:
 
 def _stores(analysis: Analysis, writer: Launch, memory: Memory) -> list[Access]:
     """Empty unless they are all known, and each lane's address is a linear formula."""
-    index = writer.allocations.index(memory) if memory in writer.allocations else -1
-    given = zip(writer.kernel.parameters, writer.arguments, strict=False)
-    names = {parameter.name for parameter, value in given if getattr(value.memory, "index", None) == index}
-    summary = analysis.summary(writer)
-    stores = [x for x in accesses(summary) if x.kind != "read" and x.address.memory.name in names]  # type: ignore[union-attr]
-    is_known = not any(each is None or each.name in names for each in summary.escaped)
+    stores = stores_to(analysis, writer, memory)
     is_plain = all(is_linear(normal(x.offsets)) and "load" not in x.offsets.kinds for x in stores)
-    return stores if is_known and is_plain else []
+    return stores if is_plain else []
 
 
 def _is_picky(stores: list[Access]) -> bool:
