@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from warplens_rules.model.types import IntType
+from warplens_rules.syntax.c_expression import OPERATORS, quotient
 from warplens_rules.values.taint import SAMPLED
-from warplens_rules.values.terms import Term, applied, constant, term
+from warplens_rules.values.terms import OPPOSITES, Term, applied, constant, term
 from warplens_rules.values.value import Value
 
 
@@ -53,29 +53,11 @@ def without_formula(value: Value) -> Value:
     return bare
 
 
-def _quotient(left: int, right: int) -> int:
-    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
-
-
-_TESTS: dict[str, Callable[..., Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 _OPERATORS: dict[str, Callable[..., int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _quotient,
-    "%": lambda left, right: left - _quotient(left, right) * right,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
+    **OPERATORS,
+    "/": quotient,
+    "%": lambda left, right: left - quotient(left, right) * right,
     "<<": lambda left, count: left << min(count, 64),
-    ">>": operator.rshift,
     "min": min,
     "max": max,
     "cast": int,
@@ -99,7 +81,8 @@ def value_of(formula: Term, inputs: Mapping[str, int], *, wraps: bool = True) ->
         if op == "?":
             return compute(part.operands[1 if compute(part.operands[0]) else 2])
         operands = [fit(compute(each), part.type) for each in part.operands]
-        return int(_TESTS[op](*operands)) if op in _TESTS else fit(_OPERATORS[op](*operands), part.type)
+        result = _OPERATORS[op](*operands)
+        return int(result) if op in OPPOSITES else fit(result, part.type)
 
     try:
         return compute(formula)
